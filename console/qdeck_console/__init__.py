@@ -1,0 +1,1 @@
+"""What people run: the console, the `qdeck` command and the q-commands."""

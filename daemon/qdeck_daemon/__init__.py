@@ -1,0 +1,1 @@
+"""The scheduler, its server and its node agents."""

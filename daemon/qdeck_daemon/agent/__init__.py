@@ -1,0 +1,1 @@
+"""One process per node: launches jobs, watches their limits and reports their ends."""

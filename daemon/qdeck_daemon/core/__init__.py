@@ -1,0 +1,1 @@
+"""Jobs, nodes and the decisions about them: events in, effects out, time passed in."""

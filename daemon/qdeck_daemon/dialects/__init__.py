@@ -1,0 +1,1 @@
+"""Other batch systems' commands: their options in, their formats out."""

@@ -1,0 +1,1 @@
+"""Puts the core's decisions and the agents' reports into plain words."""

@@ -1,0 +1,1 @@
+"""Turns the settings people typed into one checked request."""

@@ -1,0 +1,1 @@
+"""Sockets, permissions, subscriptions and the store around the core."""

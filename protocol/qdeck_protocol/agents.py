@@ -1,0 +1,94 @@
+"""What an agent and the server say to each other. Every message may safely be repeated.
+
+The agent opens with `Join`, naming every run in its spool, then repeats `Started` and `Ended`
+for them. The server launches again only what that same spool has never heard of.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from qdeck_protocol.cluster import Load
+from qdeck_protocol.record import Record
+from qdeck_protocol.runs import Ending, Machine, RunKey, Setup, Usage
+
+HEARTBEAT_SECONDS = 2.0
+
+
+class Join(Record, tag=True):
+    node: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}\Z")]
+    cores: Annotated[int, Meta(ge=1, le=65536)]
+    memory: Annotated[int, Meta(ge=1)]
+    machine: Machine
+    pid: int
+    spool: str  # Differs after a reboot or the loss of the spool folder.
+    runs: list[RunKey] = []
+
+
+class Started(Record, tag=True):
+    """Optional: a run that ends at once may report only its end."""
+
+    key: RunKey
+    setup: Setup
+
+
+class Ended(Record, tag=True):
+    """Sent once nothing of the run is left, and on every connection until it is forgotten."""
+
+    key: RunKey
+    ending: Ending
+    usage: Usage
+    setup: Setup | None = None
+
+
+class Heartbeat(Record, tag=True):
+    load: Load
+    usage: list[tuple[RunKey, Usage]] = []
+
+
+class Launch(Record, tag=True):
+    key: RunKey
+    user: str
+    script: bytes
+    arguments: list[str]
+    variables: dict[str, str]  # They win over the login profile.
+    files: dict[str, str]  # Variable name to content: written to the spool, the path put in it.
+    folder: str  # Empty: the user's home.
+    shell: str  # Empty: the user's own.
+    login_shell: bool
+    output: str
+    error: str  # The same path as `output` joins the streams.
+    umask: int
+    slots: tuple[int, ...]
+    memory: int = 0  # The limits, on this node.
+    walltime: int = 0
+    cpu_time: int = 0
+    kill_delay: float = 2
+
+
+class Kill(Record, tag=True):
+    """SIGTERM, then SIGKILL. `ending` becomes the cause unless the run already has one."""
+
+    key: RunKey
+    ending: Ending
+
+
+class SetWalltime(Record, tag=True):
+    key: RunKey
+    walltime: int
+
+
+class Forget(Record, tag=True):
+    """These runs' ends are stored."""
+
+    keys: list[RunKey]
+
+
+class Leave(Record, tag=True):
+    """The agent and its launcher exit."""
+
+    why: str
+
+
+Report = Join | Started | Ended | Heartbeat
+Order = Launch | Kill | SetWalltime | Forget | Leave

@@ -1,0 +1,182 @@
+"""Everything a user's program can ask, each with the type of its answer."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Generic, TypeVar, get_args
+
+from msgspec import Meta, Struct
+
+from qdeck_protocol.cluster import NodeRow, Overview, QueueRow, Status
+from qdeck_protocol.jobs import Comparison, JobDetail, JobRow
+from qdeck_protocol.pages import Page
+from qdeck_protocol.reasons import Explanation
+from qdeck_protocol.record import Record
+from qdeck_protocol.refusal import Fault
+from qdeck_protocol.request import Reading, Setting, Submission
+
+Answer = TypeVar("Answer")
+MAX_PAGE_ROWS = 5000
+
+
+class Call(Struct, Generic[Answer], tag=True, omit_defaults=True, forbid_unknown_fields=True):
+    @classmethod
+    def answer_type(cls) -> Any:
+        return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+
+
+class Query(Call[Answer]):
+    """A call that changes nothing, and so can be watched."""
+
+
+class GetStatus(Query[Status]):
+    pass
+
+
+class GetOverview(Query[Overview]):
+    history: bool = False
+
+
+class ListQueues(Query[list[QueueRow]]):
+    pass
+
+
+class ListNodes(Query[Page[NodeRow]]):
+    """In natural order."""
+
+    names: list[str] | None = None
+    slices: bool = False
+
+
+class Order(StrEnum):
+    STATE = "state"  # Running, waiting and held by number; then ended, the latest first.
+    ID = "id"
+    NAME = "name"
+    OWNER = "owner"
+    QUEUE = "queue"
+    CORES = "cores"
+    MEMORY = "memory"
+    STARTED = "started"
+    ENDED = "ended"
+
+
+class ListJobs(Query[Page[JobRow]]):
+    """A window on the jobs, with each array as one row; or, with `array`, on its tasks by index.
+
+    `search` holds words that must all match: `user:ann`, `queue:short`, `state:waiting,held`
+    (also `active` and `ended`), `node:n3`, `id:12`, `name:align`, or free text, which is looked
+    for in the id, name, owner and queue. A leading `-` negates a word.
+    """
+
+    search: Annotated[str, Meta(max_length=2000)] = ""
+    order: Order = Order.STATE
+    descending: bool = False
+    offset: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    limit: Annotated[int, Meta(ge=0, le=MAX_PAGE_ROWS)] = 200
+    around: str = ""  # Centre the window on this row while it matches, instead of using `offset`.
+    after: str = ""  # Start after this row, in `Order.ID`: pages that neither skip nor repeat.
+    array: str = ""
+    ended_since: float = 0  # Leave out what ended before.
+    explain: bool = True
+
+
+class GetJob(Query[JobDetail]):
+    job: str
+    brief: bool = False
+
+
+class GetRow(Query[JobRow]):
+    job: str
+
+
+class Why(Query[Explanation]):
+    job: str
+    nodes: bool = True
+
+
+class Diff(Query[Comparison]):
+    left: str
+    right: str
+
+
+class Preview(Record):
+    reading: Reading
+    explanation: Explanation
+
+
+class Check(Query[Preview]):
+    """Read a submission and say when it would start; refused exactly as `Submit` would be.
+
+    With `altering`, the job of that id with the submission's settings added is checked instead.
+    """
+
+    submission: Submission
+    altering: str = ""
+
+
+class Submitted(Record):
+    job: str  # 12 or 12[]
+    server: str
+    notes: list[str] = []
+
+
+class Submit(Call[Submitted]):
+    submission: Submission
+    token: Annotated[str, Meta(min_length=8, max_length=64)]  # A repeat gets the same job.
+
+
+class Retry(Call[Submitted]):
+    """Submit a job again as a new one, with `settings` added and without its dependencies."""
+
+    job: str
+    token: Annotated[str, Meta(min_length=8, max_length=64)]
+    settings: list[Setting] = []
+    failed_only: bool = False  # Of an array, the tasks that did not succeed.
+    script: bytes | None = None
+
+
+class Outcome(Record):
+    """What became of one of several jobs or nodes."""
+
+    subject: str
+    text: str  # "Job 12 is held."
+    fault: Fault | None = None
+    notable: bool = False  # It worked, but not quite as one might think; worth showing.
+
+
+class Verb(StrEnum):
+    HOLD = "hold"
+    RELEASE = "release"
+    CANCEL = "cancel"
+
+
+class Act(Call[list[Outcome]]):
+    verb: Verb
+    jobs: list[str] | None  # None: all of the caller's that have not ended.
+    tasks: str = ""  # Only these indexes of each array: 1-5,9.
+    note: Annotated[str, Meta(max_length=1000)] = ""
+    administrative: bool = False  # Set or lift a hold that the owner cannot release.
+
+
+class Alter(Call[Outcome]):
+    job: str
+    settings: list[Setting]
+
+
+class NodeVerb(StrEnum):
+    DRAIN = "drain"
+    RESUME = "resume"
+    REMOVE = "remove"  # Only a node without jobs; its agent is told to leave.
+
+
+class ActOnNodes(Call[list[Outcome]]):
+    verb: NodeVerb
+    nodes: list[str]
+    note: Annotated[str, Meta(max_length=1000)] = ""
+
+
+class Shutdown(Call[None]):
+    """Stop the server and its agents. Waiting jobs are kept for the next start.
+
+    Refused while jobs run, unless they are to be cancelled; the answer comes once they are gone.
+    """
+
+    cancel: bool = False

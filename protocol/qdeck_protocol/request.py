@@ -1,0 +1,161 @@
+"""What a person asks for: as it was typed (`Submission`), and as it was read (`Request`)."""
+
+from enum import StrEnum
+from typing import Literal
+
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.indexes import Indexes
+from qdeck_protocol.record import Record, Value
+
+
+class Key(StrEnum):
+    """What can be set on a job. An empty value takes a setting back."""
+
+    NAME = "name"
+    QUEUE = "queue"
+    NODES = "nodes"  # 2:ppn=4:fast+n7. This and the next two replace each other.
+    PROCS = "procs"  # Cores on any nodes.
+    CORES = "cores"  # Cores on one node.
+    MEM = "mem"  # For the whole job.
+    PMEM = "pmem"  # For each core.
+    WALLTIME = "walltime"
+    CPU_TIME = "cput"
+    FEATURE = "feature"  # fast:big, needed on every node.
+    ARRAY = "array"  # 1-9:2,20%4
+    THROTTLE = "throttle"  # Tasks running at once; also set by the array's %4.
+    DEPEND = "depend"  # afterok:12:13,afterany:14
+    HOLD = "hold"  # yes or no
+    START_AFTER = "start_after"  # [[[[CC]YY]MM]DD]hhmm[.SS] or ISO 8601
+    PRIORITY = "priority"
+    RERUN = "rerun"  # yes or no
+    SHELL = "shell"
+    LOGIN_SHELL = "login_shell"  # yes or no
+    FOLDER = "folder"  # Where the job starts; absolute. Unset: the home folder.
+    OUTPUT = "output"  # Absolute; a final / means the default name inside that folder.
+    ERROR = "error"
+    JOIN = "join"  # oe, eo or n
+    UMASK = "umask"
+    ACCOUNT = "account"
+    MAIL_WHEN = "mail_when"
+    MAIL_TO = "mail_to"
+
+
+class Setting(Value, frozen=True):
+    """One value as it was typed, and where."""
+
+    key: Key
+    value: str
+    source: str  # "command line", "script line 4", "queue default"
+    line: str = ""  # The text it was typed in, so that a refusal can show it corrected.
+
+
+class Submitter(Record):
+    """Where a submission was made."""
+
+    host: str
+    folder: str
+    variables: dict[str, str] = {}  # Only those in SUBMITTER_VARIABLES.
+
+
+SUBMITTER_VARIABLES = (
+    "HOME", "LOGNAME", "PATH", "SHELL", "LANG", "MAIL", "TZ",
+    "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CONDA_EXE", "LOADEDMODULES",
+)  # fmt: skip
+
+
+class Submission(Record):
+    """Everything handed in for one job. It stays on disk, not in the scheduler's memory."""
+
+    settings: list[Setting]  # Weakest first: a later one beats an earlier one.
+    script: bytes
+    submitter: Submitter
+    script_path: str = ""
+    arguments: list[str] = []
+    variables: dict[str, str] = {}  # Passed to the job; they win over the login profile.
+    parameters: list[str] = []  # A sweep: task N gets item N-1 as QDECK_PARAMETER.
+    notes: list[str] = []  # Worth knowing, but no reason to refuse.
+    command_line: str = ""
+
+
+class Part(Value, frozen=True):
+    """`count` different nodes, each with `cores` cores."""
+
+    count: int = 1
+    cores: int = 1
+    features: tuple[str, ...] = ()
+    host: str = ""
+
+
+class Demand(Value, frozen=True):
+    """All that placement needs to know of a job."""
+
+    parts: tuple[Part, ...] = (Part(),)
+    loose: bool = False  # The one part's cores may be divided over any number of nodes.
+    memory: int = 0  # For the whole job, divided over its nodes by cores.
+    walltime: int = 0
+
+    @property
+    def cores(self) -> int:
+        return sum(part.count * part.cores for part in self.parts)
+
+    @property
+    def nodes(self) -> int:
+        return sum(part.count for part in self.parts)
+
+
+class After(StrEnum):
+    START = "after"
+    OK = "afterok"
+    NOT_OK = "afternotok"
+    ANY = "afterany"
+
+
+class Condition(Value, frozen=True):
+    """One dependency. On an array it is about all tasks, but `NOT_OK` needs only one failure."""
+
+    kind: After
+    parent: JobId
+    at_least: int = 0  # Met as soon as this many tasks qualify.
+    every_task: bool = False  # `NOT_OK` needs every task to fail.
+
+
+class Request(Value, frozen=True):
+    """The settings that won, read and checked. The same whichever command they came through."""
+
+    name: str
+    queue: str
+    demand: Demand = Demand()
+    cpu_time: int = 0
+    array: Indexes | None = None
+    throttle: int = 0
+    conditions: tuple[Condition, ...] = ()
+    hold: bool = False  # At submission only; later holds are on the job.
+    start_after: float = 0
+    priority: int = 0
+    rerun: bool = True
+    shell: str = ""
+    login_shell: bool = True
+    folder: str = ""
+    output: str = ""  # Unset: the default name, in the folder of submission.
+    error: str = ""
+    join: Literal["n", "oe", "eo"] = "n"
+    umask: int = 0o077
+    account: str = ""
+    mail_when: str = "a"
+    mail_to: str = ""
+
+
+class Choice(Record):
+    """The setting that won for one key."""
+
+    winner: Setting
+    meaning: str  # How it was read: "2 minutes", "2 nodes with 3 cores each".
+    beaten: list[Setting] = []  # Strongest first.
+
+
+class Reading(Record):
+    """A request with the story of each value."""
+
+    request: Request
+    choices: list[Choice]
+    notes: list[str] = []

@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.cluster import NO_PROFILE, Cluster
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def start_cluster(tmp_path):
+    """Start real clusters that are stopped when the test ends."""
+    started = []
+
+    def start(nodes=1, cores=4, memory="8gb", settings=NO_PROFILE):
+        started.append(Cluster(tmp_path / f"cluster{len(started)}", settings))
+        return started[-1].up(nodes, cores, memory)
+
+    yield start
+    for cluster in started:
+        cluster.down()
+
+
+@pytest.fixture
+def cluster(start_cluster):
+    return start_cluster()
