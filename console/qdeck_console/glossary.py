@@ -1,0 +1,26 @@
+"""The words of batch systems, explained once for the console's help and the guide."""
+
+GLOSSARY: dict[str, str] = {
+    "job": "A script or command handed to the cluster, to be run when there is room for it.",
+    "node": "One computer that runs jobs.",
+    "core": "One processor of a node. A job gets one unless it asks for more.",
+    "queue": "A named line of jobs, with its own defaults and limits.",
+    "request": "What a job asks for: cores, memory, walltime and so on.",
+    "booked": "Set aside for a running job, whether or not the job uses it.",
+    "walltime": "The longest a job may run, by the clock. It is stopped when that time is up.",
+    "waiting": "Accepted and not yet started. Every waiting job has a reason.",
+    "hold": "Keeps a job from starting until it is released.",
+    "dependency": "A rule that a job starts only after another has started, succeeded or failed.",
+    "array": "Many copies of one job, submitted at once. Array 12 is listed as 12[].",
+    "task": "One copy in an array. Task 3 of array 12 is written 12[3] or 12-3.",
+    "sweep": "An array with one task for each line of a file.",
+    "throttle": "The most tasks of an array that may run at once.",
+    "priority": "Decides which waiting job goes first; among equals, the oldest does.",
+    "reservation": "Room kept for the first job in line, so that smaller ones cannot delay it.",
+    "backfill": "Starting a later job early because it will not delay the reservation.",
+    "stranded": "Free cores on a node with no free memory, or the reverse: no job can use them.",
+    "remedy": "A change that would help a job, with the command that makes it.",
+    "directive": "A #PBS line at the top of a script, giving options for qsub.",
+    "drain": "Lets a node finish its jobs but start no new ones, until it is resumed.",
+    "exit code": "The number a program ends with: 0 for success, anything else for failure.",
+}

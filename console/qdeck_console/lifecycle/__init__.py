@@ -1,0 +1,1 @@
+"""Starting and stopping a personal cluster's processes on this machine."""

@@ -1,0 +1,94 @@
+"""`qdeck up`: start whatever is not running, and bring the nodes to the wanted layout."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from qdeck_console.lifecycle.layout import Layout, Offer, remember, remembered
+from qdeck_console.lifecycle.processes import Daemon, patiently, prepare_home, sole_control
+from qdeck_protocol.calls import ActOnNodes, ListNodes, NodeVerb
+from qdeck_protocol.client import Client
+from qdeck_protocol.cluster import NodeRow, NodeState
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.text import listed
+from qdeck_protocol.wire import Disconnected
+
+
+async def bring_up(home: Path, changes: Mapping[str, int] | None = None) -> list[str]:
+    """Return once the cluster takes jobs, naming what had to be started.
+
+    `changes` are fields of the `Layout`; the others stay as they were.
+    """
+    prepare_home(home)
+    with sole_control(home):
+        old = remembered(home)
+        new = replace(old, **(changes or {}))
+        server = Daemon.server(home)
+        async with await reach_server(home, server) as client:
+            if new != old:
+                await _retire(home, client, old, new)
+                remember(home, new)
+            started = await join_agents(home, client, new.offers())
+    return ["the server", *started] if server.process else started
+
+
+async def reach_server(home: Path, server: Daemon) -> Client:
+    async for _ in patiently(f"the server does not answer. Its log is {server.log}."):
+        server.keep_alive()
+        with suppress(Disconnected, TimeoutError):
+            return await asyncio.wait_for(Client.connect(str(home)), 5)
+    raise AssertionError("patiently ends by raising")
+
+
+async def join_agents(home: Path, client: Client, offers: Mapping[str, Offer]) -> list[str]:
+    """Wait until these nodes' agents are connected; name those that had to be started."""
+    awaited = {node: Daemon.agent(home, node, offer) for node, offer in offers.items()}
+    agents = dict(awaited)
+    async for _ in patiently(f"some nodes have not joined. See the agent logs in {home}."):
+        for agent in awaited.values():
+            agent.keep_alive()
+        for node in (await client.call(ListNodes(list(awaited)))).rows:
+            if _has_joined(node, awaited[node.name]):
+                del awaited[node.name]
+        if not awaited:
+            break
+    return [node for node, agent in agents.items() if agent.process]
+
+
+def _has_joined(node: NodeRow, agent: Daemon) -> bool:
+    if node.state is NodeState.DOWN or node.agent_pid is None:
+        return False
+    return agent.process is None or agent.process.pid == node.agent_pid
+
+
+async def _retire(home: Path, client: Client, old: Layout, new: Layout) -> None:
+    """Remove the nodes that go or change size, unless jobs run on any of them."""
+    wanted = new.offers()
+    going = {node: offer for node, offer in old.offers().items() if wanted.get(node) != offer}
+    agents = {node: Daemon.agent(home, node, offer) for node, offer in going.items()}
+    known = ListNodes(list(going), slices=True)
+    # Only a connected agent can be told to leave, or can report that its jobs have ended.
+    busy = {node.name for node in (await client.call(known)).rows if node.slices}
+    needed = {
+        node: offer for node, offer in going.items() if node in busy or agents[node].is_alive()
+    }
+    await join_agents(home, client, needed)
+    nodes = (await client.call(known)).rows
+    if jobs := list(dict.fromkeys(part.job for node in nodes for part in node.slices)):
+        await join_agents(home, client, old.offers())
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"The nodes cannot be changed while jobs run on them: {listed(jobs, most=8)}. "
+            "The cluster is up as it was. Wait for those jobs or cancel them, then try again.",
+        )
+    outcomes = await client.call(ActOnNodes(NodeVerb.REMOVE, [node.name for node in nodes]))
+    removed = [agents[outcome.subject] for outcome in outcomes if not outcome.fault]
+    async for _ in patiently(f"some agents have not left. See their logs in {home}."):
+        if not any(agent.is_alive() for agent in removed):
+            break
+    if troubles := [outcome.text for outcome in outcomes if outcome.fault]:
+        await join_agents(home, client, old.offers())
+        raise Refusal(Fault.WRONG_STATE, " ".join([*troubles, "The cluster is up as it was."]))

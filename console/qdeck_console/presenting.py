@@ -1,0 +1,152 @@
+"""Records as plain strings, for the `qdeck` command and the console alike.
+
+Other people's text in a result has been through `printable`; none of it is markup.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from qdeck_protocol.cluster import NodeRow, NodeState
+from qdeck_protocol.jobs import FailureGroup, JobDetail, JobRow, State, Tally
+from qdeck_protocol.reasons import Fit, NodeVerdict
+from qdeck_protocol.request import Choice, Key
+from qdeck_protocol.runs import Run
+from qdeck_protocol.text import count, listed, printable
+from qdeck_protocol.units import DAY, HOUR, MINUTE, duration_words, size_words
+
+FIT_LABELS = {
+    Fit.RUNS_HERE: "runs here",
+    Fit.FITS: "has room",
+    Fit.RESERVED: "kept for another job",
+    Fit.SHORT_OF_MEMORY: "short of free memory",
+    Fit.SHORT_OF_CORES: "short of free cores",
+    Fit.UNAVAILABLE: "unavailable",
+    Fit.TOO_LITTLE_MEMORY: "too little memory",
+    Fit.TOO_FEW_CORES: "too few cores",
+    Fit.LACKS_FEATURE: "lacks a feature",
+    Fit.OTHER_HOST: "not the node asked for",
+}
+
+_KEY_LABELS = {
+    Key.MEM: "memory",
+    Key.PMEM: "memory per core",
+    Key.PROCS: "cores anywhere",
+    Key.CPU_TIME: "CPU time",
+    Key.DEPEND: "depends on",
+    Key.JOIN: "join streams",
+}
+
+
+def key_label(key: Key) -> str:
+    return _KEY_LABELS.get(key, key.replace("_", " "))
+
+
+def short_duration(seconds: float) -> str:
+    """`45s`, `3m05s`, `2h`, `1d04h`: for a narrow column."""
+    whole = max(0, int(seconds))
+    for large, small, names in ((DAY, HOUR, "dh"), (HOUR, MINUTE, "hm"), (MINUTE, 1, "ms")):
+        if whole >= large:
+            rest = whole % large // small
+            return f"{whole // large}{names[0]}" + (f"{rest:02}{names[1]}" if rest else "")
+    return f"{whole}s"
+
+
+def moment_words(moment: float, now: float) -> str:
+    """`14:20:07`, with the date if it is not today."""
+    then = datetime.fromtimestamp(moment)
+    today = then.date() == datetime.fromtimestamp(now).date()
+    return f"{then:%H:%M:%S}" if today else f"{then:%Y-%m-%d %H:%M:%S}"
+
+
+def seconds_run(row: JobRow, now: float) -> float:
+    return 0 if row.started is None else max(0, (row.ended or now) - row.started)
+
+
+def time_words(row: JobRow, now: float) -> str:
+    """Time run, against the limit while it runs: `3m05s/1h`. Empty before the start."""
+    if row.started is None:
+        return ""
+    used = short_duration(seconds_run(row, now))
+    limited = row.state is State.RUNNING and row.walltime and not row.tasks
+    return f"{used}/{short_duration(row.walltime)}" if limited else used
+
+
+def memory_words(memory: int) -> str:
+    """A booking or a limit, where zero means none."""
+    return size_words(memory) if memory else "-"
+
+
+def tally_words(tally: Tally) -> str:
+    """`12 of 40 done, 2 failed, 4 running`."""
+    others = {"failed": tally.failed, "cancelled": tally.cancelled, "running": tally.running}
+    return ", ".join(
+        [f"{tally.done:,} of {tally.total:,} done"]
+        + [f"{number:,} {word}" for word, number in others.items() if number]
+    )
+
+
+def node_state_words(state: NodeState) -> str:
+    return state.replace("_", " ")
+
+
+def node_remark(node: NodeRow) -> str:
+    """The administrator's note, or whom the free room is kept for."""
+    if node.note:
+        return printable(node.note)
+    return f"kept for job {node.reserved_for}" if node.reserved_for else ""
+
+
+def group_verdicts(verdicts: Iterable[NodeVerdict]) -> list[tuple[Fit, list[NodeVerdict]]]:
+    """The nodes under each verdict, the most promising verdict first."""
+    groups: dict[Fit, list[NodeVerdict]] = {fit: [] for fit in Fit}
+    for verdict in verdicts:
+        groups[verdict.fit].append(verdict)
+    return [(fit, nodes) for fit, nodes in groups.items() if nodes]
+
+
+def source_words(choice: Choice) -> str:
+    """`command line, overriding 4gb from script line 2`."""
+    beaten = [f"{lost.value or 'none'} from {lost.source}" for lost in choice.beaten]
+    overriding = f", overriding {listed(beaten, most=8)}" if beaten else ""
+    return printable(choice.winner.source + overriding)
+
+
+def failure_words(group: FailureGroup) -> str:
+    """`3 tasks (4,9,17): exit code 1`."""
+    tasks = group.tasks if len(group.tasks) <= 40 else group.tasks[:40].rpartition(",")[0] + ",..."
+    return printable(f"{count(group.count, 'task')} ({tasks}): {group.text}")
+
+
+def run_facts(run: Run) -> list[tuple[str, str]]:
+    """Where and how one attempt ran, as labels and values."""
+    shares = [f"{share.node} ({count(len(share.slots), 'core')})" for share in run.shares]
+    facts = [("node" if len(shares) == 1 else "nodes", listed(shares, most=12))]
+    if machine := run.machine:
+        facts.append(
+            ("machine", ", ".join(filter(None, (machine.system, machine.kernel, machine.cpu))))
+        )
+    if setup := run.setup:
+        profile = f"yes, {setup.login_shell} read the profile" if setup.login_shell else "no"
+        facts += [
+            ("interpreter", f"{setup.interpreter} (chosen by {setup.interpreter_reason})"),
+            ("login shell", profile),
+            ("folder", setup.folder),
+        ]
+    if run.usage.seconds:
+        used = [
+            duration_words(run.usage.seconds),
+            f"{duration_words(run.usage.cpu_seconds)} of CPU",
+        ]
+        if run.usage.memory_peak:
+            used.append(f"{size_words(run.usage.memory_peak)} of memory at most")
+        facts.append(("used", ", ".join(used)))
+    return [(label, printable(value)) for label, value in facts]
+
+
+def output_facts(detail: JobDetail) -> list[tuple[str, str]]:
+    """Where the job writes, as labels and paths."""
+    if detail.output == detail.error:
+        paths = [("output and errors", detail.output)]
+    else:
+        paths = [("output", detail.output), ("errors", detail.error)]
+    return [(label, printable(path)) for label, path in paths if path]
