@@ -1,0 +1,101 @@
+"""What the user's own process tells the server: the script, variables, and facts about paths.
+
+The q-commands import this on every run, so it uses only modules that Python has loaded anyway.
+"""
+
+import os
+import stat
+
+SUBMITTER_VARIABLES = (
+    "HOME", "LOGNAME", "PATH", "SHELL", "LANG", "MAIL", "TZ",
+    "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CONDA_EXE", "LOADEDMODULES",
+)  # fmt: skip
+
+
+class Overreach(Exception):
+    """The server wants something that the user did not name."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"The server asked for {what} that this command does not name, and was not given it. "
+            "Nothing was submitted. Tell the cluster's administrator."
+        )
+
+
+def current_folder() -> str:
+    """The shell's name for this folder, whose links may hold on other nodes too; "" if gone."""
+    try:
+        real = os.getcwd()
+    except FileNotFoundError:
+        return ""
+    named = os.environ.get("PWD", real)
+    if named != real and os.path.isabs(named) and os.path.realpath(named) == real:
+        return named
+    return real
+
+
+def submitter_variables() -> dict[str, str]:
+    variables = {name: os.environ[name] for name in SUBMITTER_VARIABLES if name in os.environ}
+    return variables if "HOME" in variables else variables | {"HOME": os.path.expanduser("~")}
+
+
+class Hand:
+    """Answers each `Wanted` of one command. The script and paths are looked at only once."""
+
+    def __init__(self, arguments: list[str], script: bytes | None = None) -> None:
+        self.script = script
+        self._arguments = arguments
+        self._found: dict[str, tuple[str, bool]] = {}
+
+    def over(
+        self,
+        script: str | None,
+        script_bytes: int,
+        environment: bool,
+        variables: list[str],
+        paths: list[str],
+    ) -> dict[str, object]:
+        """The fields of a `Handed`, for those of a `Wanted`."""
+        handed: dict[str, object] = {}
+        if script is not None:
+            try:
+                handed["script"] = self._read(script, script_bytes)
+            except OSError as error:
+                handed["script_error"] = error.strerror
+        if environment:
+            self._check_typed(["V"], "an environment")
+            handed["environment"] = dict(os.environ)
+        if variables:
+            self._check_typed(variables, "a variable")
+            handed["variables"] = {name: os.environ.get(name) for name in variables}
+        self._found |= {path: _look_at(path) for path in paths if path not in self._found}
+        handed["paths"] = {path: self._found[path] for path in paths}
+        return handed
+
+    def _read(self, path: str, most: int) -> bytes:
+        if path != "-" and path not in self._arguments:
+            raise Overreach("a file")
+        if self.script is None:
+            if path == "-" and os.isatty(0) and os.isatty(2):
+                os.write(2, b"Type the job's commands, then Ctrl-D to submit or Ctrl-C to stop.\n")
+            with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+                self.script = file.read(most)
+        return self.script[:most]
+
+    def _check_typed(self, words: list[str], what: str) -> None:
+        typed = os.fsencode(" ".join(self._arguments)) + (self.script or b"")
+        typed = typed.replace(b"\0", b"")  # So that words are found in UTF-16 too.
+        if not all(os.fsencode(word) in typed for word in words):
+            raise Overreach(what)
+
+
+def _look_at(path: str) -> tuple[str, bool]:
+    try:
+        mode = os.stat(path).st_mode
+    except PermissionError:
+        return "hidden", False
+    except (OSError, ValueError):
+        return "missing", False
+    if not stat.S_ISDIR(mode):
+        return "file", os.access(path, os.W_OK)
+    return ("folder", os.access(path, os.W_OK)) if os.access(path, os.X_OK) else ("hidden", False)

@@ -1,0 +1,35 @@
+"""qsub's reading of arguments and a script, for the console and `qdeck check`."""
+
+import asyncio
+import os
+
+from msgspec.structs import astuple
+
+from qdeck_console.handing import Hand, Overreach, current_folder, submitter_variables
+from qdeck_protocol.codec import typed
+from qdeck_protocol.commands import Handed, ReadQsub
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Submission, Submitter
+from qdeck_protocol.service import Service
+
+
+def submitter() -> Submitter:
+    return Submitter(os.uname().nodename, current_folder(), submitter_variables())
+
+
+async def read_qsub(
+    service: Service, arguments: list[str], *, script: bytes | None = None
+) -> Submission:
+    """What qsub would submit from here. `script` stands in for stdin or the named file."""
+    hand, handed, origin = Hand(arguments, script), Handed(), submitter()
+    while True:
+        reading = await service.call(ReadQsub(arguments, origin, handed))
+        if reading.wanted is None:
+            assert reading.submission is not None
+            return reading.submission
+        try:
+            # In a thread, because a hung mount must not freeze the console.
+            more = await asyncio.to_thread(hand.over, *astuple(reading.wanted))
+        except Overreach as overreach:
+            raise Refusal(Fault.NOT_ALLOWED, str(overreach)) from None
+        handed = handed.plus(typed(more, Handed))

@@ -1,0 +1,34 @@
+"""Reading arguments without I/O: a reader states its needs, and is run again once they are met."""
+
+from collections.abc import Iterable
+
+from qdeck_daemon.dialects.scripts import MAX_SCRIPT
+from qdeck_protocol.commands import Handed, Wanted
+
+
+class Lacking(Exception):
+    def __init__(self, wanted: Wanted) -> None:
+        super().__init__()
+        self.wanted = wanted
+
+
+def need(
+    handed: Handed,
+    *,
+    script: str | None = None,
+    environment: bool = False,
+    variables: Iterable[str] = (),
+    paths: Iterable[str] = (),
+) -> None:
+    """Raise `Lacking` unless all of this has been handed over."""
+    if handed.script is not None or handed.script_error:
+        script = None
+    wanted = Wanted(
+        script,
+        0 if script is None else MAX_SCRIPT + 1,
+        environment and handed.environment is None,
+        sorted(set(variables) - handed.variables.keys()),
+        sorted(set(paths) - handed.paths.keys()),
+    )
+    if wanted != Wanted():
+        raise Lacking(wanted)

@@ -1,0 +1,1 @@
+"""Torque's flavour of the commands, with Maui's beside them."""

@@ -1,0 +1,74 @@
+"""A script as an editor saved it, made into one that a shell can run."""
+
+import codecs
+import re
+
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.units import MIB, size_words
+
+MAX_SCRIPT = 4 * MIB
+_UNTOUCHED = "The job's copy was corrected; your file is unchanged."
+_DISPLACED_INTERPRETER = re.compile(rb"\s+(#![ \t]*/[^\n]*)")
+_LINE_END = re.compile(rb"\r+\n|\r|\n")
+_ZIP = b"PK\x03\x04"
+
+
+def runnable(data: bytes, name: str) -> tuple[bytes, list[str]]:
+    """The script to store, with notes on what was put right. Every line keeps its number."""
+    _refuse_non_scripts(data, name)
+    notes = []
+    if data.startswith(codecs.BOM_UTF8):
+        data = data.removeprefix(codecs.BOM_UTF8)
+        notes.append(f"The script starts with an invisible byte order mark. {_UNTOUCHED}")
+    if not data.strip():
+        raise Refusal(
+            Fault.USAGE,
+            f"{name} is empty, so there is nothing to run. Name a script (qsub job.sh) "
+            "or pipe commands in (echo hostname | qsub).",
+        )
+    if (converted := _with_unix_line_ends(data)) != data:
+        data = converted
+        notes.append(f"The script has Windows or old Mac line endings (CR). {_UNTOUCHED}")
+    if displaced := _DISPLACED_INTERPRETER.match(data):
+        blank_lines = b"\n" * data.count(b"\n", 0, displaced.end())
+        data = displaced[1] + blank_lines + data[displaced.end() :]
+        notes.append(f"The #! line only works at the very start of a script. {_UNTOUCHED}")
+    return data, notes
+
+
+def _refuse_non_scripts(data: bytes, name: str) -> None:
+    if len(data) > MAX_SCRIPT:
+        problem = (
+            f"is over the limit of {size_words(MAX_SCRIPT)} for a script. "
+            "Keep data in a file of its own, and let the script read it."
+        )
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"#\0", b"\0#")):
+        problem = (
+            "is saved as UTF-16, which no shell can run. Save it as UTF-8, or convert it: "
+            "iconv -f UTF-16 -t UTF-8 OLD > NEW"
+        )
+    elif data.startswith((rb"{\rtf", _ZIP, b"%PDF")):
+        problem = "is a document or an archive, not a script. Save the commands as plain text."
+    elif b"\0" in data.partition(b"\n")[0] or (b"\0" in data[:80] and b"#" not in data[:4]):
+        problem = (
+            "is a program or other binary file, not a script. "
+            "To run a program as a job: qdeck run -- ./PROGRAM"
+        )
+    else:
+        return
+    raise Refusal(Fault.USAGE, f"{name} {problem}")
+
+
+def _with_unix_line_ends(data: bytes) -> bytes:
+    """Convert line ends in text only: a CR may be data, in a string or an appended archive."""
+    text_end = data.rfind(b"\n", 0, data.find(b"\0")) + 1 if b"\0" in data else len(data)
+    text, payload = data[:text_end], data[text_end:]
+    if b"\n" not in text.rstrip():
+        return _LINE_END.sub(b"\n", text) + payload
+    if not text.partition(b"\n")[0].endswith(b"\r") and (payload or not _is_plain(text)):
+        return data
+    return b"\n".join(line.rstrip(b"\r") for line in text.split(b"\n")) + payload
+
+
+def _is_plain(text: bytes) -> bool:
+    return not re.search(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]", text)
