@@ -75,6 +75,7 @@ class Run(Record):
     key: RunKey
     shares: tuple[Share, ...]  # The script runs on the first.
     started: float
+    walltime: int = 0
     spool: str = ""  # Which agent spool, on which boot, was told to launch it.
     usage: Usage = Usage()
     samples: list[Sample] = []

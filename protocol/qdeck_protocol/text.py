@@ -1,5 +1,6 @@
 """Small pieces of wording, and the one gate between other people's text and a terminal."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -36,3 +37,8 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
     by_folded = {choice.casefold(): choice for choice in choices}
     matches = get_close_matches(word.casefold()[:100], by_folded, n=1)
     return by_folded[matches[0]] if matches else None
+
+
+def natural_key(name: str) -> str:
+    """A string that sorts as people expect: n2 before n10, in any letter case."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name.casefold())
