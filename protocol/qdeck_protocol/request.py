@@ -47,6 +47,7 @@ class Setting(Value, frozen=True):
     value: str
     source: str  # "command line", "script line 4", "queue default"
     line: str = ""  # The text it was typed in, so that a refusal can show it corrected.
+    stored: bool = False  # Already part of the job, so what follows it is an alteration.
 
 
 class Submitter(Record):

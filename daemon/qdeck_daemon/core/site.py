@@ -19,3 +19,5 @@ class Site(Record):
     features: dict[str, tuple[str, ...]] = {}  # By node name.
     kill_delay: float = 2
     keep_completed: int = 300
+    cgroups: bool = True
+    policy: str = "fifo"

@@ -1,0 +1,64 @@
+"""Refusals that say where a value was typed, and show that line corrected."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.request import Setting
+from qdeck_protocol.spelling import Misspelling, shortened
+from qdeck_protocol.text import listed, printable
+
+Parsed = TypeVar("Parsed")
+_LONGEST_LINE = 200
+
+
+def parsed(setting: Setting, parse: Callable[[str], Parsed]) -> Parsed:
+    """`parse` the setting's value, blaming the setting if it is refused."""
+    try:
+        return parse(setting.value)
+    except Misspelling as trouble:
+        raise blamed(setting, trouble, trouble.meant) from None
+
+
+def blamed(setting: Setting, trouble: Refusal, meant: str | None = None) -> Refusal:
+    lines = [located(setting, trouble.text)]
+    if "$" in setting.value and setting.source.startswith("script"):
+        lines.append(
+            "Variables are not expanded in a script's directives; "
+            "give this value on the command line instead."
+        )
+    if setting.line:
+        lines.append(f"  As written: {shortened(setting.line.strip(), _LONGEST_LINE)}")
+        if meant and (corrected := _corrected(setting, meant)):
+            lines.append(f"  Corrected:  {shortened(corrected.strip(), _LONGEST_LINE)}")
+    return Refusal(trouble.fault, "\n".join(lines))
+
+
+def located(setting: Setting, text: str) -> str:
+    """`Script line 4: ...`"""
+    source = printable(setting.source)
+    return f"{source[:1].upper() + source[1:] if ' ' in source else source}: {text}"
+
+
+def real_ones(noun: str, names: Iterable[str]) -> str:
+    """`The queues are batch and long.`"""
+    ordered = [printable(name) for name in sorted(names)]
+    if not ordered:
+        return f"This cluster has no {noun}s."
+    if len(ordered) == 1:
+        return f"The only {noun} is {ordered[0]}."
+    return f"The {noun}s are {listed(ordered, most=12)}."
+
+
+def _corrected(setting: Setting, meant: str) -> str | None:
+    line, value = setting.line, setting.value
+    if len(line) > _LONGEST_LINE:
+        return None
+    # The same text may stand in the line twice: `nodes=4,mem=4`.
+    for before in (rf"\b{setting.key}[a-z]*[= ]", "=", r"(?<![\w.-])", ""):
+        pattern = rf"{before}['\"]?({re.escape(value)})(?![\w.:])"
+        if matches := list(re.finditer(pattern, line)):
+            start, end = matches[-1].span(1)
+            return line[:start] + meant + line[end:]
+    return None

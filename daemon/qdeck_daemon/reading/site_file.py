@@ -1,0 +1,156 @@
+"""Reading qdeck.toml."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from qdeck_daemon.core.site import Queue, Site
+from qdeck_daemon.reading.blame import real_ones
+from qdeck_daemon.reading.demand import first_excess, settle
+from qdeck_daemon.reading.precedence import Contests
+from qdeck_daemon.reading.shape import Vocabulary, in_order, parse_nodes
+from qdeck_daemon.reading.toml_tables import Table, load
+from qdeck_daemon.reading.values import (
+    PARSERS,
+    parse_cores,
+    parse_priority,
+    parse_whole,
+    parse_yes_no,
+)
+from qdeck_protocol.request import Key
+from qdeck_protocol.spelling import Misspelling, parse_duration, parse_size, quoted
+from qdeck_protocol.text import closest
+from qdeck_protocol.units import HOUR
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+_POLICIES = ("fifo",)
+_DEFAULTS = (Key.WALLTIME, Key.CPU_TIME, Key.MEM, Key.PMEM, Key.NODES, Key.PROCS, Key.CORES)
+_SHAPES = (Key.NODES, Key.PROCS, Key.CORES)
+_MAXIMA: dict[str, Callable[[str], int]] = {
+    "walltime": parse_duration,
+    "mem": parse_size,
+    "cores": parse_cores,
+    "nodes": partial(parse_whole, what="number of nodes"),
+}
+_QUEUE_KEYS: dict[str, Callable[[str], Any]] = {
+    "priority": parse_priority,
+    "login_shell": parse_yes_no,
+}
+
+
+def read_site(data: bytes, path: str, host: str) -> Site:
+    """`data` is the file's content, or empty if there is no file; `path` is only for messages."""
+    top = load(data, path)
+    top.allow_only(
+        [*_TOP_KEYS, "kill_delay", "queues", "nodes"],
+        dict.fromkeys((*_QUEUE_KEYS, "default", "max"), "Put it below a line [queues.NAME]."),
+    )
+    fields = {key: top.parsed(key, parse) for key, parse in _TOP_KEYS.items() if key in top}
+    if "kill_delay" in top:
+        seconds = Annotated[float, Meta(ge=0, le=HOUR)]
+        fields["kill_delay"] = top.typed("kill_delay", seconds, f"0 to {HOUR} seconds, unquoted")
+    fields.setdefault("name", re.sub(r"[^\w-]", "", host.split(".")[0], flags=re.ASCII) or "qdeck")
+    site = Site(queues={}, features=_features(top.table("nodes")), **fields)
+    tables = top.table("queues")
+    queues = {key: _queue(tables, key, site) for key in tables}
+    default = site.default_queue.lower()
+    if default == "batch":
+        queues = {default: Queue(default)} | queues
+    elif default not in queues:
+        names = [queue.name for queue in queues.values()] or ["batch"]
+        guess = closest(default, names)
+        raise top.refusal(
+            "default_queue",
+            f"There is no queue {quoted(site.default_queue)}. {real_ones('queue', names)} "
+            + (f"Did you mean {guess}?" if guess else f"Add a line [queues.{site.default_queue}]."),
+        )
+    by_name = {queue.name: queue for queue in queues.values()}
+    return replace(site, queues=by_name, default_queue=queues[default].name)
+
+
+def _parse_name(text: str) -> str:
+    if not _NAME.fullmatch(text):
+        raise Misspelling(
+            f"{quoted(text)} cannot be a name. Use up to 63 letters, digits, dots, hyphens and "
+            "underscores, beginning with a letter or a digit."
+        )
+    return text
+
+
+def _parse_policy(text: str) -> str:
+    if text.lower() not in _POLICIES:
+        raise Misspelling(f"There is no policy {quoted(text)}. {real_ones('policy', _POLICIES)}")
+    return text.lower()
+
+
+_TOP_KEYS: dict[str, Callable[[str], Any]] = {
+    "name": _parse_name,
+    "default_queue": _parse_name,
+    "keep_completed": parse_duration,
+    "cgroups": parse_yes_no,
+    "policy": _parse_policy,
+}
+_BELONGS_ON_TOP = dict.fromkeys(
+    (*_TOP_KEYS, "kill_delay"), "Move it to the top of the file, above the first [table]."
+)
+
+
+def _checked_name(table: Table, key: str, name: str) -> str:
+    try:
+        return _parse_name(name)
+    except Misspelling as trouble:
+        raise table.refusal(key, trouble.text) from None
+
+
+def _features(nodes: Table) -> dict[str, tuple[str, ...]]:
+    features = {}
+    spellings: dict[str, str] = {}  # One for each feature, however its letter case varies.
+    for key in nodes:
+        node = nodes.table(key)
+        node.allow_only(["features"], _BELONGS_ON_TOP)
+        words = node.typed("features", list[str], 'a list of words, such as ["fast", "big"]', [])
+        names = [_checked_name(node, "features", word.strip()) for word in words]
+        features[_checked_name(nodes, key, nodes.spelling(key))] = in_order(
+            spellings.setdefault(name.lower(), name) for name in names
+        )
+    return features
+
+
+def _queue(tables: Table, key: str, site: Site) -> Queue:
+    table = tables.table(key)
+    misplaced = {
+        name: f"Write default = {{ {name} = ... }} or max = {{ {name} = ... }}." for name in _MAXIMA
+    }
+    table.allow_only([*_QUEUE_KEYS, "default", "max"], _BELONGS_ON_TOP | misplaced)
+    limits = table.table("max")
+    limits.allow_only(_MAXIMA)
+    queue = Queue(
+        _checked_name(tables, key, tables.spelling(key)),
+        defaults=_defaults(table.table("default"), site),
+        maxima={name: most for name in limits if (most := limits.parsed(name, _MAXIMA[name]))},
+        **{name: table.parsed(name, parse) for name, parse in _QUEUE_KEYS.items() if name in table},
+    )
+    unlimited = replace(site, queues={site.default_queue: replace(queue, maxima={})})
+    _, demand = settle(Contests([]), unlimited, ())
+    if excess := first_excess(demand, queue):
+        raise limits.refusal(
+            excess,
+            f"The default of queue {queue.name} is over its maximum {excess}, so a job that asks "
+            "for nothing would be refused. Lower the default or raise the maximum.",
+        )
+    return queue
+
+
+def _defaults(table: Table, site: Site) -> dict[Key, str]:
+    table.allow_only(_DEFAULTS)
+    shapes = [key for key in table if key in _SHAPES]
+    if len(shapes) > 1:
+        raise table.refusal(shapes[1], f"{shapes[0]} and {shapes[1]} replace each other. Keep one.")
+    parsers = PARSERS | {Key.NODES: partial(parse_nodes, known=Vocabulary(site, ()))}
+    for key in table:
+        table.parsed(key, parsers[Key(key)])
+    return {Key(key): table.text(key) for key in table}
