@@ -1,21 +1,112 @@
-"""The `qdeck` command."""
+"""The `qdeck` command: its subcommands, and how each of them ends."""
 
+import io
+import signal
 import sys
+from typing import Annotated
 
 import typer
 
-from qdeck_console.cli import cluster
-from qdeck_console.cli.output import warn
-from qdeck_protocol.refusal import Refusal
+from qdeck_console.cli import (
+    acting,
+    cluster,
+    comparing,
+    demo,
+    following,
+    inspecting,
+    listing,
+    submitting,
+)
+from qdeck_console.cli.output import has_terminal, warn
+from qdeck_console.cli.session import ExitStatus, with_cluster
+from qdeck_protocol.home import find_home
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.text import printable
 
-app = typer.Typer(pretty_exceptions_enable=False)
-for command in cluster.up, cluster.down, cluster.status:
-    app.command()(command)
+# Words that begin with a dash are arguments here: qsub's options, and negated search words.
+_DASHED_WORDS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+
+app = typer.Typer(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+node = typer.Typer(help="Drain or resume nodes.", no_args_is_help=True)
+
+app.command(context_settings={"allow_interspersed_args": False})(submitting.run)
+app.command(context_settings=_DASHED_WORDS)(listing.jobs)
+app.command()(inspecting.why)
+app.command()(inspecting.show)
+app.command()(following.logs)
+app.command()(following.wait)
+app.command()(acting.hold)
+app.command()(acting.release)
+app.command()(acting.cancel)
+app.command()(acting.alter)
+app.command()(submitting.retry)
+app.command(context_settings=_DASHED_WORDS)(inspecting.check)
+app.command()(comparing.diff)
+app.command(context_settings=_DASHED_WORDS)(listing.history)
+app.command()(listing.queues)
+app.command()(listing.nodes)
+app.command()(demo.demo)
+app.command()(cluster.up)
+app.command()(cluster.down)
+app.command()(cluster.status)
+node.command()(acting.drain)
+node.command()(acting.resume)
+app.add_typer(node, name="node")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"qdeck {version('qdeck')}")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True)
+def console(
+    context: typer.Context,
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """A batch scheduler that explains itself.
+
+    With no command, opens the console, starting a personal cluster if there is none.
+    New here? Try: qdeck demo
+    """
+    if context.invoked_subcommand:
+        return
+    cluster.ensure_cluster()
+    if has_terminal():
+        from qdeck_console.tui.app import run_console
+
+        run_console(find_home())
+    else:
+        with_cluster(listing.print_snapshot)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="qdeck")
+        try:
+            app(prog_name="qdeck")
+        finally:
+            # The last of the output may find its reader gone: end as other commands do.
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+            sys.stdout.flush()
     except Refusal as refusal:
         warn(refusal.text)
-        sys.exit(1)
+        unreachable = refusal.fault is Fault.UNREACHABLE
+        sys.exit(ExitStatus.UNREACHABLE if unreachable else ExitStatus.REFUSED)
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        print(printable(f"qdeck cannot go on: {error.strerror or error}{where}."), file=sys.stderr)
+        sys.exit(ExitStatus.REFUSED)

@@ -1,0 +1,69 @@
+"""`qdeck demo`: the console on a throw-away cluster, or a printed tour of it."""
+
+import asyncio
+import os
+from contextlib import chdir
+from typing import TYPE_CHECKING
+
+from qdeck_console.cli.following import print_log
+from qdeck_console.cli.inspecting import print_explanation
+from qdeck_console.cli.listing import print_snapshot
+from qdeck_console.cli.output import has_terminal, heading, say
+from qdeck_console.cli.session import connect, until
+from qdeck_protocol.calls import GetRow, Why
+
+if TYPE_CHECKING:
+    from qdeck_console.cli.demo_cluster import Demo
+
+_QUICK_JOBS = ("hosts", "index", "greedy", "plot")
+_EXPLAINED_JOBS = ("align", "climate", "report", "held", "greedy", "plot")
+_QUICK_SECONDS = 20
+_FAREWELL = """
+The demo cluster is gone, and has left nothing behind. To run a command of your own:
+
+    qdeck run -- echo hello     queue it, in a personal cluster that starts by itself
+    qdeck                       watch it in the console
+    qdeck down                  stop that cluster"""
+
+
+def demo() -> None:
+    """Open the console on a throw-away cluster, busy with example jobs."""
+    from qdeck_console.cli.demo_cluster import demo_cluster
+
+    print("Starting a throw-away cluster with example jobs...", flush=True)
+    with demo_cluster() as cluster:
+        if has_terminal():
+            from qdeck_console.tui.app import run_console
+
+            # The console's form then offers the examples, and their output is thrown away too.
+            with chdir(cluster.work):
+                os.environ["PWD"] = str(cluster.work)
+                run_console(str(cluster.home), cluster.tips)
+            print("Stopping the demo cluster...", flush=True)
+        else:
+            asyncio.run(_tour(cluster))
+    print(_FAREWELL)
+
+
+async def _tour(cluster: "Demo") -> None:
+    from qdeck_console.cli.demo_cluster import TOO_BIG
+
+    async with await connect(str(cluster.home)) as client:
+        quick = [
+            asyncio.create_task(until(client, GetRow(cluster.jobs[job]), lambda r: r.state.ended))
+            for job in _QUICK_JOBS
+        ]
+        await asyncio.wait(quick, timeout=_QUICK_SECONDS)
+        for task in quick:
+            task.cancel()
+        print()
+        await print_snapshot(client)
+        for label in _EXPLAINED_JOBS:
+            heading(f"$ qdeck why {cluster.jobs[label]}")
+            print_explanation(await client.call(Why(cluster.jobs[label], nodes=False)))
+        heading(f"$ qsub {TOO_BIG}")
+        say(*cluster.refusal.splitlines())
+        heading(f"$ qdeck logs {cluster.jobs['hosts']}")
+        await print_log(client, cluster.jobs["hosts"])
+    heading("Run qdeck demo in a terminal to see all this live. Three things to try there:")
+    say(*(f"{number}. {tip}" for number, tip in enumerate(cluster.tips, 1)), indent="  ")

@@ -1,0 +1,223 @@
+"""Subcommands that stay with a job: `logs` and `wait`."""
+
+import asyncio
+import codecs
+import os
+import re
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Annotated, BinaryIO
+
+import typer
+
+from qdeck_console import presenting
+from qdeck_console.cli.options import Job, Jobs, text_option
+from qdeck_console.cli.output import heading, say, warn
+from qdeck_console.cli.session import ExitStatus, until, with_cluster
+from qdeck_console.cli.tables import job_detail
+from qdeck_protocol.calls import GetJob, GetRow, GetStatus, ListJobs
+from qdeck_protocol.client import Client
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.jobs import JobDetail, JobRow, State
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.service import all_jobs
+from qdeck_protocol.spelling import parse_duration
+from qdeck_protocol.text import printable
+from qdeck_protocol.units import MIB, duration_words
+
+_POLL_SECONDS = 0.1  # Network file systems send no notice of a change.
+_BETWEEN_LAYOUT = re.compile(r"[^\n\r\t]+")
+
+
+def logs(
+    job: Job,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")
+    ] = False,
+    error: Annotated[bool, typer.Option("--error", "-e", help="Its errors instead.")] = False,
+) -> None:
+    """Print what a job has written; for an array, each task in turn."""
+
+    async def printing(client: Client) -> None:
+        row = await client.call(GetRow(job))
+        if not row.tasks:
+            await print_log(client, row.id, error=error, follow=follow)
+            if follow and sys.stderr.isatty():
+                warn(ending_words(await until(client, GetRow(row.id), _has_ended)))
+            return
+        if row.started is None and not follow:
+            raise _not_started(row)
+        query = ListJobs("" if follow else "-state:waiting,held", array=row.id, explain=False)
+        tasks = [task async for page in all_jobs(client, query) for task in page]
+        for task in tasks:
+            if follow or task.started is not None:
+                heading(f"==> {task.id} {task.parameter}".rstrip() + " <==", first=True)
+                try:
+                    await print_log(client, task.id, error=error, follow=follow)
+                except Refusal as refusal:
+                    if refusal.fault not in (Fault.BAD_PATH, Fault.WRONG_STATE):
+                        raise
+                    warn(refusal.text)
+
+    with_cluster(printing)
+
+
+async def print_log(client: Client, job: str, *, error: bool = False, follow: bool = False) -> None:
+    # Until the script starts, the file may be an earlier job's.
+    detail = await until(client, GetJob(job, brief=True), lambda job: not follow or _has_begun(job))
+    if detail.row.started is None:
+        raise _not_started(detail.row)
+    path, write = detail.error if error else detail.output, _writer()
+    with _opened(path, detail.row) as file:
+        if follow:
+            ending = asyncio.ensure_future(until(client, GetRow(job), _has_ended))
+            try:
+                while not ending.done():
+                    _copy(file, write)
+                    await asyncio.wait([ending], timeout=_POLL_SECONDS)
+                ending.result()
+            finally:
+                ending.cancel()
+        _copy(file, write)
+        write(b"")
+
+
+def _has_begun(job: JobDetail) -> bool:
+    return job.row.state.ended or bool(job.runs and job.runs[-1].setup)
+
+
+def _has_ended(row: JobRow) -> bool:
+    return row.state.ended
+
+
+def _not_started(row: JobRow) -> Refusal:
+    number = JobId.parse(row.id).shell_word
+    if row.state.ended:
+        text = f"Job {row.id} ended before it started, so it has no output. See: qdeck why {number}"
+    else:
+        text = f"Job {row.id} has not started yet. Wait for its output with: qdeck logs -f {number}"
+    return Refusal(Fault.WRONG_STATE, text)
+
+
+def _opened(path: str, row: JobRow) -> BinaryIO:
+    try:
+        if stat.S_ISREG(os.stat(path).st_mode):
+            return open(path, "rb", buffering=0)
+        trouble = "It is not a file that keeps what is written"
+    except OSError as error:
+        trouble = str(error.strerror)
+    raise Refusal(
+        Fault.BAD_PATH,
+        f"Job {row.id} writes to {printable(path)}, which cannot be read here. {trouble}. "
+        f"See: qdeck why {JobId.parse(row.id).shell_word}",
+    )
+
+
+def _copy(file: BinaryIO, write: Callable[[bytes], None]) -> None:
+    """Up to the present end only, however fast the job writes."""
+    size = os.fstat(file.fileno()).st_size
+    if size < file.tell():
+        file.seek(0)
+    while chunk := file.read(min(MIB, size - file.tell())):
+        write(chunk)
+
+
+def _writer() -> Callable[[bytes], None]:
+    """A pipe gets the very bytes, a terminal safe text. An empty chunk marks the end."""
+    decoder = codecs.getincrementaldecoder(sys.getfilesystemencoding())("surrogateescape")
+
+    def write(chunk: bytes) -> None:
+        if sys.stdout.isatty():
+            text = decoder.decode(chunk, final=not chunk)
+            sys.stdout.write(_BETWEEN_LAYOUT.sub(lambda match: printable(match[0]), text))
+        else:
+            sys.stdout.flush()
+            sys.stdout.buffer.write(chunk)
+        sys.stdout.flush()
+
+    return write
+
+
+def wait(
+    jobs: Jobs = None,
+    timeout: Annotated[str | None, text_option("TIME", "Give up after this long: 90, 10m.")] = None,
+) -> None:
+    """Wait for jobs to end; with no ids, for all of mine.
+
+    The exit status is 0 if all succeeded, 1 if any did not, and 124 if the time ran out.
+    """
+    seconds = None if timeout is None else parse_duration(timeout)
+
+    async def waiting(client: Client) -> bool:
+        rows = [await client.call(GetRow(job)) for job in jobs] if jobs else await _mine(client)
+        if not rows:
+            say("You have no jobs to wait for.")
+        succeeded = True
+        async with asyncio.timeout(seconds):
+            for row in rows:
+                ended = row if row.state.ended else await _wait_for(client, row)
+                say(ending_words(ended))
+                succeeded &= ended.state is State.DONE
+        return succeeded
+
+    try:
+        succeeded = with_cluster(waiting)
+    except TimeoutError:
+        warn(f"Gave up waiting after {duration_words(seconds or 0)}. The jobs go on.")
+        raise typer.Exit(ExitStatus.TIMED_OUT) from None
+    if not succeeded:
+        raise typer.Exit(ExitStatus.JOB_FAILED)
+
+
+async def _mine(client: Client) -> list[JobRow]:
+    query = ListJobs(f"state:active user:{(await client.call(GetStatus())).user}", explain=False)
+    return [row async for page in all_jobs(client, query) for row in page]
+
+
+async def _wait_for(client: Client, row: JobRow) -> JobRow:
+    with ExitStack() as stack:
+        show = stack.enter_context(_progress(row)) if sys.stdout.isatty() else None
+
+        def has_ended(latest: JobRow) -> bool:
+            if show:
+                show(latest)
+            return latest.state.ended
+
+        return await until(client, GetRow(row.id), has_ended)
+
+
+@contextmanager
+def _progress(row: JobRow) -> Iterator[Callable[[JobRow], None]]:
+    from rich import progress
+
+    columns: list[progress.ProgressColumn] = [
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(20) if row.tasks else progress.SpinnerColumn("line"),
+        progress.TextColumn("{task.fields[detail]}", markup=False),
+        progress.TimeRemainingColumn(compact=True) if row.tasks else progress.TimeElapsedColumn(),
+    ]
+    with progress.Progress(*columns, transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task(
+            printable(f"{row.id} {row.name[:20]}"),
+            total=row.tasks.total if row.tasks else None,
+            completed=row.tasks.ended if row.tasks else 0,
+            detail="",
+        )
+
+        def show(latest: JobRow) -> None:
+            detail = job_detail(latest) if latest.tasks else f"{latest.state}: {latest.reason}"
+            ended = latest.tasks.ended if latest.tasks else 0
+            bar.update(task, completed=ended, detail=printable(detail))
+
+        yield show
+
+
+def ending_words(row: JobRow) -> str:
+    title = f"{'Array' if row.tasks else 'Job'} {row.id} ({row.name})"
+    if row.state is State.DONE:
+        return f"{title} succeeded."
+    detail = presenting.tally_words(row.tasks) if row.tasks else row.reason
+    advice = f"qdeck why {JobId.parse(row.id).shell_word}"
+    return f"{title} did not succeed: {detail}. See: {advice}"

@@ -1,0 +1,185 @@
+"""Subcommands that explain one job: `why`, `show` and `check`."""
+
+import os
+import time
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from qdeck_console import presenting
+from qdeck_console.cli.options import AsJson, Job
+from qdeck_console.cli.output import heading, line_width, print_facts, print_json, say, wrapped
+from qdeck_console.cli.session import ask, with_cluster
+from qdeck_console.reading import read_qsub
+from qdeck_protocol.calls import Check, GetJob, Preview, Why
+from qdeck_protocol.client import Client
+from qdeck_protocol.explaining import explanation_lines
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.jobs import FailureGroup, JobDetail, Link
+from qdeck_protocol.reasons import Explanation, Fit, NodeVerdict
+from qdeck_protocol.request import Reading
+from qdeck_protocol.text import count, listed, printable
+
+_MOST_VERDICT_LINES = 4
+
+
+def why(
+    job: Job,
+    every_node: Annotated[bool, typer.Option("--nodes", help="A line for every node.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say why a job waits or ended, and what would help."""
+    explanation = ask(Why(job))
+    if as_json:
+        print_json(explanation)
+    else:
+        print_explanation(explanation)
+        print_verdicts(explanation.nodes, every_node)
+
+
+def print_explanation(explanation: Explanation) -> None:
+    summary, *lines = explanation_lines(replace(explanation, remedies=[]))
+    heading(summary, first=True)
+    say(*lines)
+    for remedy in explanation.remedies:
+        (line,) = explanation_lines(Explanation(explanation.job, "", remedies=[remedy]))
+        if remedy.command and len(line) > line_width():
+            # A wrapped command could not be pasted.
+            command = printable(remedy.command)
+            print(f"{wrapped(line.removesuffix(command))}\n    {command}")
+        else:
+            say(line)
+
+
+def print_verdicts(verdicts: Sequence[NodeVerdict], every_node: bool = False) -> None:
+    """Nodes of which the same is said share a line."""
+    if all(verdict.fit is Fit.RUNS_HERE for verdict in verdicts):
+        return
+    heading("Node by node")
+    for fit, group in presenting.group_verdicts(verdicts):
+        say(f"{presenting.FIT_LABELS[fit].capitalize()} ({count(len(group), 'node')})", indent="  ")
+        alike: dict[str, list[str]] = {}
+        for verdict in group:
+            alike.setdefault(verdict.text, []).append(verdict.node)
+        if every_node:
+            facts = [(verdict.node, verdict.text) for verdict in group]
+        else:
+            facts = [(listed(nodes), text) for text, nodes in alike.items()][:_MOST_VERDICT_LINES]
+        print_facts(facts, indent="    ")
+        if not every_node and (rest := list(alike.values())[_MOST_VERDICT_LINES:]):
+            say(f"and {sum(map(len, rest)):,} more; --nodes lists them all", indent="    ")
+
+
+def check(
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[QSUB ARGUMENT]...", show_default=False)
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how qsub would read a job and when it would start. Submits nothing.
+
+    \b
+    qdeck check -l nodes=1:ppn=4,mem=8gb align.pbs
+    """
+
+    async def previewing(client: Client) -> Preview:
+        return await client.call(Check(await read_qsub(client, arguments or [])))
+
+    preview = with_cluster(previewing)
+    if as_json:
+        print_json(preview)
+        return
+    print_explanation(preview.explanation)
+    _print_reading(preview.reading)
+    print("\nNothing was submitted.")
+
+
+def show(
+    job: Job,
+    script: Annotated[bool, typer.Option("--script", help="Its script too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show one job in full: each setting and its source, how it ran, and its history."""
+    detail = ask(GetJob(job))
+    if as_json:
+        print_json(detail)
+        return
+    row, now = detail.row, time.time()
+    kind = "Array" if row.tasks else "Job"
+    heading(f"{kind} {row.id} ({row.name}) of {row.owner}: {row.state}", first=True)
+    if detail.comment:
+        say(detail.comment)
+    print_facts(_origin_facts(detail))
+    _print_failures(detail.failures, row.id)
+    _print_reading(detail.reading)
+    _print_links("Depends on", detail.parents)
+    _print_links("Needed by", detail.children)
+    for run in detail.runs:
+        heading(f"Attempt {run.key.attempt}" if len(detail.runs) > 1 else "How it ran")
+        print_facts(presenting.run_facts(run))
+    _print_environment(detail)
+    if script and detail.submission:
+        heading("Script")
+        for line in os.fsdecode(detail.submission.script).removesuffix("\n").split("\n"):
+            print(f"  {printable(line.expandtabs())}")
+    heading("Timeline")
+    print_facts([(presenting.moment_words(event.at, now), event.text) for event in detail.events])
+
+
+def _origin_facts(detail: JobDetail) -> list[tuple[str, str]]:
+    facts = [("parameter", detail.row.parameter)]
+    if detail.row.tasks:
+        facts.append(("tasks", presenting.tally_words(detail.row.tasks)))
+    if submission := detail.submission:
+        facts += [
+            ("submitted with", submission.command_line),
+            ("submitted from", f"{submission.submitter.host}:{submission.submitter.folder}"),
+            ("script", submission.script_path),
+        ]
+    whose = "first task's " if detail.row.tasks else ""
+    facts += [(whose + label, path) for label, path in presenting.output_facts(detail)]
+    return [(label, value) for label, value in facts if value]
+
+
+def _print_reading(reading: Reading) -> None:
+    if reading.choices:
+        heading("Settings")
+    facts = []
+    for choice in reading.choices:
+        winner = choice.winner
+        facts.append((presenting.key_label(winner.key), f"{choice.meaning} (from {winner.source})"))
+        facts += [("", f"overrides {lost.value} from {lost.source}") for lost in choice.beaten]
+    print_facts(facts)
+    if reading.notes:
+        heading("Notes")
+        for note in reading.notes:
+            print(wrapped(note, "  - ", "    "))
+
+
+def _print_failures(groups: list[FailureGroup], array: str) -> None:
+    if not groups:
+        return
+    heading("Failures")
+    for group in groups:
+        say(presenting.failure_words(group), indent="  ")
+        if group.last_line:
+            say(group.last_line, indent="      ")
+    say(f"Run those again with:  qdeck retry {JobId.parse(array).number} --failed", indent="  ")
+
+
+def _print_links(title: str, links: list[Link], depth: int = 1) -> None:
+    if links and title:
+        heading(title)
+    for link in links:
+        condition = f"{link.kind} {'is met' if link.met else 'is not met'}"
+        say(f"{link.job} ({link.name}): {link.state}; {condition}", indent="  " * depth)
+        _print_links("", link.links, depth + 1)
+
+
+def _print_environment(detail: JobDetail) -> None:
+    if detail.environment:
+        heading("Environment, as the script saw it")
+        for name, value in sorted(detail.environment.items()):
+            print(f"  {printable(name)}={printable(value)}")

@@ -1,0 +1,153 @@
+"""Subcommands that list jobs, nodes and queues."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from qdeck_console.cli.options import AsJson, complete_jobs, complete_nodes, text_option
+from qdeck_console.cli.output import heading, print_json, say, warn
+from qdeck_console.cli.session import ask, with_cluster
+from qdeck_console.cli.tables import print_jobs, print_nodes, print_queues
+from qdeck_protocol.calls import (
+    MAX_PAGE_ROWS,
+    GetOverview,
+    GetStatus,
+    ListJobs,
+    ListNodes,
+    ListQueues,
+    Order,
+)
+from qdeck_protocol.client import Client
+from qdeck_protocol.cluster import NodeRow
+from qdeck_protocol.jobs import JobRow
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.service import Service, all_jobs
+from qdeck_protocol.text import closest, count
+from qdeck_protocol.units import size_words
+
+_SNAPSHOT_JOBS = 50
+_NO_JOBS = "No jobs are running or waiting. Submit one with: qdeck run -- COMMAND"
+
+Search = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[WORD]...",
+        help="All must match: user:ann, queue:short, state:waiting,held, node:n3, id:12, "
+        "name:align or free text. A leading - negates a word.",
+    ),
+]
+Mine = Annotated[bool, typer.Option("--mine", help="Only my own jobs.")]
+
+
+def jobs(
+    words: Search = None,
+    mine: Mine = False,
+    everything: Annotated[bool, typer.Option("--all", help="Long-ended jobs too.")] = False,
+    tasks: Annotated[
+        str, text_option("ID", "The tasks of this array.", autocompletion=complete_jobs)
+    ] = "",
+    as_json: AsJson = False,
+) -> None:
+    """List jobs that run, wait or have just ended; or search all jobs."""
+
+    async def fetch(client: Client) -> list[JobRow]:
+        status = await client.call(GetStatus())
+        since = 0 if everything or words or tasks else time.time() - status.keep_completed
+        search = _search(words, status.user if mine else "")
+        query = ListJobs(search, array=tasks, ended_since=since)
+        return [row async for rows in all_jobs(client, query) for row in rows]
+
+    rows = with_cluster(fetch)
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_jobs(rows)
+    else:
+        warn("No job matches." if words or tasks else _NO_JOBS)
+
+
+def history(
+    words: Search = None,
+    mine: Mine = False,
+    limit: Annotated[
+        int, typer.Option(min=1, max=MAX_PAGE_ROWS, metavar="N", help="How many to show.")
+    ] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List ended jobs, the latest first."""
+    search = _search([*(words or ()), "state:ended"], ask(GetStatus()).user if mine else "")
+    page = ask(ListJobs(search, Order.ENDED, descending=True, limit=limit))
+    if as_json:
+        print_json(page.rows)
+    elif not page.rows:
+        warn("No ended job matches." if words or mine else "No job has ended yet.")
+    else:
+        print_jobs(page.rows, history=True)
+        if older := page.total - len(page.rows):
+            warn(f"There are {older:,} more. List them all with: qdeck jobs state:ended")
+
+
+def _search(words: list[str] | None, owner: str) -> str:
+    for word in words or ():
+        if word.startswith("--"):
+            raise typer.BadParameter(f"there is no option {word!r}.")
+    return " ".join([*(words or ()), *([f"user:{owner}"] if owner else [])])
+
+
+def nodes(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NODE]...", help="Only these.", autocompletion=complete_nodes),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List nodes, with what is booked and what is really in use."""
+    rows = with_cluster(lambda client: named_nodes(client, names))
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_nodes(rows)
+    else:
+        warn("No node has joined. Start this machine's with: qdeck up")
+
+
+async def named_nodes(service: Service, names: list[str] | None) -> list[NodeRow]:
+    rows = (await service.call(ListNodes(names or None, slices=True))).rows
+    if missing := sorted(set(names or ()) - {row.name for row in rows}):
+        known = (await service.call(ListNodes())).rows
+        guess = closest(missing[0], (node.name for node in known))
+        advice = f"Did you mean {guess}?" if guess else "List them with: qdeck nodes"
+        raise Refusal(Fault.UNKNOWN_NODE, f"There is no node called '{missing[0]}'. {advice}")
+    return rows
+
+
+def queues(as_json: AsJson = False) -> None:
+    """List queues, with their defaults and limits."""
+    (print_json if as_json else print_queues)(ask(ListQueues()))
+
+
+async def print_snapshot(service: Service) -> None:
+    """What the console's first screen shows, as plain text."""
+    overview = await service.call(GetOverview())
+    totals = overview.totals
+    booked = size_words(totals.memory_used) if totals.memory_used else "none"
+    heading(
+        f"{count(sum(overview.nodes.values()), 'node')}; {totals.cores_used:,} of "
+        f"{count(totals.cores, 'core')} and {booked} of {size_words(totals.memory)} booked.",
+        first=True,
+    )
+    say(*(concern.text for concern in overview.concerns))
+    print()
+    print_queues(overview.queues)
+    if node_rows := (await service.call(ListNodes())).rows:
+        print()
+        print_nodes(node_rows)
+    print()
+    page = await service.call(ListJobs(limit=_SNAPSHOT_JOBS))
+    if page.rows:
+        print_jobs(page.rows)
+    else:
+        say(_NO_JOBS)
+    if more := page.total - len(page.rows):
+        say(f"There are {more:,} more. List them all with: qdeck jobs --all")

@@ -1,0 +1,125 @@
+"""Arguments and options that several subcommands share, with their shell completion."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+from qdeck_protocol.calls import Answer, ListJobs, ListNodes, ListQueues, Order, Query
+from qdeck_protocol.client import Client
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Key, Setting
+from qdeck_protocol.text import printable
+
+_COMPLETION_SECONDS = 2
+
+
+def _ask_quietly(query: Query[Answer]) -> Answer | None:
+    """Completion must neither hang the shell nor print into it."""
+
+    async def asking() -> Answer:
+        async with asyncio.timeout(_COMPLETION_SECONDS), await Client.connect() as client:
+            return await client.call(query)
+
+    try:
+        return asyncio.run(asking())
+    except (Refusal, TimeoutError):
+        return None
+
+
+def complete_jobs(incomplete: str) -> list[tuple[str, str]]:
+    """The newest jobs. Names stay out of the help: zsh's completion evaluates it."""
+    query = ListJobs(incomplete.partition("[")[0], Order.ID, descending=True, explain=False)
+    page = _ask_quietly(query)
+    return [(JobId.parse(row.id).shell_word, str(row.state)) for row in page.rows] if page else []
+
+
+def complete_nodes() -> list[str]:
+    page = _ask_quietly(ListNodes())
+    return [node.name for node in page.rows] if page else []
+
+
+def complete_jobs_and_nodes(incomplete: str) -> list[tuple[str, str]]:
+    return [*complete_jobs(incomplete), *((name, "node") for name in complete_nodes())]
+
+
+def complete_queues() -> list[str]:
+    return [queue.name for queue in _ask_quietly(ListQueues()) or ()]
+
+
+def text_option(metavar: str, help_text: str, **more: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help_text, show_default=False, **more)
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+Job = Annotated[
+    str,
+    typer.Argument(
+        metavar="ID", help="A job or array (12), or a task (12-3).", autocompletion=complete_jobs
+    ),
+]
+Jobs = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="ID...", help="Jobs or arrays (12), or tasks (12-3).", autocompletion=complete_jobs
+    ),
+]
+Note = Annotated[str, text_option("TEXT", "Why; shown to whoever asks.")]
+
+# The server reads these values, so that they mean the same here as in qsub.
+Cores = Annotated[str | None, text_option("N", "Cores, on each node.")]
+Nodes = Annotated[
+    str | None, text_option("N|NAME", "How many nodes, or which.", autocompletion=complete_nodes)
+]
+Memory = Annotated[str | None, text_option("SIZE", "Memory for the whole job: 8gb, 500mb.")]
+Walltime = Annotated[str | None, text_option("TIME", "The longest it may run: 1:30:00, 90m.")]
+Queue = Annotated[str | None, text_option("NAME", "The queue.", autocompletion=complete_queues)]
+Name = Annotated[str | None, text_option("TEXT", "What the job is called in listings.")]
+Priority = Annotated[str | None, text_option("N", "Higher goes first; the default is 0.")]
+Throttle = Annotated[str | None, text_option("N", "The most tasks of an array to run at once.")]
+Start = Annotated[str | None, text_option("TIME", "Not before this: 1830, 2030-01-31T18:30.")]
+After = Annotated[
+    list[str] | None,
+    text_option(
+        "ID",
+        "Start once this job has succeeded; or afterany:ID, afternotok:ID. May be repeated.",
+        autocompletion=complete_jobs,
+    ),
+]
+
+_KEYS = {"memory": Key.MEM, "start": Key.START_AFTER}
+
+
+def settings_from(**options: str | None) -> list[Setting]:
+    """The options that were given, by their names on the command line."""
+    nodes, cores = options.get("nodes"), options.get("cores")
+    if nodes and cores:
+        if "ppn=" in nodes.lower():
+            raise Refusal(
+                Fault.USAGE,
+                f"Both --nodes {printable(nodes)} and --cores {printable(cores)} say how many "
+                "cores each node needs. Leave one of them out.",
+            )
+        parts = (f"{part}:ppn={cores}" for part in nodes.split("+"))
+        options |= {"nodes": "+".join(parts), "cores": None}
+    return _settings({name: value for name, value in options.items() if value is not None})
+
+
+def _settings(options: Mapping[str, str]) -> list[Setting]:
+    return [
+        Setting(_KEYS.get(name) or Key(name), value, "command line", f"--{name} {value}")
+        for name, value in options.items()
+    ]
+
+
+def dependency_settings(after: list[str] | None) -> list[Setting]:
+    if not after:
+        return []
+    conditions = (
+        part if part[:1].isalpha() else f"afterok:{part}"
+        for given in after
+        for part in map(str.strip, given.split(","))
+    )
+    return [Setting(Key.DEPEND, ",".join(conditions), "command line")]

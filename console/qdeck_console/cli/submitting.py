@@ -1,0 +1,192 @@
+"""Subcommands that make jobs: `run` and `retry`."""
+
+import os
+import secrets
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from qdeck_console.cli import options
+from qdeck_console.cli.cluster import ensure_cluster
+from qdeck_console.cli.options import AsJson, Job, text_option
+from qdeck_console.cli.output import print_json, say, warn
+from qdeck_console.cli.session import submit, with_cluster
+from qdeck_console.cli.sweeps import read_parameters
+from qdeck_console.commands import command_submission, job_name
+from qdeck_protocol.calls import GetRow, Retry, Submit, Submitted
+from qdeck_protocol.client import Client
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Key, Setting
+from qdeck_protocol.text import count
+
+
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    cores: options.Cores = None,
+    memory: options.Memory = None,
+    walltime: options.Walltime = None,
+    queue: options.Queue = None,
+    name: options.Name = None,
+    nodes: options.Nodes = None,
+    priority: options.Priority = None,
+    start: options.Start = None,
+    after: options.After = None,
+    hold: Annotated[bool, typer.Option("--hold", help="Do not start until released.")] = False,
+    output: Annotated[
+        str | None, text_option("PATH", "A file for output and errors, or a folder for both.")
+    ] = None,
+    error: Annotated[
+        str | None, text_option("PATH", "A separate file or folder for errors.")
+    ] = None,
+    each: Annotated[
+        str | None,
+        text_option("FILE", "Run once for each line of FILE (- for stdin), put in place of {}."),
+    ] = None,
+    array: Annotated[
+        str | None, text_option("RANGE", "Run once for each of 1-100, given as PBS_ARRAYID.")
+    ] = None,
+    throttle: options.Throttle = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a command, to run in this folder and environment.
+
+    \b
+    qdeck run --cores 4 --memory 8gb -- python train.py
+    qdeck run --each samples.txt --throttle 8 -- gzip -k {}
+    """
+    if each is not None and array is not None:
+        raise Refusal(
+            Fault.USAGE, "--each and --array both say which tasks to make. Give only one."
+        )
+    parameters = None if each is None else read_parameters(each)
+    settings = options.settings_from(
+        cores=cores,
+        memory=memory,
+        walltime=walltime,
+        queue=queue,
+        name=name,
+        nodes=nodes,
+        priority=priority,
+        start=start,
+        array=array,
+        throttle=throttle,
+        hold="yes" if hold else None,
+    ) + options.dependency_settings(after)
+    ensure_cluster()
+    logs = ""
+    if parameters:
+        logs = output = os.path.join(output or f"{job_name([name] if name else command)}-logs", "")
+    made = bool(logs) and _make_folder(logs)
+    try:
+        settings += _output_settings(output, error)
+        submission = command_submission(command, settings, parameters)
+        _send(Submit(submission, secrets.token_hex(16)), as_json, logs)
+    except Refusal as refusal:
+        if made and refusal.fault is not Fault.UNREACHABLE:
+            with suppress(OSError):
+                os.rmdir(logs)
+        raise
+
+
+def _make_folder(path: str) -> bool:
+    if os.path.isdir(path):
+        return False
+    try:
+        os.makedirs(path)
+    except OSError as error:
+        raise Refusal(
+            Fault.BAD_PATH,
+            f"The folder for the logs, {path}, cannot be made: {error.strerror}. "
+            "Name another with --output.",
+        ) from None
+    return True
+
+
+def _output_settings(output: str | None, error: str | None) -> list[Setting]:
+    paths = {Key.OUTPUT: _writable(output or "./"), Key.ERROR: _writable(error or output or "./")}
+    given = {Key.OUTPUT: output, Key.ERROR: error or output}
+    settings = [Setting(key, path, "command line") for key, path in paths.items() if given[key]]
+    if paths[Key.OUTPUT] == paths[Key.ERROR] and not paths[Key.OUTPUT].endswith("/"):
+        return [settings[0], Setting(Key.JOIN, "oe", "qdeck run")]
+    return settings
+
+
+def _writable(given: str) -> str:
+    """The absolute path, ending in / if it is a folder. Better refused now than after the wait."""
+    path = os.path.abspath(os.path.expanduser(given))
+    if given.endswith("/") or os.path.isdir(path):
+        path = os.path.join(path, "")
+    folder = os.path.dirname(path)
+    if not os.path.isdir(folder):
+        raise Refusal(
+            Fault.BAD_PATH,
+            f"The job's output cannot go in {folder}: there is no such folder. "
+            "Make it, or choose another place with --output.",
+        )
+    if not os.access(target := path if os.path.exists(path) else folder, os.W_OK):
+        raise Refusal(
+            Fault.BAD_PATH,
+            f"The job's output cannot go in {target}: you may not write there. "
+            "Choose another place with --output.",
+        )
+    return path
+
+
+def retry(
+    job: Job,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="Of an array, only the tasks that did not succeed.")
+    ] = False,
+    cores: options.Cores = None,
+    memory: options.Memory = None,
+    walltime: options.Walltime = None,
+    queue: options.Queue = None,
+    nodes: options.Nodes = None,
+    throttle: options.Throttle = None,
+    as_json: AsJson = False,
+) -> None:
+    """Submit a job again, with a changed request if wanted."""
+    settings = options.settings_from(
+        cores=cores, memory=memory, walltime=walltime, queue=queue, nodes=nodes, throttle=throttle
+    )
+    _send(Retry(job, secrets.token_hex(16), settings, failed_only=failed), as_json)
+
+
+def _send(call: Submit | Retry, as_json: bool, logs: str = "") -> None:
+    """A person is told what happens next; a script gets the id alone."""
+
+    async def sending(client: Client) -> None:
+        submitted = await submit(client, call)
+        if as_json:
+            print_json(submitted)
+            return
+        if sys.stdout.isatty():
+            await _tell(client, submitted, logs)
+        else:
+            print(submitted.job)
+        if sys.stderr.isatty():
+            warn(*(f"Note: {note}" for note in submitted.notes))
+
+    with_cluster(sending)
+
+
+async def _tell(client: Client, submitted: Submitted, logs: str) -> None:
+    number = JobId.parse(submitted.job).shell_word
+    try:
+        row = await client.call(GetRow(submitted.job))
+    except Refusal:
+        say(f"Job {submitted.job} is submitted.")
+        return
+    if row.tasks:
+        where = f", with logs in {logs}" if logs else ""
+        say(f"Array {row.id} ({row.name}) is submitted: {count(row.tasks.total, 'task')}{where}.")
+        say(f"Watch it with: qdeck wait {number}")
+    elif row.started is None:
+        say(f"Job {row.id} ({row.name}) is {row.state}: {row.reason}.")
+        say(f"Learn more with: qdeck why {number}")
+    else:
+        say(f"Job {row.id} ({row.name}) has started.")
+        say(f"Follow its output with: qdeck logs -f {number}")

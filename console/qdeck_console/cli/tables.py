@@ -1,0 +1,117 @@
+"""Jobs, nodes and queues as tables."""
+
+import time
+from collections.abc import Sequence
+
+from qdeck_console import presenting
+from qdeck_console.cli.output import Column, print_table
+from qdeck_protocol.cluster import NodeRow, NodeState, QueueRow
+from qdeck_protocol.jobs import JobRow, State
+from qdeck_protocol.units import size_words
+
+_STATE = Column(
+    "STATE",
+    colours={
+        State.RUNNING: "green",
+        State.WAITING: "yellow",
+        State.HELD: "magenta",
+        State.FAILED: "red",
+        NodeState.UP: "green",
+        NodeState.DRAINING: "yellow",
+        NodeState.DRAINED: "yellow",
+        NodeState.DOWN: "red",
+        presenting.node_state_words(NodeState.OUT_OF_MEMORY): "red",
+    },
+)
+
+
+def print_jobs(rows: Sequence[JobRow], *, history: bool = False) -> None:
+    now = time.time()
+    several_owners = len({row.owner for row in rows}) > 1
+    columns = [
+        Column("ID"),
+        Column("NAME", least=12),
+        Column("PARAMETER", least=16),
+        Column("USER", least=8, spare=not several_owners),
+        Column("QUEUE", least=8, spare=True),
+        _STATE,
+        Column("ENDED", spare=True),
+        Column("CORES", right=True, spare=True),
+        Column("MEMORY", right=True, spare=True),
+        Column("PEAK", right=True, spare=True),
+        Column("TIME", right=True),
+        Column("DETAIL", least=26),
+    ]
+    print_table(
+        columns,
+        (
+            (
+                row.id,
+                row.name,
+                row.parameter,
+                row.owner if several_owners else "",
+                row.queue,
+                row.state,
+                presenting.moment_words(row.ended, now) if history and row.ended else "",
+                str(row.cores),
+                presenting.memory_words(row.memory),
+                presenting.memory_words(row.memory_peak) if history else "",
+                presenting.time_words(row, now),
+                job_detail(row),
+            )
+            for row in rows
+        ),
+    )
+
+
+def job_detail(row: JobRow) -> str:
+    if row.tasks and row.tasks.waiting < row.tasks.total:
+        return presenting.tally_words(row.tasks)
+    return row.reason
+
+
+def print_nodes(nodes: Sequence[NodeRow]) -> None:
+    columns = [
+        Column("NODE"),
+        _STATE,
+        Column("CORES", right=True),
+        Column("MEMORY BOOKED", right=True),
+        Column("CPU", right=True, spare=True),
+        Column("IN USE", right=True, spare=True),
+        Column("FEATURES", least=10, spare=True),
+        Column("NOTE", least=16),
+    ]
+    print_table(
+        columns,
+        (
+            (
+                node.name,
+                presenting.node_state_words(node.state),
+                f"{node.cores_used} of {node.cores}",
+                f"{size_words(node.memory_used) if node.memory_used else 0} of "
+                f"{size_words(node.memory)}",
+                f"{node.load.cores / node.cores:.0%}",
+                presenting.memory_words(node.load.memory),
+                ",".join(node.features),
+                presenting.node_remark(node),
+            )
+            for node in nodes
+        ),
+    )
+
+
+def print_queues(queues: Sequence[QueueRow]) -> None:
+    counts = [Column(title, right=True) for title in ("RUNNING", "WAITING", "HELD", "CORES")]
+    columns = [Column("QUEUE"), *counts, Column("DEFAULTS", least=12), Column("LIMITS", least=12)]
+    print_table(
+        columns,
+        (
+            (
+                f"{queue.name} (default)" if queue.default else queue.name,
+                *(f"{n:,}" for n in (queue.running, queue.waiting, queue.held, queue.cores_used)),
+                ",".join(f"{key}={value}" for key, value in queue.defaults.items()),
+                ",".join(f"{key}={value}" for key, value in queue.maxima.items()),
+            )
+            for queue in queues
+        ),
+    )
