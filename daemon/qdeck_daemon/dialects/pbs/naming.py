@@ -3,11 +3,11 @@
 import os
 import re
 
+from qdeck_daemon.dialects.words import VARIABLE
 from qdeck_protocol.ids import JobId
 
 TORQUE_VERSION = "6.1.3"  # The release whose behaviour is followed; tools ask for it.
 PATH_VARIABLES = ("PBS_JOBID", "PBS_JOBNAME", "PBS_ARRAYID", "PBS_ARRAY_INDEX", "PBS_QUEUE")
-VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 # A file's name holds 255 bytes, and the job's number and index follow the job's name.
 _NAME_BYTES = 220
 

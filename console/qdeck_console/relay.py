@@ -1,0 +1,178 @@
+"""qsub, qstat and the rest: send the arguments to the server, and print what comes back.
+
+Starting Python is most of what a command costs, so this imports almost nothing. The messages
+are those of `qdeck_protocol.commands`.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import os
+import sys
+import time
+
+from qdeck_console.handing import Hand, Overreach, current_folder, submitter_variables
+from qdeck_console.packing import pack, unpack
+from qdeck_protocol import home as homes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+PROTOCOL_VERSION = 1
+RETRY_SECONDS = 30
+_TRIED = "QDECK_HANDED_OVER"
+
+
+class Failure(Exception):
+    """Ends the command with this text and exit code 1."""
+
+
+class Lost(Exception):
+    """The connection broke."""
+
+
+def main(command: str) -> "NoReturn":
+    # Like any Unix tool, end quietly on Ctrl-C and when the reader of a pipe has gone.
+    _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
+    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    try:
+        code = run(command, sys.argv[1:])
+    except (Failure, Overreach) as failure:
+        _write(2, os.fsencode(f"{command}: {failure}\n"))
+        code = 1
+    os._exit(code)  # Nothing is buffered, and an orderly end would take a tenth longer.
+
+
+def run(command: str, arguments: list[str]) -> int:
+    home, hand = homes.find_home(), Hand(arguments)
+    variables = submitter_variables() if command in ("qsub", "qalter") else {}
+    submitter = {"host": os.uname().nodename, "folder": current_folder(), "variables": variables}
+    invocation = [command, arguments, submitter, os.urandom(16).hex(), os.isatty(2)]
+    opening = _frame([PROTOCOL_VERSION, "relay"]) + _frame(invocation)
+    patience = os.environ.get("PBS_CLIENTRETRY", "")
+    seconds = int(patience) if patience.isdecimal() else RETRY_SECONDS
+    deadline = time.monotonic() + seconds if patience.isdecimal() else None
+    lost, pause = False, 0.02
+    while True:
+        connection = _socket.socket(_socket.AF_UNIX)
+        try:
+            homes.connect(connection, home)
+        except OSError as error:
+            trouble = homes.why_unreachable(home, error)
+            if isinstance(error, PermissionError) and not lost:
+                raise Failure(trouble) from None
+            if not lost and not os.path.exists(os.path.join(home, homes.STORE_FILE)):
+                _hand_over(command, arguments)
+                raise Failure(trouble) from None
+        else:
+            try:
+                return _converse(connection, opening, hand)
+            except Lost:
+                trouble = "The connection to the qdeck server was lost."
+            if command != "qsub":  # Only a submission carries a token that makes a repeat safe.
+                raise Failure(f"{trouble} See what was done with: qstat")
+            if not lost:
+                lost, deadline = True, time.monotonic() + seconds
+                if os.isatty(2):
+                    _write(2, f"qsub: {trouble} Trying again for {seconds} seconds.\n".encode())
+        finally:
+            connection.close()
+        if deadline is None or time.monotonic() >= deadline:
+            raise Failure(trouble if hand.script is None else f"{_NOT_KNOWN} {trouble}")
+        time.sleep(pause)
+        pause = min(pause * 2, 0.5)
+
+
+_NOT_KNOWN = (
+    "The outcome is not known: the server went away before it answered, so the job may or may "
+    "not have been queued. Look for it with qstat before you submit it again."
+)
+
+
+def _converse(connection: _socket.socket, opening: bytes, hand: Hand) -> int:
+    _send(connection, opening)
+    welcome = _receive(connection)
+    if len(welcome) > 2 and welcome[2]:
+        raise Failure(welcome[2][1])
+    while True:
+        step, *fields = _receive(connection)
+        if step == "exit":
+            return int(fields[0])
+        if step == "print":
+            _write(*fields)
+        elif step == "wanted":
+            _send(connection, _frame(hand.over(*fields)))
+        else:
+            raise Failure(fields[1][1])  # A `Reply` that refuses the whole connection.
+
+
+def _frame(message: object) -> bytes:
+    body = pack(message)
+    return len(body).to_bytes(4) + body
+
+
+def _send(connection: _socket.socket, data: bytes) -> None:
+    try:
+        connection.sendall(data, _socket.MSG_NOSIGNAL)
+    except OSError:
+        return  # The next read finds the server's last words, or that it is gone.
+
+
+def _receive(connection: _socket.socket) -> "Any":
+    return unpack(_read(connection, int.from_bytes(_read(connection, 4))))
+
+
+def _read(connection: _socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        try:
+            more = connection.recv(size - len(data), _socket.MSG_WAITALL)
+        except OSError:
+            raise Lost from None
+        if not more:
+            raise Lost
+        data += more
+    return data
+
+
+def _write(stream: int, data: bytes) -> None:
+    while data:
+        try:
+            data = data[os.write(stream, data) :]
+        except BlockingIOError:
+            time.sleep(0.01)
+        except OSError as error:
+            if stream == 2:
+                return
+            raise Failure(
+                f"The command was carried out, but its output cannot be written: {error.strerror}."
+            ) from None
+
+
+def _hand_over(command: str, arguments: list[str]) -> None:
+    """Become the site's own command of this name, if there is one.
+
+    A wrapper, such as a version manager's shim, may lead back here, so each path is tried once.
+    The list is tied to the session, because `qsub -V` carries it into the site's jobs.
+    """
+    session = str(os.getsid(0))
+    tried = os.environ.get(_TRIED, "").split(os.pathsep)
+    tried = tried if tried[0] == session else [session]
+    for folder in os.get_exec_path():
+        path = os.path.join(folder, command)
+        if path not in tried and os.access(path, os.X_OK) and _is_another_program(path):
+            try:
+                os.execve(
+                    path, [path, *arguments], os.environ | {_TRIED: os.pathsep.join([*tried, path])}
+                )
+            except OSError as error:
+                raise Failure(f"{path} cannot be run: {error.strerror}.") from None
+
+
+def _is_another_program(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return b"qdeck_console" not in file.read(4096)
+    except OSError:
+        return os.path.isfile(path)  # One that may be run but not read is no Python script.

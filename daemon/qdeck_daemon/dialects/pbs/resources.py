@@ -1,0 +1,131 @@
+"""The names in `-l name=value,...`. What the values mean is read elsewhere."""
+
+import re
+
+from qdeck_daemon.dialects.options import Option, check_count
+from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.words import excerpt
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Key
+from qdeck_protocol.text import closest, listed
+
+KEYS = {
+    "nodes": Key.NODES, "procs": Key.PROCS, "ncpus": Key.CORES, "mem": Key.MEM, "pmem": Key.PMEM,
+    "walltime": Key.WALLTIME, "cput": Key.CPU_TIME, "feature": Key.FEATURE,
+}  # fmt: skip
+_VIRTUAL = {"vmem": Key.MEM, "pvmem": Key.PMEM}
+_HINTS = frozenset((
+    "advres", "arch", "file", "flags", "minwclimit", "nice", "nodeset", "opsys", "partition",
+    "pcput", "qos", "signal", "software",
+))  # fmt: skip
+_WHOLE_NODES = "To have a node to yourself, ask for all its cores: -l nodes=1:ppn=CORES"
+_UNSUPPORTED = {
+    "gpus": "This cluster does not book GPUs. Ask for a node that has them by its feature or name.",
+    "gres": "This cluster books only cores and memory.",
+    "host": "Name the node instead: -l nodes=NAME",
+    "hostlist": "Name the nodes instead: -l nodes=NAME+NAME",
+    "nodect": "Ask for nodes instead: -l nodes=COUNT",
+    "tpn": "Give the cores on each node instead: -l nodes=COUNT:ppn=CORES",
+    "prologue": "Call it at the start of the job's script instead.",
+    "epilogue": "Call it from the job's script instead: trap PROGRAM EXIT",
+    "select": "Write select=2:ncpus=4:mem=8gb as nodes=2:ppn=4,mem=16gb.",
+    "place": "nodes=COUNT:ppn=CORES always takes different nodes, and procs=CORES any.",
+    "naccesspolicy": _WHOLE_NODES,
+}
+_OTHER_NAMES = {
+    "h_rt": "walltime", "s_rt": "walltime", "time": "walltime", "wall": "walltime",
+    "runtime": "walltime", "h_cpu": "cput", "h_vmem": "pmem", "s_vmem": "pmem", "h_rss": "pmem",
+    "mem_free": "pmem", "m_mem_free": "pmem", "virtual_free": "pmem", "memory": "mem", "ram": "mem",
+    "cores": "ncpus", "cpus": "ncpus", "cpu": "ncpus", "threads": "ncpus", "slots": "procs",
+    "np": "procs", "ntasks": "procs", "gpu": "gpus", "ngpus": "gpus", "hostname": "nodes",
+}  # fmt: skip
+_OTHER_OPTIONS = {"depend": "-W depend=", "queue": "-q ", "name": "-N ", "umask": "-W umask="}
+# A comma before a digit is a decimal or thousands mark, and stays in the value.
+_SEPARATOR = re.compile(r"[,;](?!(?<=\d,)\d)|(?<=[^\s:+]) (?=\w++=)")
+
+
+def is_resource(name: str) -> bool:
+    name = name.lower()
+    return name == "ppn" or any(name in t for t in (KEYS, _VIRTUAL, _HINTS, _UNSUPPORTED))
+
+
+def add_resources(option: Option, draft: Draft) -> None:
+    text = re.sub(r" ?([=,;:+]) ?", r"\1", " ".join(option.value.split()))
+    items = list(filter(None, _SEPARATOR.split(text)))
+    check_count(len(draft.settings) + len(draft.notes) + len(items))
+    for item in items:
+        typed, equals, value = item.partition("=")
+        name = typed.lower()
+        if not equals:
+            raise _no_value(item, option)
+        if name in KEYS:
+            draft.set(KEYS[name], value, option, f"-l {typed}=")
+        elif name in _VIRTUAL:
+            draft.virtual_memory.append(
+                draft.setting(_VIRTUAL[name], value, option, f"-l {typed}=")
+            )
+        elif name in _HINTS or item.lower() == "naccesspolicy=shared":
+            draft.pass_over(f"-l {item}", option)
+        elif name == "ppn":
+            raise _loose_ppn(item, option, draft)
+        elif name in _UNSUPPORTED:
+            raise option.origin.refusal(
+                Fault.UNKNOWN_RESOURCE, f"qdeck cannot honour -l {name}. {_UNSUPPORTED[name]}"
+            )
+        else:
+            raise _unknown(typed, option)
+
+
+def book_virtual_memory(draft: Draft) -> None:
+    """vmem and pvmem stand in for real memory when that is not asked for."""
+    if not draft.virtual_memory:
+        return
+    last = draft.virtual_memory[-1]
+    name = "vmem" if last.key is Key.MEM else "pvmem"
+    subject = f"{last.source.capitalize()}: {name}={excerpt(last.value, 40)}"
+    if draft.last(Key.MEM) or draft.last(Key.PMEM):
+        draft.notes.append(f"{subject} has no effect: only real memory is booked and limited.")
+    else:
+        draft.settings += draft.virtual_memory
+        draft.notes.append(f"{subject} is booked and limited as real memory ({last.key}).")
+
+
+def _no_value(item: str, option: Option) -> Refusal:
+    origin = option.origin
+    problem = f"'{excerpt(item, 60)}' has no value. A resource is written name=value."
+    if (cut := re.fullmatch(r"([A-Za-z]+)[-: ]?(\d.*)", item)) and is_resource(cut[1]):
+        return origin.refusal(Fault.USAGE, problem, origin.replacing(item, f"{cut[1]}={cut[2]}"))
+    if is_resource(item):
+        return origin.refusal(Fault.USAGE, problem)
+    return origin.refusal(
+        Fault.USAGE,
+        f"{problem} A kind of node is feature=NAME, and several nodes are nodes=n1+n2.",
+    )
+
+
+def _loose_ppn(item: str, option: Option, draft: Draft) -> Refusal:
+    origin, nodes = option.origin, draft.last(Key.NODES)
+    base = re.sub(r"(?i):ppn=[^:+]*", "", nodes.value) if nodes else "1"
+    corrected = re.sub(r"(?i)(nodes\s*=\s*[^\s,;]+)[\s,;]+(?:-l\s*)?ppn", r"\1:ppn", origin.line)
+    if corrected == origin.line:
+        corrected = origin.replacing(item, f"nodes={base}:{item.lower()}")
+    return origin.refusal(
+        Fault.UNKNOWN_RESOURCE,
+        "ppn, the cores on each node, is a part of nodes= and is joined to it by a colon.",
+        corrected,
+    )
+
+
+def _unknown(typed: str, option: Option) -> Refusal:
+    origin, name = option.origin, typed.lower()
+    problem = f"there is no resource '{excerpt(typed, 60)}'."
+    if name in _OTHER_OPTIONS:
+        advice = f"Did you mean {_OTHER_OPTIONS[name].strip()}?"
+        corrected = origin.replacing(f"-l {typed}=", _OTHER_OPTIONS[name])
+    elif meant := _OTHER_NAMES.get(name) or closest(name, [*KEYS, *_VIRTUAL]):
+        advice, corrected = f"Did you mean {meant}?", origin.replacing(typed, meant)
+        if meant in _UNSUPPORTED:
+            advice, corrected = _UNSUPPORTED[meant], ""
+    else:
+        advice, corrected = f"The resources are {listed(list(KEYS), len(KEYS))}.", ""
+    return origin.refusal(Fault.UNKNOWN_RESOURCE, f"{problem} {advice}", corrected)

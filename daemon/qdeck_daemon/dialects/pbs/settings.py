@@ -1,0 +1,157 @@
+"""Turn the options of qsub and qalter into settings, apart from paths and variables."""
+
+import re
+from collections.abc import Iterable
+
+from qdeck_daemon.dialects.options import Option, check_count
+from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.pbs.resources import add_resources, book_virtual_memory
+from qdeck_daemon.dialects.words import excerpt
+from qdeck_protocol.refusal import Fault
+from qdeck_protocol.request import Key, Setting
+from qdeck_protocol.text import closest, listed
+
+_AS_TYPED = {
+    "a": Key.START_AFTER, "A": Key.ACCOUNT, "j": Key.JOIN, "J": Key.ARRAY, "m": Key.MAIL_WHEN,
+    "M": Key.MAIL_TO, "N": Key.NAME, "p": Key.PRIORITY, "r": Key.RERUN, "t": Key.ARRAY,
+}  # fmt: skip
+_HINTS = "bcfiKP"
+_INTERACTIVE = "qdeck runs no interactive jobs. Put the commands in a script, and submit that."
+_WHOLE_NODES = "To have a node to yourself, ask for all its cores: -l nodes=1:ppn=CORES"
+_UNSUPPORTED = {
+    "I": _INTERACTIVE,
+    "x": _INTERACTIVE,
+    "X": _INTERACTIVE,
+    "n": f"{_WHOLE_NODES} (a job's name is set with -N)",
+    "E": _WHOLE_NODES,
+    "D": "Jobs see the node's own file system. The folder that a job starts in is set with -d.",
+    "L": "Ask for cores with -l nodes=COUNT:ppn=CORES, and for memory with -l mem=SIZE.",
+    "T": "Run the prologue and epilogue from the job's script instead.",
+    "u": "A job always runs as the user who submits it.",
+}
+_COPY_YOURSELF = "Copy the files in the job's script instead."
+_UNSUPPORTED_ATTRIBUTES = {
+    "stagein": _COPY_YOURSELF,
+    "stageout": _COPY_YOURSELF,
+    "block": "To run something after the job, submit it with -W depend=afterany:ID",
+}
+_HINT_ATTRIBUTES = ("x", "group_list")
+# Text may well hold a dollar sign; anything else cannot be read with one left in it.
+_FREE_TEXT = "AFMNv"
+
+
+def add_settings(options: Iterable[Option], draft: Draft) -> None:
+    """Weakest first. Dependencies add up, wherever they were typed."""
+    for option in options:
+        _check_variables(option, draft)
+        _add(option, draft)
+    book_virtual_memory(draft)
+    if len(draft.dependencies) > 1:
+        value = ",".join(filter(None, (each.value for each in draft.dependencies)))
+        source = listed(list(dict.fromkeys(each.source for each in draft.dependencies)))
+        draft.settings.append(Setting(Key.DEPEND, value, source, f"-W depend={value}"))
+    else:
+        draft.settings += draft.dependencies
+
+
+def _add(option: Option, draft: Draft) -> None:
+    letter, value = option.letter, option.value
+    if letter in "AM" and not value and not draft.altering:
+        draft.pass_over(f"-{letter} with an empty value", option)
+    elif letter == "t" and draft.altering and value.startswith("%"):
+        draft.set(Key.THROTTLE, value[1:], option)
+    elif letter in _AS_TYPED:
+        draft.set(_AS_TYPED[letter], value, option)
+    elif letter == "h":
+        draft.set(Key.HOLD, "yes", option)
+    elif letter == "l":
+        draft.setting(Key.NODES, value, option)  # Refuses an empty list.
+        add_resources(option, draft)
+    elif letter == "W":
+        _add_attributes(option, draft)
+    elif letter == "q":
+        _add_queue(option, draft)
+    elif letter == "S":
+        _add_shell(option, draft)
+    elif letter == "b" and not value.lstrip("-").isdigit():
+        raise option.origin.refusal(
+            Fault.USAGE,
+            "-b y is an option of Grid Engine. To run a command without a script: "
+            "qdeck run -- COMMAND",
+        )
+    elif letter in _HINTS:
+        draft.pass_over(f"-{letter} {value}", option)
+    elif letter in _UNSUPPORTED:
+        raise option.origin.refusal(
+            Fault.USAGE, f"-{letter} cannot be honoured. {_UNSUPPORTED[letter]}"
+        )
+
+
+def _check_variables(option: Option, draft: Draft) -> None:
+    if option.letter in "oedw" or not option.origin.in_script:
+        return
+    if option.word.unset:
+        problem = f"${option.word.unset[0]} has no value here"
+    elif re.search(r"\$[({\d]|`", option.value):
+        problem = "commands and arguments are not filled in here"
+    else:
+        return
+    if option.letter in _FREE_TEXT:
+        draft.note(f"{problem}, so the text is kept as typed.", option)
+        return
+    raise option.origin.refusal(
+        Fault.USAGE,
+        f"{problem}, because directives are read before the script runs. Write the value out, "
+        f"or give the option on the command line: qsub -{option.letter} {excerpt(option.value, 80)}",
+    )
+
+
+def _add_queue(option: Option, draft: Draft) -> None:
+    queue, at, server = option.value.partition("@")
+    if at:
+        draft.note(f"@{excerpt(server, 60)} is passed over: the job goes to this cluster.", option)
+    if queue or not at:
+        draft.set(Key.QUEUE, queue, option)
+
+
+def _add_shell(option: Option, draft: Draft) -> None:
+    """Of `shell@host,shell`, the one that is not tied to a host."""
+    shells = option.value.split(",")
+    shell = min(shells, key=lambda each: "@" in each).partition("@")[0]
+    if shell != option.value:
+        draft.note(f"{excerpt(shell)} is the shell on every node.", option)
+    draft.set(Key.SHELL, shell, option)
+
+
+def _add_attributes(option: Option, draft: Draft) -> None:
+    origin = option.origin
+    items = re.split(r",(?=\w+=)", "".join(option.value.split()))
+    check_count(len(draft.settings) + len(draft.dependencies) + len(draft.notes) + len(items))
+    for item in items:
+        typed, equals, value = item.partition("=")
+        name = typed.lower()
+        if equals and name == "depend":
+            draft.dependencies.append(draft.setting(Key.DEPEND, value, option, "-W depend="))
+        elif equals and name == "umask":
+            draft.set(Key.UMASK, value, option, "-W umask=")
+        elif equals and name in _HINT_ATTRIBUTES:
+            draft.pass_over(f"-W {item}", option)
+        elif name in _UNSUPPORTED_ATTRIBUTES:
+            raise origin.refusal(
+                Fault.USAGE, f"-W {name} cannot be honoured. {_UNSUPPORTED_ATTRIBUTES[name]}"
+            )
+        elif name.startswith(("after", "depend:")):
+            condition = item.removeprefix("depend:").replace("=", ":")
+            raise origin.refusal(
+                Fault.USAGE,
+                "a dependency is written -W depend=TYPE:ID.",
+                origin.replacing(item, f"depend={condition}"),
+            )
+        else:
+            meant = closest(name, ["depend", "umask", "group_list"]) if equals else None
+            raise origin.refusal(
+                Fault.USAGE,
+                f"-W does not take '{excerpt(typed, 60)}'. "
+                + (f"Did you mean {meant}?" if meant else "It takes depend=TYPE:ID and umask=022."),
+                origin.replacing(typed, meant) if meant else "",
+            )

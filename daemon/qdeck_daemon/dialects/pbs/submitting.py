@@ -1,0 +1,84 @@
+"""qsub and qalter."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from qdeck_daemon.dialects.options import Option, read_arguments
+from qdeck_daemon.dialects.pbs.control import report_outcomes, require_jobs
+from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.pbs.places import add_places
+from qdeck_daemon.dialects.pbs.settings import add_settings
+from qdeck_daemon.dialects.pbs.submission import (
+    check_working_folder,
+    path_texts,
+    read_submission,
+    variable_values,
+)
+from qdeck_daemon.dialects.pbs.syntax import syntax_of
+from qdeck_daemon.dialects.session import Session
+from qdeck_protocol.calls import Act, Alter, Outcome, Submit, Verb
+from qdeck_protocol.commands import Handed
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Submitter
+
+_SUBMIT = syntax_of("qsub")
+_QALTER = replace(
+    _SUBMIT,
+    command="qalter",
+    flags=_SUBMIT.flags.replace("h", ""),
+    valued={**_SUBMIT.valued, "h": "u"},
+)
+_FIXED_AT_SUBMISSION = "vVFCwz"
+
+
+async def qsub(session: Session) -> int:
+    invocation = session.invocation
+    read = await session.read(partial(read_submission, invocation.arguments, invocation.submitter))
+    submitted = await session.service.call(Submit(read.submission, invocation.token))
+    for note in submitted.notes:
+        session.note(note)
+    if not read.quiet:
+        await session.print([f"{submitted.job}.{submitted.server}"])
+    return 0
+
+
+async def qalter(session: Session) -> int:
+    options, jobs = read_arguments(_QALTER, session.invocation.arguments)
+    holds = [option for option in options if option.letter == "h"]
+    for hold in holds:
+        if hold.value not in ("u", "n"):
+            raise hold.origin.refusal(Fault.USAGE, "-h takes u to hold a job, or n to release it.")
+    require_jobs(session, jobs)
+    if not options:
+        raise Refusal(Fault.USAGE, "Say what to change, as in: qalter -l walltime=2:00:00 12")
+    changes = [option for option in options if option.letter != "h"]
+    draft = await session.read(partial(_read_changes, changes, session.invocation.submitter))
+    for note in draft.notes:
+        session.note(note)
+    outcomes = []
+    for job in jobs if draft.settings else []:
+        try:
+            outcomes.append(await session.service.call(Alter(job, draft.settings)))
+        except Refusal as refusal:
+            outcomes.append(Outcome(job, refusal.text, refusal.fault))
+        await session.pace()
+    if holds and not any(outcome.fault for outcome in outcomes):
+        verb = Verb.HOLD if holds[-1].value == "u" else Verb.RELEASE
+        outcomes += await session.service.call(Act(verb, jobs))
+    return report_outcomes(session, outcomes)
+
+
+def _read_changes(options: list[Option], submitter: Submitter, handed: Handed) -> Draft:
+    for option in options:
+        if option.letter in _FIXED_AT_SUBMISSION:
+            raise option.origin.refusal(
+                Fault.USAGE,
+                f"-{option.letter} cannot be changed after submission. Submit the job again.",
+            )
+    draft = Draft(altering=True)
+    add_settings(options, draft)
+    if any(option.letter in "oedk" for option in options):
+        check_working_folder(submitter)
+        add_places(options, submitter, variable_values(path_texts(options), handed), handed, draft)
+    return draft
