@@ -1,1 +1,1 @@
-"""One process per node: launches jobs, watches their limits and reports their ends."""
+"""The node's side: an agent that talks to the server, and a launcher that runs the jobs."""

@@ -1,0 +1,33 @@
+"""Started by the agent, with the spool folder as its argument."""
+
+import fcntl
+import logging
+import os
+import sys
+
+from qdeck_daemon.agent.launcher.loop import Launcher
+from qdeck_daemon.agent.launcher.processes import marks_are_usable
+from qdeck_daemon.agent.spool import ALREADY_RUNNING, Lock
+
+log = logging.getLogger(__name__)
+
+
+def main(spool: str) -> int:
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    if not marks_are_usable():
+        log.error("Jobs cannot be tracked under a hard limit on file locks (ulimit -Hx). Lift it.")
+        return 2
+    try:
+        # Unlike flock, lockf is not shared with a child that is stuck before its exec.
+        launcher = Launcher(spool, Lock(os.path.join(spool, "launcher.lock"), fcntl.lockf))
+    except BlockingIOError:
+        return ALREADY_RUNNING
+    except OSError as error:
+        log.error("The launcher cannot use %s: %s.", error.filename or spool, error.strerror)
+        return 2
+    launcher.run()
+    return 0
+
+
+if __name__ == "__main__":
+    os._exit(main(sys.argv[1]))  # Without waiting for a thread that is stuck on a hung mount.

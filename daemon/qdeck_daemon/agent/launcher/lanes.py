@@ -1,0 +1,71 @@
+"""Threads for work that may block, so that the launcher's loop never does."""
+
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+
+log = logging.getLogger(__name__)
+Errand = Callable[[], object]
+STALL_SECONDS = 0.1
+
+
+class Mailbox:
+    """Carries results to the loop, which alone changes the state of jobs."""
+
+    def __init__(self) -> None:
+        self._ear, self.bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._letters: deque[Errand] = deque()
+
+    def fileno(self) -> int:
+        return self._ear
+
+    def post(self, letter: Errand) -> None:
+        """It is read the next time the loop wakes, for whatever reason."""
+        self._letters.append(letter)
+
+    def ring(self) -> None:
+        with suppress(BlockingIOError):
+            os.write(self.bell, b"\0")
+
+    def silence(self) -> None:
+        os.read(self._ear, 4096)
+
+    def deliver(self) -> None:
+        while self._letters:
+            self._letters.popleft()()
+
+
+class Lane:
+    """Runs errands in order on one thread, and leaves that thread behind if it gets stuck."""
+
+    def __init__(self) -> None:
+        self._errands: SimpleQueue[Errand] = SimpleQueue()
+        self.add = self._errands.put
+        self._busy_since = 0.0
+        self._current = 0
+        self._start_thread()
+
+    def overtake_if_stuck(self, now: float) -> None:
+        since = self._busy_since
+        if since and now - since > STALL_SECONDS and not self._errands.empty():
+            with suppress(RuntimeError):  # No thread to be had: the errands wait their turn.
+                self._start_thread()
+
+    def _start_thread(self) -> None:
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        me = self._current = threading.get_ident()
+        while self._current == me:
+            self._busy_since = 0.0
+            errand = self._errands.get()
+            self._busy_since = time.monotonic()
+            try:
+                errand()
+            except Exception:
+                log.exception("An errand failed.")

@@ -1,0 +1,134 @@
+"""The launcher's event loop and its connection to the agent."""
+
+import os
+import select
+import signal
+import socket
+import time
+from contextlib import suppress
+
+from qdeck_daemon.agent.launcher.lanes import Mailbox
+from qdeck_daemon.agent.launcher.ledger import Ledger
+from qdeck_daemon.agent.launcher.supervisor import Supervisor
+from qdeck_daemon.agent.link import Frames, Poll
+from qdeck_daemon.agent.spool import WATCH_SECONDS, Lock
+from qdeck_protocol.agents import Forget, Kill, Launch, Leave, Order, SetWalltime
+from qdeck_protocol.codec import decode
+from qdeck_protocol.home import SOCKET_FILE, attach
+from qdeck_protocol.units import KIB
+
+_Message = Order | Poll
+_LONELY_SECONDS = 5.0  # With no job and no agent for this long it exits; the journal has it all.
+_LEAVE_SECONDS = 30.0  # A process in a hung system call cannot be killed; do not wait for ever.
+
+
+class Launcher:
+    def __init__(self, spool: str, lock: Lock) -> None:
+        self._lock = lock
+        self._mailbox = Mailbox()
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        signal.set_wakeup_fd(self._mailbox.bell, warn_on_full_buffer=False)
+        self._ledger = Ledger(spool)
+        self._supervisor = Supervisor(spool, self._ledger, self._mailbox)
+        self._listener = _listen(spool)
+        self._supervisor.spawner.sockets = (self._listener.fileno(),)
+        self._agent: socket.socket | None = None
+        self._frames = Frames()
+        self._events = select.poll()
+        self._events.register(self._listener, select.POLLIN)
+        self._events.register(self._mailbox, select.POLLIN)
+        self._needed_at = self._next_round = time.monotonic()
+        self._leave_by: float | None = None
+
+    def run(self) -> None:
+        supervisor = self._supervisor
+        while self._leave_by is None or (supervisor.jobs and time.monotonic() < self._leave_by):
+            wait = min(supervisor.due, self._next_round) - time.monotonic()
+            ready = dict(self._events.poll(max(wait, 0) * 1000))
+            if self._listener.fileno() in ready:
+                self._accept()
+            elif self._agent and ready.get(self._agent.fileno(), 0) & ~select.POLLOUT:
+                self._receive(self._agent)
+            if self._mailbox.fileno() in ready:
+                self._mailbox.silence()
+            supervisor.advance()
+            if time.monotonic() >= self._next_round:
+                self._do_round()
+            self._ledger.flush()
+            self._send()
+        supervisor.sweep()
+
+    def _do_round(self) -> None:
+        now = time.monotonic()
+        self._next_round = now + WATCH_SECONDS
+        self._supervisor.sweep()
+        if self._agent or self._supervisor.jobs:
+            self._needed_at = now
+        if self._lock.was_deleted():
+            self._leave("the node's folder was deleted")
+        elif now - self._needed_at > _LONELY_SECONDS:
+            self._leave("no agent is running")
+
+    def _leave(self, why: str) -> None:
+        if self._leave_by is None:
+            self._leave_by = time.monotonic() + _LEAVE_SECONDS
+            # The next agent must wait for the next launcher.
+            self._events.unregister(self._listener)
+            self._supervisor.stop_all(why)
+
+    def _accept(self) -> None:
+        """The newest connection wins; the server repeats whatever the old one did not deliver."""
+        self._hang_up()
+        self._agent, _ = self._listener.accept()
+        self._agent.setblocking(False)
+        self._supervisor.spawner.sockets = (self._listener.fileno(), self._agent.fileno())
+        self._frames = Frames()
+        self._ledger.retell()
+
+    def _hang_up(self) -> None:
+        if self._agent:
+            self._events.unregister(self._agent)
+            self._agent.close()
+            self._agent = None
+
+    def _receive(self, agent: socket.socket) -> None:
+        try:
+            data = agent.recv(64 * KIB)
+        except OSError:
+            data = b""
+        if not data:
+            self._hang_up()
+        for frame in self._frames.feed(data):
+            match decode(frame[4:], _Message):
+                case Launch() as launch if self._leave_by is None:
+                    self._supervisor.launch(launch)
+                case Forget(keys):
+                    self._ledger.forget(keys)
+                case Kill() as kill:
+                    self._supervisor.kill(kill)
+                case SetWalltime() as change:
+                    self._supervisor.set_walltime(change)
+                case Poll(machine):
+                    self._ledger.tell(self._supervisor.heartbeat(machine))
+                case Leave(why):
+                    self._leave(why)
+
+    def _send(self) -> None:
+        outbox = self._ledger.outbox
+        if not self._agent:
+            outbox.clear()
+            return
+        if outbox:
+            with suppress(OSError):  # Either it is slow, or the next read shows that it is gone.
+                del outbox[: self._agent.send(outbox)]
+        self._events.register(self._agent, select.POLLIN | (select.POLLOUT if outbox else 0))
+
+
+def _listen(spool: str) -> socket.socket:
+    with suppress(FileNotFoundError):
+        os.unlink(os.path.join(spool, SOCKET_FILE))
+    listener = socket.socket(socket.AF_UNIX)
+    attach(listener, spool, listen=True)
+    listener.listen()
+    return listener

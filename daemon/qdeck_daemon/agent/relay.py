@@ -1,0 +1,196 @@
+"""The agent: keeps a launcher alive and connected to the server.
+
+It holds no state of its own. Whenever either connection is lost it drops both and joins again
+with the launcher's inventory, so there is one way to recover, whichever process died.
+"""
+
+import asyncio
+import logging
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Coroutine, Iterator
+from contextlib import closing, suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from qdeck_daemon.agent.link import Frames, Inventory, Poll
+from qdeck_daemon.agent.machine import measure_load
+from qdeck_daemon.agent.spool import ALREADY_RUNNING, WATCH_SECONDS, Lock
+from qdeck_protocol.agents import HEARTBEAT_SECONDS, Join, Leave, Order
+from qdeck_protocol.client import open_channel
+from qdeck_protocol.codec import decode
+from qdeck_protocol.home import attach
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.units import MIB
+from qdeck_protocol.wire import Channel, Disconnected
+
+log = logging.getLogger(__name__)
+_STEADY_SECONDS = 1.0  # A connection that lasted this long is retried at once.
+
+
+class Agent:
+    def __init__(self, home: str, spool: str, lock: Lock, offer: Join) -> None:
+        self._home = home
+        self._spool = spool
+        self._lock = lock
+        self._offer = offer
+        self._launcher: subprocess.Popen[bytes] | None = None
+        self._leaving = False
+        self._last_trouble = ""
+
+    async def run(self) -> None:
+        """Return when told to leave, on SIGTERM or SIGINT, or once the spool is deleted."""
+        stop = asyncio.Event()
+        for number in signal.SIGTERM, signal.SIGINT:
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await _first_of(self._serve(), self._until_deleted(), stop.wait())
+
+    async def _until_deleted(self) -> None:
+        while not self._lock.was_deleted():
+            await asyncio.sleep(WATCH_SECONDS)
+        log.warning("Stopping, because %s was deleted.", self._spool)
+
+    async def _serve(self) -> None:
+        clock, pauses = asyncio.get_running_loop().time, _pauses()
+        while not self._lock.was_deleted():
+            began = clock()
+            with closing(await self._reach_launcher()) as launcher:
+                try:
+                    await self._join_and_relay(launcher)
+                except Refusal as refusal:
+                    self._report(refusal.text)
+            if self._leaving:
+                return
+            if clock() - began > _STEADY_SECONDS:
+                pauses = _pauses()
+            await asyncio.sleep(next(pauses))
+
+    def _report(self, trouble: str) -> None:
+        if trouble != self._last_trouble:
+            log.warning("%s Trying again.", trouble)
+        self._last_trouble = trouble
+
+    async def _reach_launcher(self) -> Channel:
+        pauses = _pauses()
+        while True:
+            connection = socket.socket(socket.AF_UNIX)
+            try:
+                attach(connection, self._spool)
+            except OSError:
+                connection.close()
+            else:
+                return Channel(*await asyncio.open_unix_connection(sock=connection))
+            if not self._launcher or self._launcher.poll() is not None:
+                self._start_launcher()
+            await asyncio.sleep(next(pauses))
+
+    def _start_launcher(self) -> None:
+        path = os.path.join(self._spool, "launcher.log")
+        if self._launcher and self._launcher.returncode == 2:
+            raise Refusal(Fault.SERVER_TROUBLE, f"The launcher cannot start. See why in {path}")
+        if self._launcher and self._launcher.returncode != ALREADY_RUNNING:
+            log.warning("The launcher has gone. Starting another.")
+        try:
+            with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as output:
+                self._launcher = subprocess.Popen(
+                    [sys.executable, "-m", "qdeck_daemon.agent.launcher", self._spool],
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    cwd="/",
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise Refusal(Fault.SERVER_TROUBLE, f"The launcher cannot start: {error}") from None
+
+    async def _join_and_relay(self, launcher: Channel) -> None:
+        inventory = await launcher.receive(Inventory)
+        with closing(await self._reach_server(launcher)) as server:
+            server.send(replace(self._offer, spool=inventory.spool, runs=inventory.runs))
+            log.info("Joining as %s.", self._offer.node)
+            self._last_trouble = ""
+            await _first_of(
+                self._pass_orders(server, launcher),
+                _pass_reports(launcher, server),
+                _poll(launcher),
+            )
+
+    async def _reach_server(self, launcher: Channel) -> Channel:
+        """Reports wait in the launcher's connection meanwhile, and its death is still noticed."""
+        pauses = _pauses()
+        while not _has_hung_up(launcher):
+            try:
+                return await open_channel(self._home, "agent")
+            except Refusal as refusal:
+                self._report(refusal.text)
+            await asyncio.sleep(next(pauses))
+        raise Disconnected("The connection to the launcher was lost.")
+
+    async def _pass_orders(self, server: Channel, launcher: Channel) -> None:
+        frames = Frames()
+        while data := await _read(server):
+            batch = frames.feed(data)
+            orders = [decode(frame[4:], Order) for frame in batch]
+            if launcher.writer.is_closing():
+                return
+            launcher.writer.write(b"".join(batch))
+            for order in orders:
+                if isinstance(order, Leave):
+                    log.info("Leaving: %s", order.why)
+                    self._leaving = True
+                    await asyncio.Future()  # The launcher hangs up once its jobs are gone.
+        raise Disconnected
+
+
+async def _pass_reports(launcher: Channel, server: Channel) -> None:
+    while data := await _read(launcher):
+        if not server.writer.is_closing():
+            server.writer.write(data)
+            with suppress(Disconnected):
+                await server.drain()
+
+
+async def _poll(launcher: Channel) -> None:
+    while True:
+        launcher.send(Poll(measure_load()))
+        await asyncio.sleep(HEARTBEAT_SECONDS)
+
+
+async def _read(channel: Channel) -> bytes:
+    try:
+        return await channel.reader.read(MIB)
+    except OSError:
+        return b""
+
+
+def _has_hung_up(channel: Channel) -> bool:
+    """True even while earlier data is still unread."""
+    if channel.writer.is_closing():
+        return True
+    watch = select.poll()
+    watch.register(channel.writer.get_extra_info("socket"), select.POLLHUP)
+    return bool(watch.poll(0))
+
+
+def _pauses() -> Iterator[float]:
+    pause = 0.01
+    while True:
+        yield pause
+        pause = min(pause * 1.25, 1.0)
+
+
+async def _first_of(*activities: Coroutine[Any, Any, object]) -> None:
+    """Run them together until one returns or raises."""
+    tasks = [asyncio.create_task(activity) for activity in activities]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    done.pop().result()
