@@ -1,0 +1,1 @@
+"""The form that submits, alters and resubmits jobs."""

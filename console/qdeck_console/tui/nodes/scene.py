@@ -1,0 +1,81 @@
+"""The live data behind the node widgets, and the choices of how to show it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+
+from textual.widget import Widget
+
+from qdeck_console.tui.feed import Feed
+from qdeck_protocol.calls import ListNodes, Why
+from qdeck_protocol.cluster import NodeRow
+from qdeck_protocol.pages import Page
+from qdeck_protocol.reasons import Explanation, NodeVerdict
+
+NO_NODES = "No node has joined this cluster. Start one with: qdeck up"
+
+
+class Metric(Enum):
+    BOOKED_CORES = "booked cores"
+    MEASURED_CORES = "measured CPU"
+    BOOKED_MEMORY = "booked memory"
+    MEASURED_MEMORY = "measured memory"
+    FIT = "where the job fits"
+
+
+@dataclass
+class Scene:
+    nodes: list[NodeRow] = field(default_factory=list)
+    loaded: bool = False
+    sliced: dict[str, NodeRow] = field(default_factory=dict)  # The nodes in view, with their jobs.
+    job: str = ""
+    verdicts: dict[str, NodeVerdict] = field(default_factory=dict)
+    cursor: int = 0
+    by_user: bool = False
+    metric: Metric = Metric.BOOKED_CORES
+
+    @property
+    def chosen(self) -> NodeRow | None:
+        return self.detailed(self.nodes[self.cursor]) if self.nodes else None
+
+    def detailed(self, node: NodeRow) -> NodeRow:
+        return self.sliced.get(node.name, node)
+
+    def take_nodes(self, nodes: list[NodeRow]) -> None:
+        """The cursor stays on its node."""
+        name = self.nodes[self.cursor].name if self.nodes else ""
+        nearest = max(0, min(self.cursor, len(nodes) - 1))
+        self.cursor = next((at for at, node in enumerate(nodes) if node.name == name), nearest)
+        self.nodes, self.loaded = nodes, True
+
+
+class SceneFeeds:
+    """Keeps a scene current while `widget` can be seen. Make it in `on_mount`."""
+
+    def __init__(self, widget: Widget, scene: Scene, changed: Callable[[], object]) -> None:
+        self._scene, self._changed = scene, changed
+        self._nodes = Feed(widget, self._take_nodes)
+        self._slices = Feed(widget, self._take_slices, lambda _: self._take_slices(Page([], 0)))
+        self._verdicts = Feed(widget, self._take_verdicts, lambda _: self._take_verdicts(None))
+        self._nodes.watch(ListNodes())
+        self.follow_job()
+
+    def follow_job(self) -> None:
+        self._verdicts.watch(Why(self._scene.job) if self._scene.job else None)
+
+    def follow_slices(self, names: Iterable[str]) -> None:
+        wanted = sorted(set(names))
+        self._slices.watch(ListNodes(wanted, slices=True) if wanted else None)
+
+    def _take_nodes(self, page: Page[NodeRow]) -> None:
+        self._scene.take_nodes(page.rows)
+        self._changed()
+
+    def _take_slices(self, page: Page[NodeRow]) -> None:
+        self._scene.sliced = {node.name: node for node in page.rows}
+        self._changed()
+
+    def _take_verdicts(self, explanation: Explanation | None) -> None:
+        verdicts = explanation.nodes if explanation else []
+        self._scene.verdicts = {verdict.node: verdict for verdict in verdicts}
+        self._changed()
