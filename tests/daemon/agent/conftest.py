@@ -12,7 +12,7 @@ from itertools import count
 import psutil
 import pytest
 
-from qdeck_protocol.agents import Ended, Join, Launch, Report, Started
+from qdeck_protocol.agents import Ended, Join, Launch, Leave, Report, Started
 from qdeck_protocol.home import attach
 from qdeck_protocol.runs import RunKey
 from qdeck_protocol.wire import Channel, Disconnected, Hello, Reply
@@ -131,11 +131,13 @@ class Node:
         return await asyncio.to_thread(wait_until, condition)
 
     async def close(self):
+        pids = [self.agent.pid, *self.launcher_pids()]
+        if self._channel:
+            self.send(Leave("the test is over"))
+        shutil.rmtree(self.home, ignore_errors=True)  # Reaches a launcher that has no agent.
+        await self.until(lambda: not any(map(is_alive, pids)))
+        self.agent.wait()
         self.stop_server()
-        self.kill_agent()
-        launchers = self.launcher_pids()
-        shutil.rmtree(self.home, ignore_errors=True)
-        await self.until(lambda: not any(map(is_alive, launchers)))
 
 
 @pytest.fixture

@@ -50,7 +50,7 @@ class Spawner:
         """Return the process id, or 0 if the last-moment `claim` fails. May block for ever."""
         command = _c_strings(recipe.command)
         variables = _c_strings([f"{name}={text}" for name, text in recipe.environment.items()])
-        output, error, _ = _c_strings([recipe.output, recipe.error])
+        output, error = _encoded([recipe.output, recipe.error])
         try:
             folder = os.open(recipe.folder + "/.", os.O_PATH)
         except OSError as trouble:
@@ -103,10 +103,15 @@ class Spawner:
         return actions  # Standard input is the launcher's own: /dev/null.
 
 
-def _c_strings(texts: list[str]) -> "ctypes.Array[ctypes.c_char_p]":
+def _encoded(texts: list[str]) -> list[bytes]:
     items = os.fsencode("\0".join(texts)).split(b"\0")
     if len(items) != len(texts):
         raise LaunchError("an argument, a variable or a path holds a NUL character")
+    return items
+
+
+def _c_strings(texts: list[str]) -> "ctypes.Array[ctypes.c_char_p]":
+    items = _encoded(texts)
     return (ctypes.c_char_p * (len(items) + 1))(*items)
 
 

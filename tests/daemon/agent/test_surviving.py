@@ -1,0 +1,111 @@
+import shutil
+import stat
+import subprocess
+
+from qdeck_protocol.agents import Ended, Forget, Kill, Leave
+from qdeck_protocol.reasons import End
+from qdeck_protocol.runs import Ending, RunKey
+from tests.support.cluster import is_alive, kill_and_wait
+
+GATED = "echo ran >>runs; until [ -e gate ]; do sleep 0.02; done; exit 5"
+
+
+async def test_repeated_and_stray_orders_run_nothing_twice(node):
+    order, unheard = node.order("echo ran >>runs"), node.order("echo never >>runs")
+    cancelled = Ending(End.CANCELLED, 1.0, by="root")
+    node.send(order, order, Forget([RunKey(99, None)]), Kill(unheard.key, cancelled), unheard)
+    await node.ended(order.key)
+    assert (await node.ended(unheard.key)).ending == cancelled
+    node.send(order, Forget([order.key, unheard.key]), order, unheard)
+    await node.run("sleep 0.1")
+    assert node.read("runs") == "ran\n"
+
+
+async def test_a_job_ends_while_the_agent_is_dead(node):
+    spool = (await node.joined()).spool
+    order = node.order(GATED)
+    node.send(order)
+    pid = (await node.started(order.key)).setup.pid
+    node.kill_agent()
+    (node.work / "gate").touch()
+    await node.until(lambda: not is_alive(pid))
+    node.start_agent()
+    join = await node.joined()
+    assert (join.spool, join.runs, join.pid) == (spool, [order.key], node.agent.pid)
+    node.send(order)
+    assert (await node.ended(order.key)).ending.exit_code == 5
+    assert node.read("runs") == "ran\n"
+
+
+async def test_walltime_holds_with_no_agent_and_no_server(node):
+    key = node.launch("sleep 600", walltime=2)
+    pid = (await node.started(key)).setup.pid
+    node.kill_agent()
+    node.stop_server()
+    await node.until(lambda: not is_alive(pid))
+    node.start_agent()
+    await node.start_server()
+    assert (await node.ended(key)).ending.cause is End.WALLTIME
+
+
+async def test_reports_are_repeated_until_they_are_forgotten(node):
+    forgotten, kept = await node.run("true"), await node.run("exit 2")
+    node.send(Forget([forgotten.key]))
+    started = await node.started(node.launch("sleep 600"))
+    node.stop_server()
+    await node.start_server()
+    assert set((await node.joined()).runs) == {kept.key, started.key}
+    assert (await node.ended(kept.key), await node.started(started.key)) == (kept, started)
+
+
+async def test_a_dead_launchers_jobs_stay_booked_and_limited_and_end_as_not_known(node):
+    spool = (await node.joined()).spool
+    done = await node.run("exit 4")
+    order, limited = node.order(GATED), node.launch("sleep 600", walltime=2)
+    node.send(order)
+    await node.started(order.key)
+    (launcher,) = node.launcher_pids()
+    node.reports = []
+    kill_and_wait(launcher)
+    join = await node.joined()
+    assert (join.spool, set(join.runs)) == (spool, {done.key, order.key, limited})
+    assert await node.ended(done.key) == done
+    node.send(order)
+    assert (await node.run("true")).ending.cause is End.SUCCESS
+    assert (await node.ended(limited)).ending.cause is End.WALLTIME
+    assert order.key not in [report.key for report in node.reports if isinstance(report, Ended)]
+    (node.work / "gate").touch()
+    ending = (await node.ended(order.key)).ending
+    assert (ending.cause, ending.exit_code, node.read("runs")) == (End.NOT_KNOWN, None, "ran\n")
+
+
+async def test_a_dead_launcher_is_replaced_while_the_server_is_away(node):
+    pid = (await node.started(node.launch("sleep 600", walltime=2))).setup.pid
+    node.stop_server()
+    kill_and_wait(*node.launcher_pids())
+    await node.until(lambda: not is_alive(pid))
+
+
+async def test_leaving_ends_the_jobs_the_launcher_and_the_agent(node):
+    started = await node.started(node.launch("sleep 600"))
+    (launcher,) = node.launcher_pids()
+    node.send(Leave("the cluster was stopped"))
+    await node.until(lambda: node.agent.poll() is not None and not is_alive(launcher))
+    assert node.agent.returncode == 0 and not is_alive(started.setup.pid)
+    assert (await node.ended(started.key)).ending.note == "the cluster was stopped"
+
+
+async def test_deleting_the_clusters_folder_leaves_no_process(node):
+    started = await node.started(node.launch("sleep 600"))
+    pids = [started.setup.pid, node.agent.pid, *node.launcher_pids()]
+    shutil.rmtree(node.home)
+    await node.until(lambda: not any(map(is_alive, pids)))
+    assert not node.home.exists()
+
+
+async def test_the_spool_is_private_and_has_one_agent(node):
+    for folder in node.spool.parent, node.spool, node.spool / "jobs":
+        assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert subprocess.run(node.command).returncode == 3
+    refused = subprocess.run([*node.command, "--name", "../x"], capture_output=True, text=True)
+    assert refused.returncode == 2 and "needs a name" in refused.stderr
