@@ -10,11 +10,11 @@ from qdeck_daemon.dialects.words import (
     QUOTES,
     Origin,
     Word,
-    excerpt,
     refuse_typography,
 )
 from qdeck_protocol.record import Value
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import shortened
 
 MAX_OPTIONS = 1000
 
@@ -100,7 +100,7 @@ def _knows(syntax: Syntax, letter: str) -> bool:
 
 
 def _unknown(syntax: Syntax, text: str, origin: Origin) -> Refusal:
-    problem = f"{syntax.command} has no option {excerpt(text, 60)}."
+    problem = f"{syntax.command} has no option {shortened(text)}."
     bare = text.lstrip("-")
     # A one and a capital i are what a lower-case L looks like in many fonts.
     for letter in (bare, bare.swapcase(), "l" * (bare in ("1", "|"))):

@@ -4,9 +4,10 @@ import posixpath
 import shlex
 from collections.abc import Mapping
 
-from qdeck_daemon.dialects.words import Origin, excerpt
+from qdeck_daemon.dialects.words import Origin
 from qdeck_protocol.commands import Found
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import shortened
 
 _MAX_PATH = 4000
 
@@ -15,14 +16,14 @@ def absolute(path: str, base: str, home: str, origin: Origin) -> str:
     """Keeps a final slash, and keeps `..`, which means something else behind a link."""
     if len(path) > _MAX_PATH or "\0" in path:
         raise origin.refusal(
-            Fault.BAD_PATH, f"a path may have {_MAX_PATH:,} characters, and no zero byte."
+            Fault.BAD_PATH, f"A path may have {_MAX_PATH:,} characters, and no zero byte."
         )
     first, slash, rest = path.partition("/")
     if first == "~":
         path = home + slash + rest
     elif first.startswith("~") and slash:
         raise origin.refusal(
-            Fault.BAD_PATH, f"{excerpt(first)} is not looked up. Write that home folder in full."
+            Fault.BAD_PATH, f"{shortened(first)} is not looked up. Write that home folder in full."
         )
     parts = [part for part in posixpath.join(base, path).split("/") if part not in ("", ".")]
     return "/" + "/".join(parts) + "/" * (bool(parts) and path.endswith("/"))
@@ -43,7 +44,8 @@ def checked_output(path: str, found: Mapping[str, Found], origin: Origin) -> str
         check_folder(parent, found[parent], "for the job's output", origin, writing=True)
     elif not found[itself].writable:
         raise origin.refusal(
-            Fault.BAD_PATH, f"you may not write to {excerpt(itself)}. Choose another file."
+            Fault.BAD_PATH,
+            f"You may not write to {shortened(itself, _MAX_PATH)}. Choose another file.",
         )
     return path
 
@@ -51,10 +53,10 @@ def checked_output(path: str, found: Mapping[str, Found], origin: Origin) -> str
 def check_folder(
     path: str, found: Found, purpose: str, origin: Origin, *, writing: bool = False
 ) -> None:
-    folder = f"the folder {purpose}, {excerpt(path)},"
+    folder = f"The folder {purpose}, {shortened(path, _MAX_PATH)},"
     if found.kind == "missing":
         refusal = origin.refusal(Fault.BAD_PATH, f"{folder} does not exist.")
-        fix = f"Create it first:\n    mkdir -p {excerpt(shlex.quote(path), _MAX_PATH)}"
+        fix = f"Create it first:  mkdir -p {shortened(shlex.quote(path), _MAX_PATH)}"
         raise Refusal(Fault.BAD_PATH, f"{refusal.text}\n{fix}")
     if found.kind == "file":
         problem = "is a file"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from qdeck_protocol.record import Value
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import printable
 
 COMMAND_LINE = "command line"
@@ -42,9 +43,9 @@ class Origin(Value, frozen=True):
         return f"{self.source.capitalize()}: {text}"
 
     def refusal(self, fault: Fault, problem: str, corrected: str = "") -> Refusal:
-        lines = [self.note(problem), f"    {excerpt(self.line)}"]
+        lines = [self.note(problem), f"  As written: {shortened(self.line, _QUOTED_CHARACTERS)}"]
         if corrected and corrected != self.line:
-            lines += ["Write it as:", f"    {excerpt(corrected)}"]
+            lines.append(f"  Corrected:  {shortened(corrected, _QUOTED_CHARACTERS)}")
         return Refusal(fault, "\n".join(lines))
 
     def replacing(self, wrong: str, right: str) -> str:
@@ -62,10 +63,6 @@ class Word(Value, frozen=True):
     @staticmethod
     def plain(text: str) -> "Word":
         return Word(text, text)
-
-
-def excerpt(text: str, most: int = _QUOTED_CHARACTERS) -> str:
-    return printable(text if len(text) <= most else text[:most] + "...")
 
 
 def variable_names(text: str) -> list[str]:
@@ -102,7 +99,7 @@ def split_words(
         if kind == "bare" and not pieces and piece.startswith("#"):
             break
         if kind == "open":
-            raise origin.refusal(Fault.USAGE, f"the quote {piece} is never closed.")
+            raise origin.refusal(Fault.USAGE, f"The quote {piece} is never closed.")
         if kind in ("space", "invisible"):
             odd_spaces |= not piece.isascii()
             if kind == "space":
@@ -116,9 +113,9 @@ def split_words(
         protected = kind == "escaped" or (kind != "bare" and follows_equals)
         pieces.append(_piece(piece, names, values, protected))
     if odd_spaces:
-        notes.append(origin.note("non-breaking or invisible spaces were read as plain ones."))
+        notes.append(origin.note("Non-breaking or invisible spaces were read as plain ones."))
     notes += [
-        origin.note(f"${name} was filled in at submission, as '{excerpt(values[name], 60)}'.")
+        origin.note(f"${name} was filled in at submission, as '{shortened(values[name])}'.")
         for name in filled
     ]
     return [

@@ -3,9 +3,9 @@
 from qdeck_daemon.dialects.options import Option, Syntax, read_arguments
 from qdeck_daemon.dialects.pbs.errors import report
 from qdeck_daemon.dialects.session import Session
-from qdeck_daemon.dialects.words import excerpt
 from qdeck_protocol.calls import Act, Outcome, Verb
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import shortened
 
 _QDEL = Syntax("qdel", "ap", {"t": "1-5", "m": "'wrong input'", "W": "10", "b": "60"})
 _HOLD_OPTIONS = {"h": "u", "t": "1-5"}
@@ -68,7 +68,7 @@ def report_outcomes(session: Session, outcomes: list[Outcome], *, insist: bool =
     code = 0
     for outcome in outcomes:
         if outcome.fault:
-            code = report(session, outcome.fault, outcome.text, excerpt(outcome.subject, 80))
+            code = report(session, outcome.fault, outcome.text, shortened(outcome.subject))
         elif outcome.notable and insist:
             session.complain(f"{session.invocation.command}: {outcome.text}")
         elif outcome.notable:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 from qdeck_daemon.dialects.options import MAX_OPTIONS
-from qdeck_daemon.dialects.words import DASHES, INVISIBLE, Origin, excerpt
+from qdeck_daemon.dialects.words import DASHES, INVISIBLE, Origin
 from qdeck_protocol.record import Record
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import listed
 from qdeck_protocol.units import KIB, size_words
 
@@ -106,8 +107,8 @@ def _note_near_misses(text: str, prefix: str, header: Header) -> None:
         origin = _origin_at(text, match.start())
         header.notes.append(
             origin.note(
-                f"this is only a comment, because it starts with '{excerpt(match[1])}'. "
-                f"To make it count, write: {excerpt(origin.line.replace(match[1], PREFIX, 1))}"
+                f"This is only a comment, because it starts with '{shortened(match[1])}'. "
+                f"To make it count, write: {shortened(origin.line.replace(match[1], PREFIX, 1))}"
             )
         )
 
@@ -137,7 +138,7 @@ def _late_note(late: list[Origin], command: Origin, prefix: str) -> str:
     subject = f"line {numbers[0]} is" if len(late) == 1 else f"lines {listed(numbers, 8)} are"
     return (
         f"Script {subject} ignored because {command.source.removeprefix('script ')} "
-        f"({excerpt(command.line, 40)}) is a command: {excerpt(late[0].line, 80)}. "
+        f"({shortened(command.line, 40)}) is a command: {shortened(late[0].line)}. "
         f"Move every {prefix} line above the first command."
     )
 
@@ -149,7 +150,7 @@ def _judge_foreign(origin: Origin, prefix: str, header: Header) -> None:
         return
     raise origin.refusal(
         Fault.USAGE,
-        f"this is a directive for {system}, and the script has no {prefix} line, so the job would "
+        f"This is a directive for {system}, and the script has no {prefix} line, so the job would "
         f"get none of what it asks for. Write the requests as {prefix} lines (see qsub --help), "
         "or give them on the command line and add -C '' to pass over the script's.",
     )

@@ -1,10 +1,10 @@
 """A submission while its options are being read."""
 
 from qdeck_daemon.dialects.options import Option
-from qdeck_daemon.dialects.words import excerpt
 from qdeck_protocol.record import Record
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Key, Setting
+from qdeck_protocol.spelling import shortened
 
 # Every setting carries its line, so a long one must not be stored many times over.
 _LONGEST_KEPT_LINE = 400
@@ -38,4 +38,4 @@ class Draft(Record):
         self.notes.append(option.origin.note(text))
 
     def pass_over(self, what: str, option: Option) -> None:
-        self.note(f"{excerpt(what.strip(), 80)} is accepted, but has no effect in qdeck.", option)
+        self.note(f"{shortened(what.strip())} is accepted, but has no effect in qdeck.", option)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from qdeck_daemon.dialects.options import Option
 from qdeck_daemon.dialects.pbs.draft import Draft
 from qdeck_daemon.dialects.pbs.environment import without_outer_job
-from qdeck_daemon.dialects.words import excerpt
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.refusal import Fault
+from qdeck_protocol.spelling import shortened
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _ITEM = re.compile(
@@ -62,7 +62,7 @@ def _items(option: Option) -> Iterator[tuple[str, str]]:
 
 def _listed(option: Option, environment: Mapping[str, str | None], draft: Draft) -> dict[str, str]:
     if "\0" in option.value:
-        raise option.origin.refusal(Fault.USAGE, "a variable cannot hold a zero byte.")
+        raise option.origin.refusal(Fault.USAGE, "A variable cannot hold a zero byte.")
     values: dict[str, list[str]] = {}
     open_name = ""  # The variable whose value a comma may have cut.
     for name, text in _items(option):
@@ -78,17 +78,17 @@ def _listed(option: Option, environment: Mapping[str, str | None], draft: Draft)
             raise _ambiguous(option, open_name, text)
         elif _NAME.fullmatch(text):
             draft.note(
-                f"-v {excerpt(text)} passes nothing, because it is not exported here.", option
+                f"-v {shortened(text)} passes nothing, because it is not exported here.", option
             )
         else:
             raise option.origin.refusal(
                 Fault.USAGE,
-                f"'{excerpt(text, 60)}' is not a variable. Write -v NAME=value,OTHER=value with "
+                f"'{shortened(text)}' is not a variable. Write -v NAME=value,OTHER=value with "
                 "no spaces around =, or -v NAME to pass on a variable that is set here.",
             )
     for name, pieces in values.items():
         if len(pieces) > 1:
-            draft.note(f"the commas after {excerpt(name)}= were kept in its value.", option)
+            draft.note(f"The commas after {shortened(name)}= were kept in its value.", option)
     return {name: ",".join(pieces) for name, pieces in values.items()}
 
 
@@ -98,7 +98,7 @@ def _ambiguous(option: Option, name: str, piece: str) -> Exception:
     quoted = option.value.replace(cut[0], f"{name}='{cut[1]}'") if cut else option.value
     return origin.refusal(
         Fault.USAGE,
-        f"'{excerpt(piece, 60)}' may be a variable to pass on, but none of that name is exported; "
-        f"or it may be part of {excerpt(name, 60)}, and then that value needs quotes of its own.",
+        f"'{shortened(piece)}' may be a variable to pass on, but none of that name is exported; "
+        f"or it may be part of {shortened(name)}, and then that value needs quotes of its own.",
         origin.replacing(option.value, quoted if origin.in_script else f'"{quoted}"'),
     )

@@ -8,10 +8,11 @@ from qdeck_daemon.dialects.asking import need
 from qdeck_daemon.dialects.options import Option
 from qdeck_daemon.dialects.pbs.draft import Draft
 from qdeck_daemon.dialects.pbs.naming import PATH_VARIABLES
-from qdeck_daemon.dialects.words import excerpt, expand, variable_names
+from qdeck_daemon.dialects.words import expand, variable_names
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Key, Submitter
+from qdeck_protocol.spelling import shortened
 
 _STREAMS = {"o": Key.OUTPUT, "e": Key.ERROR}
 _ON_HOST = re.compile(r"([A-Za-z0-9][\w.-]*):(.*)", re.ASCII | re.DOTALL)
@@ -70,7 +71,7 @@ def add_places(
     if not draft.altering and streams - checked.keys() and not handed.paths[base].writable:
         raise Refusal(
             Fault.BAD_PATH,
-            f"The job's output would go to {excerpt(base)}, where you may not write. Submit from "
+            f"The job's output would go to {shortened(base)}, where you may not write. Submit from "
             "another folder, or send it elsewhere: -o ~/ -e ~/",
         )
     return base
@@ -93,7 +94,7 @@ def _resolve(
     if re.search(r"\$[({\d]|`", expand(text, dict.fromkeys(variable_names(text), ""))):
         raise origin.refusal(
             Fault.BAD_PATH,
-            "commands and arguments are not filled in here. Give the option on the command line, "
+            "Commands and arguments are not filled in here. Give the option on the command line, "
             "where your shell does that.",
         )
     text = expand(text, values | known)
@@ -103,14 +104,14 @@ def _resolve(
         if ours or not path or path.startswith(("/", "~/")):
             if not ours:
                 draft.note(
-                    f"the job's node writes the file itself; it is not sent to {host}.", option
+                    f"The job's node writes the file itself; it is not sent to {host}.", option
                 )
             text, base = (path, known["HOME"]) if path else ("./", base)
     path = paths.absolute(text, base, known["HOME"], origin)
     if "PBS_JOBID" in variable_names(posixpath.dirname(path)):
         raise origin.refusal(
             Fault.BAD_PATH,
-            "a folder named after $PBS_JOBID cannot exist before the job does. "
+            "A folder named after $PBS_JOBID cannot exist before the job does. "
             "Use the id in the file's name instead.",
             re.sub(r"(\$\{?PBS_JOBID\}?[^/\s]*)/", r"\1.", origin.line),
         )

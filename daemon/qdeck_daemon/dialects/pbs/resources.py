@@ -4,9 +4,9 @@ import re
 
 from qdeck_daemon.dialects.options import Option, check_count
 from qdeck_daemon.dialects.pbs.draft import Draft
-from qdeck_daemon.dialects.words import excerpt
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Key
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import closest, listed
 
 KEYS = {
@@ -18,7 +18,7 @@ _HINTS = frozenset((
     "advres", "arch", "file", "flags", "minwclimit", "nice", "nodeset", "opsys", "partition",
     "pcput", "qos", "signal", "software",
 ))  # fmt: skip
-_WHOLE_NODES = "To have a node to yourself, ask for all its cores: -l nodes=1:ppn=CORES"
+WHOLE_NODES = "To have a node to yourself, ask for all its cores: -l nodes=1:ppn=CORES"
 _UNSUPPORTED = {
     "gpus": "This cluster does not book GPUs. Ask for a node that has them by its feature or name.",
     "gres": "This cluster books only cores and memory.",
@@ -30,7 +30,7 @@ _UNSUPPORTED = {
     "epilogue": "Call it from the job's script instead: trap PROGRAM EXIT",
     "select": "Write select=2:ncpus=4:mem=8gb as nodes=2:ppn=4,mem=16gb.",
     "place": "nodes=COUNT:ppn=CORES always takes different nodes, and procs=CORES any.",
-    "naccesspolicy": _WHOLE_NODES,
+    "naccesspolicy": WHOLE_NODES,
 }
 _OTHER_NAMES = {
     "h_rt": "walltime", "s_rt": "walltime", "time": "walltime", "wall": "walltime",
@@ -82,7 +82,7 @@ def book_virtual_memory(draft: Draft) -> None:
         return
     last = draft.virtual_memory[-1]
     name = "vmem" if last.key is Key.MEM else "pvmem"
-    subject = f"{last.source.capitalize()}: {name}={excerpt(last.value, 40)}"
+    subject = f"{last.source.capitalize()}: {name}={shortened(last.value, 40)}"
     if draft.last(Key.MEM) or draft.last(Key.PMEM):
         draft.notes.append(f"{subject} has no effect: only real memory is booked and limited.")
     else:
@@ -92,7 +92,7 @@ def book_virtual_memory(draft: Draft) -> None:
 
 def _no_value(item: str, option: Option) -> Refusal:
     origin = option.origin
-    problem = f"'{excerpt(item, 60)}' has no value. A resource is written name=value."
+    problem = f"'{shortened(item)}' has no value. A resource is written name=value."
     if (cut := re.fullmatch(r"([A-Za-z]+)[-: ]?(\d.*)", item)) and is_resource(cut[1]):
         return origin.refusal(Fault.USAGE, problem, origin.replacing(item, f"{cut[1]}={cut[2]}"))
     if is_resource(item):
@@ -118,7 +118,7 @@ def _loose_ppn(item: str, option: Option, draft: Draft) -> Refusal:
 
 def _unknown(typed: str, option: Option) -> Refusal:
     origin, name = option.origin, typed.lower()
-    problem = f"there is no resource '{excerpt(typed, 60)}'."
+    problem = f"There is no resource '{shortened(typed)}'."
     if name in _OTHER_OPTIONS:
         advice = f"Did you mean {_OTHER_OPTIONS[name].strip()}?"
         corrected = origin.replacing(f"-l {typed}=", _OTHER_OPTIONS[name])

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from qdeck_daemon.dialects.options import Option, check_count
 from qdeck_daemon.dialects.pbs.draft import Draft
-from qdeck_daemon.dialects.pbs.resources import add_resources, book_virtual_memory
-from qdeck_daemon.dialects.words import excerpt
+from qdeck_daemon.dialects.pbs.resources import WHOLE_NODES, add_resources, book_virtual_memory
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Key, Setting
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import closest, listed
 
 _AS_TYPED = {
@@ -17,13 +17,12 @@ _AS_TYPED = {
 }  # fmt: skip
 _HINTS = "bcfiKP"
 _INTERACTIVE = "qdeck runs no interactive jobs. Put the commands in a script, and submit that."
-_WHOLE_NODES = "To have a node to yourself, ask for all its cores: -l nodes=1:ppn=CORES"
 _UNSUPPORTED = {
     "I": _INTERACTIVE,
     "x": _INTERACTIVE,
     "X": _INTERACTIVE,
-    "n": f"{_WHOLE_NODES} (a job's name is set with -N)",
-    "E": _WHOLE_NODES,
+    "n": f"{WHOLE_NODES} (a job's name is set with -N)",
+    "E": WHOLE_NODES,
     "D": "Jobs see the node's own file system. The folder that a job starts in is set with -d.",
     "L": "Ask for cores with -l nodes=COUNT:ppn=CORES, and for memory with -l mem=SIZE.",
     "T": "Run the prologue and epilogue from the job's script instead.",
@@ -58,8 +57,6 @@ def _add(option: Option, draft: Draft) -> None:
     letter, value = option.letter, option.value
     if letter in "AM" and not value and not draft.altering:
         draft.pass_over(f"-{letter} with an empty value", option)
-    elif letter == "t" and draft.altering and value.startswith("%"):
-        draft.set(Key.THROTTLE, value[1:], option)
     elif letter in _AS_TYPED:
         draft.set(_AS_TYPED[letter], value, option)
     elif letter == "h":
@@ -93,7 +90,7 @@ def _check_variables(option: Option, draft: Draft) -> None:
     if option.word.unset:
         problem = f"${option.word.unset[0]} has no value here"
     elif re.search(r"\$[({\d]|`", option.value):
-        problem = "commands and arguments are not filled in here"
+        problem = "Commands and arguments are not filled in here"
     else:
         return
     if option.letter in _FREE_TEXT:
@@ -102,16 +99,14 @@ def _check_variables(option: Option, draft: Draft) -> None:
     raise option.origin.refusal(
         Fault.USAGE,
         f"{problem}, because directives are read before the script runs. Write the value out, "
-        f"or give the option on the command line: qsub -{option.letter} {excerpt(option.value, 80)}",
+        f"or give it on the command line: qsub -{option.letter} {shortened(option.value)}",
     )
 
 
 def _add_queue(option: Option, draft: Draft) -> None:
-    queue, at, server = option.value.partition("@")
-    if at:
-        draft.note(f"@{excerpt(server, 60)} is passed over: the job goes to this cluster.", option)
-    if queue or not at:
-        draft.set(Key.QUEUE, queue, option)
+    if server := option.value.partition("@")[2]:
+        draft.note(f"@{shortened(server)} is passed over: the job goes to this cluster.", option)
+    draft.set(Key.QUEUE, option.value, option)
 
 
 def _add_shell(option: Option, draft: Draft) -> None:
@@ -119,7 +114,7 @@ def _add_shell(option: Option, draft: Draft) -> None:
     shells = option.value.split(",")
     shell = min(shells, key=lambda each: "@" in each).partition("@")[0]
     if shell != option.value:
-        draft.note(f"{excerpt(shell)} is the shell on every node.", option)
+        draft.note(f"{shortened(shell)} is the shell on every node.", option)
     draft.set(Key.SHELL, shell, option)
 
 
@@ -144,14 +139,14 @@ def _add_attributes(option: Option, draft: Draft) -> None:
             condition = item.removeprefix("depend:").replace("=", ":")
             raise origin.refusal(
                 Fault.USAGE,
-                "a dependency is written -W depend=TYPE:ID.",
+                "A dependency is written -W depend=TYPE:ID.",
                 origin.replacing(item, f"depend={condition}"),
             )
         else:
             meant = closest(name, ["depend", "umask", "group_list"]) if equals else None
             raise origin.refusal(
                 Fault.USAGE,
-                f"-W does not take '{excerpt(typed, 60)}'. "
+                f"-W does not take '{shortened(typed)}'. "
                 + (f"Did you mean {meant}?" if meant else "It takes depend=TYPE:ID and umask=022."),
                 origin.replacing(typed, meant) if meant else "",
             )

@@ -12,11 +12,12 @@ from qdeck_daemon.dialects.pbs.places import add_places
 from qdeck_daemon.dialects.pbs.settings import add_settings
 from qdeck_daemon.dialects.pbs.syntax import directive_options, syntax_of
 from qdeck_daemon.dialects.scripts import runnable
-from qdeck_daemon.dialects.words import excerpt, split_words, variable_names
+from qdeck_daemon.dialects.words import split_words, variable_names
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.record import Record
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Submission, Submitter
+from qdeck_protocol.spelling import shortened
 
 _QSUB = syntax_of("qsub")
 
@@ -42,9 +43,9 @@ def read_submission(arguments: list[str], submitter: Submitter, handed: Handed) 
     if handed.script is None:
         raise Refusal(
             Fault.BAD_PATH,
-            f"script file '{excerpt(path)}' cannot be loaded - {handed.script_error}",
+            f"script file '{shortened(path)}' cannot be loaded - {handed.script_error}",
         )
-    name = "The script on standard input" if path == "-" else f"'{excerpt(path)}'"
+    name = "The script on standard input" if path == "-" else f"'{shortened(path)}'"
     script, notes = runnable(handed.script, name)
     prefix = _last("C", typed)
     header = read_header(script, prefix.value if prefix else PREFIX)
@@ -106,12 +107,12 @@ def _last(letter: str, options: list[Option]) -> Option | None:
 def _script_operand(operands: list[str]) -> str:
     if len(operands) < 2:
         return operands[0] if operands else "-"
-    problem = f"Only one script can be submitted, but there is also '{excerpt(operands[1], 60)}'."
+    problem = f"Only one script can be submitted, but there is also '{shortened(operands[1])}'."
     if "=" in operands[0]:
         advice = "Join the items of -l and -v with commas and no spaces: -v A=1,B=2"
     else:
         fixed = shlex.join(["qsub", "-F", shlex.join(operands[1:]), operands[0]])
-        advice = f"Arguments for the script go in -F:\n    {excerpt(fixed)}"
+        advice = f"Arguments for the script go in -F:\n    {shortened(fixed)}"
     raise Refusal(Fault.USAGE, f"{problem} {advice}")
 
 
@@ -119,7 +120,7 @@ def _script_arguments(option: Option | None) -> list[str]:
     if option is None:
         return []
     if "\0" in option.value:
-        raise option.origin.refusal(Fault.USAGE, "an argument cannot hold a zero byte.")
+        raise option.origin.refusal(Fault.USAGE, "An argument cannot hold a zero byte.")
     try:
         return shlex.split(option.value)
     except ValueError:

@@ -6,8 +6,9 @@ from itertools import islice
 
 from qdeck_daemon.dialects.options import Option, Syntax, read_options
 from qdeck_daemon.dialects.pbs.resources import is_resource
-from qdeck_daemon.dialects.words import Origin, Word, excerpt
+from qdeck_daemon.dialects.words import Origin, Word
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import closest
 
 _VALUED = {
@@ -47,7 +48,7 @@ def _inspect(text: str, rest: deque[Word], origin: Origin) -> None:
         raise _grid_engine_refusal(text, rest, origin)
     if text in ("-I", "-L") and rest and is_resource(rest[0].text.partition("=")[0]):
         raise origin.refusal(
-            Fault.USAGE, "resources follow -l, a lower-case L.", origin.replacing(text, "-l")
+            Fault.USAGE, "Resources follow -l, a lower-case L.", origin.replacing(text, "-l")
         )
     name, equals, _ = text.lstrip("-").partition("=")
     meant = closest(name, _SPELLED_OUT) if text.startswith("--") else name
@@ -56,7 +57,7 @@ def _inspect(text: str, rest: deque[Word], origin: Origin) -> None:
         right = _SPELLED_OUT[meant]
         raise origin.refusal(
             Fault.USAGE,
-            f"there is no option {excerpt(option, 60)}. Did you mean {right.strip()}?",
+            f"There is no option {shortened(option)}. Did you mean {right.strip()}?",
             origin.replacing(option + (equals or " " * (meant != "hold")), right),
         )
 
@@ -88,8 +89,10 @@ def _extend(letter: str, word: Word, rest: deque[Word], in_script: bool) -> Word
 def _glue(letter: str, before: str, rest: deque[Word], in_script: bool) -> str | None:
     """What joins the next word to the value, or None if that word is something else."""
     after = rest[0].text
-    if not after or after.startswith("-") or letter not in ("lWvMtm" if in_script else "lW"):
+    if not after or after.startswith("-") or letter not in ("lWvMtmN" if in_script else "lW"):
         return None
+    if letter == "N":
+        return " "
     named = _NAMED_VALUE.match(after)
     if named and (named[2] or (len(rest) > 1 and rest[1].text.startswith("="))):
         if before.endswith((",", ":")):
@@ -122,18 +125,16 @@ def directive_options(words: list[Word], origin: Origin, notes: list[str]) -> li
         elif "=" in "".join(strays[:2]) and is_resource(first.partition("=")[0]):
             corrected = origin.line.replace(first, f"-l {first}", 1)
         else:
-            notes.append(origin.note("this names no option, and was taken for a comment."))
+            notes.append(origin.note("This names no option, and was taken for a comment."))
             return []
-        raise origin.refusal(Fault.USAGE, "an option is a dash and a letter, as in -l.", corrected)
+        raise origin.refusal(Fault.USAGE, "An option is a dash and a letter, as in -l.", corrected)
     raise _stray_refusal(options[-1], strays, origin)
 
 
 def _stray_refusal(last: Option, strays: list[str], origin: Origin) -> Refusal:
     cut = [last.value, *strays]
     whole = re.compile(r"\s+".join(map(re.escape, cut[:20])))
-    if last.letter == "N":
-        advice, right = "A name cannot hold spaces.", "_".join(cut)
-    elif last.letter == "l" and is_resource(last.value):
+    if last.letter == "l" and is_resource(last.value):
         advice, right = "A resource is written name=value.", f"{last.value}={' '.join(strays)}"
     elif last.letter in "oedwFv":
         advice, right = "A value with spaces needs quotes.", f'"{" ".join(cut)}"'
@@ -146,5 +147,5 @@ def _stray_refusal(last: Option, strays: list[str], origin: Origin) -> Refusal:
         corrected = re.sub(
             rf"(?<=\s){re.escape(strays[0])}(?!\S)", lambda m: f"# {m[0]}", origin.line, count=1
         )
-    problem = f"'{excerpt(' '.join(strays), 60)}' belongs to no option. {advice}"
+    problem = f"'{shortened(' '.join(strays))}' belongs to no option. {advice}"
     return origin.refusal(Fault.USAGE, problem, corrected)
