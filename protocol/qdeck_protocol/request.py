@@ -61,6 +61,7 @@ class Submitter(Record):
 SUBMITTER_VARIABLES = (
     "HOME", "LOGNAME", "PATH", "SHELL", "LANG", "MAIL", "TZ",
     "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CONDA_EXE", "LOADEDMODULES",
+    "MODULESHOME",
 )  # fmt: skip
 
 
