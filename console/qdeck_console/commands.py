@@ -107,12 +107,16 @@ def _referring_to_parameter(code: str) -> str:
         inside = opened[-1]
         if escaped:
             escaped = False
+        elif inside == "#":
+            opened = opened[:-1] if token == "\n" else opened
         elif token == PLACEHOLDER:
             token = references.get(inside, f'"{bare}"')
         elif inside == token and token in "'\"`":
             opened.pop()
         elif inside == "'":
             pass
+        elif token == "#" and inside != '"' and (not written or written[-1].isspace()):
+            opened.append(token)
         elif token == "\\":
             escaped = True
         elif token in ("$(", "`") or (inside != '"' and token in ("'", '"')):

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from qdeck_console.cli import options
-from qdeck_console.cli.options import Job, Jobs, Note, complete_nodes, text_option
+from qdeck_console.cli.options import Job, Jobs, Note, argument, complete_nodes, text_option
 from qdeck_console.cli.output import say
 from qdeck_console.cli.session import ask, report
 from qdeck_protocol.calls import Act, ActOnNodes, Alter, NodeVerb, Verb
@@ -13,7 +13,7 @@ from qdeck_protocol.refusal import Fault, Refusal
 
 AllMine = Annotated[bool, typer.Option("--all", help="All my jobs that have not ended.")]
 Tasks = Annotated[str, text_option("RANGE", "Only these tasks of an array: 1-5,9.")]
-NodeNames = Annotated[list[str], typer.Argument(metavar="NODE...", autocompletion=complete_nodes)]
+NodeNames = Annotated[list[str], argument("NODE...", complete_nodes)]
 
 
 def hold(jobs: Jobs = None, everything: AllMine = False, note: Note = "") -> None:

@@ -38,7 +38,7 @@ def up(
         bool, typer.Option("--reset", help="Forget the remembered --nodes, --cores and --memory.")
     ] = False,
 ) -> None:
-    """Start the cluster in the background, or restart whatever of it has died.
+    """Start the cluster, or restart whatever of it has died.
 
     By default it has one node: this machine, with the cores and memory it really has.
     The options are remembered for the next start.

@@ -10,7 +10,7 @@ import typer
 from msgspec.structs import replace
 
 from qdeck_console.cli.listing import named_nodes
-from qdeck_console.cli.options import AsJson, complete_jobs_and_nodes
+from qdeck_console.cli.options import AsJson, argument, complete_jobs_and_nodes
 from qdeck_console.cli.output import heading, print_facts, print_json, say, styled, warn
 from qdeck_console.cli.session import submit, until, with_cluster
 from qdeck_console.reading import submitter
@@ -30,14 +30,14 @@ _PROBE = {Key.NAME: "probe", Key.WALLTIME: "00:01:00", Key.OUTPUT: os.devnull, K
 
 
 def diff(
-    left: Annotated[str, typer.Argument(metavar="A", autocompletion=complete_jobs_and_nodes)],
-    right: Annotated[str, typer.Argument(metavar="B", autocompletion=complete_jobs_and_nodes)],
+    left: Annotated[str, argument("A", complete_jobs_and_nodes)],
+    right: Annotated[str, argument("B", complete_jobs_and_nodes)],
     timeout: Annotated[
         str, typer.Option(metavar="TIME", help="For nodes: how long to wait for the probe jobs.")
     ] = "60",
     as_json: AsJson = False,
 ) -> None:
-    """Compare two jobs' runs, or two nodes, with the likely causes first.
+    """Compare two jobs or two nodes, likely causes first.
 
     A and B are two job ids, or two node names. Nodes are compared by running a probe job on each.
     """

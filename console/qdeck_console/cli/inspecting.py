@@ -9,7 +9,7 @@ import typer
 from msgspec.structs import replace
 
 from qdeck_console import presenting
-from qdeck_console.cli.options import AsJson, Job
+from qdeck_console.cli.options import AsJson, Job, argument
 from qdeck_console.cli.output import heading, line_width, print_facts, print_json, say, wrapped
 from qdeck_console.cli.session import ask, with_cluster
 from qdeck_console.reading import read_qsub
@@ -73,9 +73,7 @@ def print_verdicts(verdicts: Sequence[NodeVerdict], every_node: bool = False) ->
 
 
 def check(
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[QSUB ARGUMENT]...", show_default=False)
-    ] = None,
+    arguments: Annotated[list[str] | None, argument("[QSUB ARGUMENT]...")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show how qsub would read a job and when it would start. Submits nothing.
@@ -101,7 +99,7 @@ def show(
     script: Annotated[bool, typer.Option("--script", help="Its script too.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show one job in full: each setting and its source, how it ran, and its history."""
+    """Show one job in full, with the source of each setting."""
     detail = ask(GetJob(job))
     if as_json:
         print_json(detail)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from qdeck_console.cli.options import AsJson, complete_jobs, complete_nodes, text_option
+from qdeck_console.cli.options import AsJson, argument, complete_jobs, complete_nodes, text_option
 from qdeck_console.cli.output import heading, print_json, say, warn
 from qdeck_console.cli.session import ask, with_cluster
 from qdeck_console.cli.tables import print_jobs, print_nodes, print_queues
@@ -29,14 +29,7 @@ from qdeck_protocol.units import size_words
 _SNAPSHOT_JOBS = 50
 _NO_JOBS = "No jobs are running or waiting. Submit one with: qdeck run -- COMMAND"
 
-Search = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[WORD]...",
-        help="All must match: user:ann, queue:short, state:waiting,held, node:n3, id:12, "
-        "name:align or free text. A leading - negates a word.",
-    ),
-]
+Search = Annotated[list[str] | None, argument("[WORD]...")]
 Mine = Annotated[bool, typer.Option("--mine", help="Only my own jobs.")]
 
 
@@ -49,7 +42,11 @@ def jobs(
     ] = "",
     as_json: AsJson = False,
 ) -> None:
-    """List jobs that run, wait or have just ended; or search all jobs."""
+    """List jobs that run, wait or have just ended; or search all jobs.
+
+    Every word must match: user:ann, queue:short, state:waiting,held, node:n3, id:12, name:align,
+    or free text. A leading - negates a word.
+    """
 
     async def fetch(client: Client) -> list[JobRow]:
         status = await client.call(GetStatus())
@@ -75,7 +72,10 @@ def history(
     ] = 50,
     as_json: AsJson = False,
 ) -> None:
-    """List ended jobs, the latest first."""
+    """List ended jobs, the latest first.
+
+    The words are those of qdeck jobs.
+    """
     search = _search([*(words or ()), "state:ended"], ask(GetStatus()).user if mine else "")
     page = ask(ListJobs(search, Order.ENDED, descending=True, limit=limit))
     if as_json:
@@ -96,10 +96,7 @@ def _search(words: list[str] | None, owner: str) -> str:
 
 
 def nodes(
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[NODE]...", help="Only these.", autocompletion=complete_nodes),
-    ] = None,
+    names: Annotated[list[str] | None, argument("[NODE]...", complete_nodes)] = None,
     as_json: AsJson = False,
 ) -> None:
     """List nodes, with what is booked and what is really in use."""

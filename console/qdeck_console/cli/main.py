@@ -3,9 +3,11 @@
 import io
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from qdeck_console.cli import (
     acting,
@@ -33,28 +35,25 @@ app = typer.Typer(
 )
 node = typer.Typer(help="Drain or resume nodes.", no_args_is_help=True)
 
-app.command(context_settings={"allow_interspersed_args": False})(submitting.run)
-app.command(context_settings=_DASHED_WORDS)(listing.jobs)
-app.command()(inspecting.why)
-app.command()(inspecting.show)
-app.command()(following.logs)
-app.command()(following.wait)
-app.command()(acting.hold)
-app.command()(acting.release)
-app.command()(acting.cancel)
-app.command()(acting.alter)
-app.command()(submitting.retry)
-app.command(context_settings=_DASHED_WORDS)(inspecting.check)
-app.command()(comparing.diff)
-app.command(context_settings=_DASHED_WORDS)(listing.history)
-app.command()(listing.queues)
-app.command()(listing.nodes)
-app.command()(demo.demo)
-app.command()(cluster.up)
-app.command()(cluster.down)
-app.command()(cluster.status)
-node.command()(acting.drain)
-node.command()(acting.resume)
+
+class Subcommand(TyperCommand):
+    def collect_usage_pieces(self, ctx: object) -> list[str]:
+        """Arguments as their metavars spell them, without typer's braces."""
+        arguments = (param for param in self.params if isinstance(param, TyperArgument))
+        return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
+
+
+def _add(group: typer.Typer, *commands: Callable[..., None], **parsing: object) -> None:
+    for command in commands:
+        group.command(cls=Subcommand, context_settings=parsing)(command)
+
+
+_add(app, submitting.run, allow_interspersed_args=False)
+_add(app, listing.jobs, listing.history, inspecting.check, **_DASHED_WORDS)
+_add(app, inspecting.why, inspecting.show, comparing.diff, following.logs, following.wait)
+_add(app, acting.hold, acting.release, acting.cancel, acting.alter, submitting.retry)
+_add(app, listing.queues, listing.nodes, demo.demo, cluster.up, cluster.down, cluster.status)
+_add(node, acting.drain, acting.resume)
 app.add_typer(node, name="node")
 
 

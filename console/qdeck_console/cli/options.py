@@ -1,7 +1,7 @@
 """Arguments and options that several subcommands share, with their shell completion."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -49,23 +49,18 @@ def complete_queues() -> list[str]:
     return [queue.name for queue in _ask_quietly(ListQueues()) or ()]
 
 
+def argument(metavar: str, completion: Callable[..., Any] | None = None) -> Any:
+    """The usage line and the subcommand's own description say what it is."""
+    return typer.Argument(metavar=metavar, hidden=True, autocompletion=completion)
+
+
 def text_option(metavar: str, help_text: str, **more: Any) -> Any:
     return typer.Option(metavar=metavar, help=help_text, show_default=False, **more)
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
-Job = Annotated[
-    str,
-    typer.Argument(
-        metavar="ID", help="A job or array (12), or a task (12-3).", autocompletion=complete_jobs
-    ),
-]
-Jobs = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="ID...", help="Jobs or arrays (12), or tasks (12-3).", autocompletion=complete_jobs
-    ),
-]
+Job = Annotated[str, argument("ID", complete_jobs)]
+Jobs = Annotated[list[str] | None, argument("[ID]...", complete_jobs)]
 Note = Annotated[str, text_option("TEXT", "Why; shown to whoever asks.")]
 
 # The server reads these values, so that they mean the same here as in qsub.

@@ -27,7 +27,7 @@ class Column(NamedTuple):
     title: str
     right: bool = False
     least: int = 0  # It may be cut down to this width; zero: never cut.
-    spare: bool = False  # Left out, the rightmost first, when cutting is not enough.
+    spare: int = 0  # When cutting is not enough it is left out, the highest first; zero: never.
     colours: dict[str, str] = {}  # By a cell's text.
 
 
@@ -106,13 +106,14 @@ def _fitted(columns: Sequence[Column], cells: list[list[str]], room: int) -> dic
     def excess(sizes: dict[int, int]) -> int:
         return sum(sizes.values()) + len(_GAP) * (len(sizes) - 1) - room
 
-    for place in reversed(list(widths)):
+    for place in sorted(widths, key=lambda place: -columns[place].spare):
         if columns[place].spare and excess(least) > 0:
             del widths[place], least[place]
     for place in widths:
         widths[place] = max(least[place], widths[place] - max(0, excess(widths)))
-    if excess(widths) > 0 and columns[last := max(widths)].least:
-        widths[last] = max(len(columns[last].title), widths[last] - excess(widths))
+    for place in reversed(widths):
+        if columns[place].least and excess(widths) > 0:
+            widths[place] = max(len(columns[place].title), widths[place] - excess(widths))
     return widths
 
 

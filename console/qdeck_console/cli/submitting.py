@@ -10,7 +10,7 @@ import typer
 
 from qdeck_console.cli import options
 from qdeck_console.cli.cluster import ensure_cluster
-from qdeck_console.cli.options import AsJson, Job, text_option
+from qdeck_console.cli.options import AsJson, Job, argument, text_option
 from qdeck_console.cli.output import print_json, say, warn
 from qdeck_console.cli.session import submit, with_cluster
 from qdeck_console.cli.sweeps import read_parameters
@@ -24,7 +24,7 @@ from qdeck_protocol.text import count
 
 
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+    command: Annotated[list[str], argument("-- COMMAND...")],
     cores: options.Cores = None,
     memory: options.Memory = None,
     walltime: options.Walltime = None,

@@ -8,37 +8,96 @@ import psutil
 from qdeck_console.lifecycle.layout import remembered
 from qdeck_console.lifecycle.processes import Daemon, check_ownership, patiently, sole_control
 from qdeck_console.lifecycle.starting import join_agents, reach_server
-from qdeck_protocol.calls import Shutdown
+from qdeck_protocol.calls import ListNodes, Shutdown
+from qdeck_protocol.client import Client
+from qdeck_protocol.home import SOCKET_FILE
+from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.wire import Disconnected
+
+_AGENT, _LAUNCHER = "qdeck_daemon.agent", "qdeck_daemon.agent.launcher"
+_SERVER = "qdeck_daemon.server"
 
 
 async def take_down(home: Path, cancel: bool) -> bool:
-    """Return once nothing of the cluster is left; False if nothing was running."""
+    """Return once nothing of the cluster is left; False if it was down already."""
     server = Daemon.server(home)
-    if not server.lock.exists():
+    if not home.exists():
         return False
     check_ownership(home)
+    if not server.lock.exists():
+        return False
     with sole_control(home):
-        if not _processes_of(home):
+        # A socket that is left over shows a crash, which jobs may have outlived.
+        if not (home / SOCKET_FILE).exists() and not _processes(home, _SERVER, _AGENT, _LAUNCHER):
             return False
-        async with await reach_server(home, server) as client:
-            await join_agents(home, client, remembered(home).offers())
-            processes = _processes_of(home)
-            with suppress(Disconnected):
-                await client.call(Shutdown(cancel))
-        async for _ in patiently(f"some processes have not stopped. See the logs in {home}."):
-            if not any(map(_is_alive, processes)):
-                break
+        if client := await _revived_server(home, server):
+            async with client:
+                await _shut_down(home, client, cancel)
+        await _gone(_processes(home, _SERVER))
+        await _end(_processes(home, _AGENT))
+        await _end(_processes(home, _LAUNCHER))
+        (home / SOCKET_FILE).unlink(missing_ok=True)
     return True
 
 
-def _processes_of(home: Path) -> list[psutil.Process]:
-    return [
-        process
-        for process in psutil.process_iter(["cmdline"])
-        if any("qdeck_daemon" in word for word in process.info["cmdline"] or ())
-        and any(f"{word}/".startswith(f"{home}/") for word in process.info["cmdline"])
-    ]
+async def _revived_server(home: Path, server: Daemon) -> Client | None:
+    """Only the server knows which jobs run. None if it cannot start and none seems to."""
+    if not server.is_alive():
+        # Otherwise they would rejoin and be given waiting jobs. Running jobs outlive them.
+        await _end(_processes(home, _AGENT))
+    try:
+        return await reach_server(home, server)
+    except Refusal as refusal:
+        if server.is_alive():
+            raise
+        if any(launcher.children() for launcher in _processes(home, _LAUNCHER)):
+            text = f"{refusal.text}\nJobs are running, and only the server can stop them in order."
+            raise Refusal(refusal.fault, text) from None
+        return None
+
+
+async def _shut_down(home: Path, client: Client, cancel: bool) -> None:
+    offers = remembered(home).offers()
+    nodes = (await client.call(ListNodes(list(offers)))).rows
+    # Only its agent can stop a node's jobs, or report that they have ended.
+    await join_agents(home, client, {n.name: offers[n.name] for n in nodes if n.cores_used})
+    try:
+        with suppress(Disconnected):
+            await client.call(Shutdown(cancel))
+    except Refusal:
+        await join_agents(home, client, offers)
+        raise
+
+
+def _processes(home: Path, *modules: str) -> list[psutil.Process]:
+    """This cluster's own, known by user, module and folder: no stored id can have been reused."""
+    found, folder = [], home.stat()
+    for process in psutil.process_iter(["cmdline", "uids"]):
+        match [word for word in process.info["cmdline"] or () if word != "-P"]:
+            case [_, "-m", module, "--home", path, *_] if module in modules:
+                its_home = Path(path)
+            case [_, "-m", module, spool] if module in modules:
+                its_home = Path(spool).parent.parent
+            case _:
+                continue
+        with suppress(OSError):
+            if process.info["uids"].effective == folder.st_uid and its_home.samefile(home):
+                found.append(process)
+    return found
+
+
+async def _end(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+    await _gone(processes)
+
+
+async def _gone(processes: list[psutil.Process]) -> None:
+    numbers = ", ".join(str(process.pid) for process in processes)
+    async for _ in patiently(f"some of the cluster's processes ({numbers}) have not stopped."):
+        if not any(map(_is_alive, processes)):
+            return
 
 
 def _is_alive(process: psutil.Process) -> bool:
