@@ -135,7 +135,8 @@ class Agent:
         frames = Frames()
         while data := await _read(server):
             batch = frames.feed(data)
-            orders = [decode(frame[4:], Order) for frame in batch]
+            # Only one order concerns the agent; decoding the rest here too would slow launches.
+            orders = [decode(frame[4:], Order) for frame in batch if b"Leave" in frame]
             if launcher.writer.is_closing():
                 return
             launcher.writer.write(b"".join(batch))

@@ -81,6 +81,17 @@ async def test_shared_pages_count_once_and_heartbeats_carry_the_use(node):
     assert (await node.ended(key)).ending.cause is End.CANCELLED
 
 
+async def test_a_child_between_vfork_and_exec_is_not_charged_its_parents_memory(node):
+    os.mkfifo(node.work / "pipe")
+    script = f"""
+import os
+x = b'x' * {60 * MIB}
+os.posix_spawn('/bin/true', ['true'], {{}}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'pipe', 0, 0)])
+"""
+    ended = await node.run(script, PYTHON, memory=100 * MIB, walltime=2, kill_delay=0)
+    assert ended.ending.cause is End.WALLTIME
+
+
 async def test_a_job_with_no_memory_limit_is_the_first_to_go(node):
     scores = []
     for memory in 0, 100 * MIB:

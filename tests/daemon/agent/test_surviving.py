@@ -1,6 +1,8 @@
+import random
 import shutil
 import stat
 import subprocess
+from collections import Counter
 
 from qdeck_protocol.agents import Ended, Forget, Kill, Leave
 from qdeck_protocol.reasons import End
@@ -19,6 +21,13 @@ async def test_repeated_and_stray_orders_run_nothing_twice(node):
     node.send(order, Forget([order.key, unheard.key]), order, unheard)
     await node.run("sleep 0.1")
     assert node.read("runs") == "ran\n"
+
+
+async def test_a_malformed_order_harms_no_job(node):
+    key = node.launch(GATED)
+    node.send({"type": "Launch"}, "nonsense")
+    await node.run("touch gate")
+    assert (await node.ended(key)).ending.exit_code == 5
 
 
 async def test_a_job_ends_while_the_agent_is_dead(node):
@@ -61,7 +70,8 @@ async def test_reports_are_repeated_until_they_are_forgotten(node):
 async def test_a_dead_launchers_jobs_stay_booked_and_limited_and_end_as_not_known(node):
     spool = (await node.joined()).spool
     done = await node.run("exit 4")
-    order, limited = node.order(GATED), node.launch("sleep 600", walltime=2)
+    limited = node.launch("sleep 600", walltime=2)
+    order = node.order(f"ulimit -x unlimited; {GATED}", "#!/bin/bash\n")  # Sheds its mark.
     node.send(order)
     await node.started(order.key)
     (launcher,) = node.launcher_pids()
@@ -109,3 +119,26 @@ async def test_the_spool_is_private_and_has_one_agent(node):
     assert subprocess.run(node.command).returncode == 3
     refused = subprocess.run([*node.command, "--name", "../x"], capture_output=True, text=True)
     assert refused.returncode == 2 and "needs a name" in refused.stderr
+
+
+async def test_random_kills_neither_lose_nor_double_a_run(node):
+    chance, orders = random.Random(1), {}
+    for _ in range(8):
+        for _ in range(25):
+            key = RunKey(1, len(orders))
+            orders[key] = node.order(f"echo {key.task} >>runs; exit 3", key=key)
+        node.send(*orders.values())
+        await node.ended(RunKey(1, len(orders) - chance.randint(10, 25)))
+        if chance.random() < 0.5:
+            node.kill_agent()
+            node.start_agent()
+        else:
+            node.reports = []
+            kill_and_wait(*node.launcher_pids())
+        await node.joined()
+    node.send(*orders.values())
+    causes = {key.task: (await node.ended(key)).ending.cause for key in orders}
+    ran = Counter(map(int, node.read("runs").split()))
+    assert set(ran.values()) == {1}
+    assert all(cause is End.NOT_KNOWN or task in ran for task, cause in causes.items())
+    assert set(causes.values()) <= {End.EXIT_CODE, End.NOT_KNOWN}

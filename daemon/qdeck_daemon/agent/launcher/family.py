@@ -25,7 +25,8 @@ class Family:
     def roots(self, job: Job) -> list[int]:
         """Every process of the job is one of these, or descends from one."""
         if job.adopted:
-            return processes.marked_anywhere(job.booked.mark)
+            script = [job.pid] if job.birth and job.birth == processes.birth_of(job.pid) else []
+            return list({*script, *processes.marked_anywhere(job.booked.mark)})
         script = [job.pid] if job.phase is Phase.RUNNING else []
         if job.phase is not Phase.STARTING and not os.pread(self._orphans, 1, 0):
             return script

@@ -32,6 +32,7 @@ class Job:
         self.phase = Phase.STARTING
         self.adopted = False  # From a launcher that died, so its exit status is out of reach.
         self.pid = 0
+        self.birth: int | None = None
         self.setup: Setup | None = None
         self.announced: Setup | None = None
         self.handover = ""

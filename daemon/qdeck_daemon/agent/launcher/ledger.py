@@ -43,7 +43,15 @@ class Booked(Record, tag=True):
     kill_delay: float
 
 
-Entry = Booked | Started | Kill | SetWalltime
+class Born(Record, tag=True):
+    """Identifies the script's own process even if it changes its mark."""
+
+    key: RunKey
+    pid: int
+    birth: int | None
+
+
+Entry = Booked | Born | Started | Kill | SetWalltime
 
 
 class Ledger:

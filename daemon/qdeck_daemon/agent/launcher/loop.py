@@ -1,5 +1,6 @@
 """The launcher's event loop and its connection to the agent."""
 
+import logging
 import os
 import select
 import signal
@@ -15,8 +16,10 @@ from qdeck_daemon.agent.spool import WATCH_SECONDS, Lock
 from qdeck_protocol.agents import Forget, Kill, Launch, Leave, Order, SetWalltime
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import SOCKET_FILE, attach
+from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.units import KIB
 
+log = logging.getLogger(__name__)
 _Message = Order | Poll
 _LONELY_SECONDS = 5.0  # With no job and no agent for this long it exits; the journal has it all.
 _LEAVE_SECONDS = 30.0  # A process in a hung system call cannot be killed; do not wait for ever.
@@ -100,7 +103,12 @@ class Launcher:
         if not data:
             self._hang_up()
         for frame in self._frames.feed(data):
-            match decode(frame[4:], _Message):
+            try:
+                message = decode(frame[4:], _Message)
+            except Refusal as refusal:
+                log.error("An order was left out. %s", refusal.text)
+                continue
+            match message:
                 case Launch() as launch if self._leave_by is None:
                     self._supervisor.launch(launch)
                 case Forget(keys):

@@ -20,6 +20,7 @@ _RLIMIT_LOCKS = 10
 _TICKS = os.sysconf("SC_CLK_TCK")
 _SIZES = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
 _SHARING_MATTERS = 64 * MIB
+_READINGS_TO_CONFIRM = 3
 
 
 class Measure(NamedTuple):
@@ -70,10 +71,16 @@ def children(pid: int) -> list[int]:
     return [int(child) for text in lists for child in text.split()]
 
 
+def birth_of(pid: int) -> int | None:
+    """When a living process started, which tells it from a later one with the same id."""
+    stat = _stat(pid)
+    return int(stat[19]) if stat and stat[0] != b"Z" else None
+
+
 def marked_anywhere(mark: int) -> list[int]:
     """Searches the whole machine; for jobs whose launcher has died."""
     pids = (int(name) for name in os.listdir("/proc") if name.isdecimal())
-    return [pid for pid in pids if mark_of(pid) == mark and _stat(pid)[:1] not in ([], [b"Z"])]
+    return [pid for pid in pids if mark_of(pid) == mark and birth_of(pid)]
 
 
 def with_descendants(roots: Iterable[int]) -> list[int]:
@@ -95,10 +102,24 @@ def send_signals(roots: Iterable[int], *numbers: int) -> None:
 
 
 def measure(roots: list[int], limit: int) -> Measure:
+    """Processes come and go during a reading, so one over the limit has to be confirmed."""
+    readings = [_measure_once(roots, limit)]
+    while 0 < limit < readings[-1].memory and len(readings) < _READINGS_TO_CONFIRM:
+        readings.append(_measure_once(roots, limit))
+    return min(readings, key=lambda reading: reading.memory)
+
+
+def _measure_once(roots: list[int], limit: int) -> Measure:
     pids = with_descendants(roots)
-    ticks = sum(int(field) for pid in pids for field in _stat(pid)[11:15])
-    sizes = {pid: _sizes(f"/proc/{pid}/status") for pid in pids}
-    resident = {pid: of.get(b"RssAnon", 0) + of.get(b"RssShmem", 0) for pid, of in sizes.items()}
+    stats = {pid: stat for pid in pids if (stat := _stat(pid))}
+    ticks = sum(int(field) for stat in stats.values() for field in stat[11:15])
+    sizes = {pid: _sizes(f"/proc/{pid}/status") for pid in stats}
+    resident = {
+        pid: of.get(b"RssAnon", 0) + of.get(b"RssShmem", 0)
+        for pid, of in sizes.items()
+        # Between vfork and exec, a child shows its parent's memory as its own.
+        if of != sizes.get(int(stats[pid][1]))
+    }
     memory = sum(resident.values())
     if len(pids) > 1 and memory > min(limit or _SHARING_MATTERS, _SHARING_MATTERS):
         memory = sum(_fair_share(pid, size) for pid, size in resident.items())

@@ -18,7 +18,7 @@ from qdeck_daemon.agent.launcher.family import Family
 from qdeck_daemon.agent.launcher.files import JobFiles
 from qdeck_daemon.agent.launcher.job import FIRST_LOOK_SECONDS, Job, Phase
 from qdeck_daemon.agent.launcher.lanes import Lane, Mailbox
-from qdeck_daemon.agent.launcher.ledger import Booked, Entry, Ledger
+from qdeck_daemon.agent.launcher.ledger import Booked, Born, Entry, Ledger
 from qdeck_daemon.agent.launcher.recipe import (
     Recipe,
     discard_handover,
@@ -119,7 +119,8 @@ class Supervisor:
             match entry:
                 case Started(setup=setup):
                     job.setup = job.announced = setup
-                    job.pid = setup.pid
+                case Born(pid=pid, birth=birth):
+                    job.pid, job.birth = pid, birth
                 case SetWalltime(walltime=walltime):
                     job.walltime = walltime
                 case Kill(ending=ending):
@@ -202,6 +203,7 @@ class Supervisor:
             self._read_handover(job)
             if job.setup and job.setup is not job.announced:
                 job.announced = job.setup
+                self._ledger.note(Born(job.key, job.pid, processes.birth_of(job.pid)))
                 self._ledger.note(Started(job.key, job.setup))
                 self._ledger.tell(Started(job.key, job.setup))
             if not job.sampling and now >= job.sample_at:
