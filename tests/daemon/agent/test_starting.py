@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from qdeck_daemon.agent.launcher.recipe import choose_interpreter
 from qdeck_protocol.agents import Ended, Kill
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, RunKey
@@ -61,7 +62,7 @@ async def test_output_is_replaced_then_appended_and_may_be_joined_or_discarded(n
     assert (node.user_home / "where").read_text() == f"{node.user_home}\n"
 
 
-async def test_the_first_line_beats_the_shell_asked_for_which_beats_the_users_own(node):
+async def test_the_first_line_beats_the_shell_asked_for(node):
     ended = await node.run("a=(x y); echo ${a[1]}", "#!/usr/bin/env bash\n", shell="/bin/false")
     assert (node.read(), ended.setup.interpreter) == ("y\n", "/usr/bin/env bash")
     ended = await node.run("false; echo on", "#! /bin/sh  -e \r\n")
@@ -69,9 +70,19 @@ async def test_the_first_line_beats_the_shell_asked_for_which_beats_the_users_ow
     for login_shell in False, True:
         ended = await node.run("print(6 * 7)", "", shell=sys.executable, login_shell=login_shell)
         assert (node.read(), ended.setup.interpreter) == ("42\n", sys.executable)
-    ended = await node.run("echo $SHELL", "")
-    assert node.read() == ended.setup.interpreter + "\n"
-    assert "own shell" in ended.setup.interpreter_reason
+
+
+@pytest.mark.parametrize(
+    ("script", "own_shell", "chosen"),
+    [
+        (b"echo hi", "/bin/tcsh", "/bin/tcsh"),
+        (b"#!\necho hi", "/bin/tcsh", "/bin/tcsh"),
+        (b"echo hi", "/usr/sbin/nologin", "/bin/sh"),
+        (b"\xef\xbb\xbf#!/bin/bash\r\n", "/bin/tcsh", "/bin/bash"),
+    ],
+)
+def test_the_users_own_shell_is_the_last_choice(script, own_shell, chosen):
+    assert choose_interpreter(script, "", own_shell)[0] == [chosen]
 
 
 @pytest.mark.parametrize(
