@@ -59,10 +59,10 @@ def _on_duration(key: Key, value: str, seconds: int) -> Iterator[str]:
     if not seconds:
         yield f"{key}={value} means no limit."
     elif value.isdigit() and seconds < 1000:
-        yield f"{read_as}. For {value} minutes write {value}:00, and for hours {value}:00:00."
+        yield f"{read_as}. If you meant minutes write {value}:00, and if hours, {value}:00:00."
     elif re.fullmatch(r"\d+:\d+", value):
         yield f"{read_as}. For {duration_words(seconds * 60)} write {value}:00."
-    elif value.count(":") == 3 or re.fullmatch(r"[\d:]*[.-][\d:.]*", value):
+    elif value.isdigit() or value.count(":") == 3 or re.fullmatch(r"[\d:]*[.-][\d:.]*", value):
         yield f"{read_as}."
 
 
