@@ -2,14 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from textual.filter import LineFilter
+from textual.screen import Screen
 
 from qdeck_console.tui.actions import bindings
-from qdeck_console.tui.host import Host
+from qdeck_console.tui.bars import offered
+from qdeck_console.tui.help import Sheet, help_lines, twin_lines
+from qdeck_console.tui.host import Host, OpenForm, OpenJob, ShowJobs, ShowNodes
 from qdeck_console.tui.keymap import Keymap, key_file, read_keymap
 from qdeck_console.tui.looks import Looks
+from qdeck_console.tui.main_screen import MainScreen
+from qdeck_console.tui.notices import announce_endings
+from qdeck_console.tui.palette import Palette
 from qdeck_console.tui.terminal import AsciiFilter, ColourlessFilter, Terminal
 from qdeck_console.tui.themes import PALETTES, textual_theme
 
@@ -17,7 +24,7 @@ from qdeck_console.tui.themes import PALETTES, textual_theme
 class Console(Host, inherit_bindings=False):
     # Each view keeps its stylesheet in its own folder.
     CSS_PATH = ["app.tcss", *sorted(Path(__file__).parent.glob("*/*.tcss"))]
-    BINDINGS = bindings("pause", "theme", "quit")
+    BINDINGS = bindings("pause", "theme", "twins", "palette", "help", "quit")
     ENABLE_COMMAND_PALETTE = False
     TITLE = "qdeck"
 
@@ -28,11 +35,11 @@ class Console(Host, inherit_bindings=False):
         terminal: Terminal | None = None,
         keymap: Keymap | None = None,
     ) -> None:
-        self.terminal = terminal = terminal or Terminal()
+        terminal = terminal or Terminal()
         super().__init__(
             home, Looks(PALETTES[terminal.theme], terminal.ascii_only), keymap or Keymap()
         )
-        self.tips = tips
+        self._tips = tips
         self.animation_level = "none"
         self._terminal_filters = [
             AsciiFilter(terminal.ascii_only),
@@ -45,9 +52,55 @@ class Console(Host, inherit_bindings=False):
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *(f for f in self._terminal_filters if f.enabled)]
 
+    def get_default_screen(self) -> Screen[None]:
+        self._main = MainScreen(self._tips)
+        return self._main
+
     def on_mount(self) -> None:
         self.set_keymap({action: ",".join(keys) for action, keys in self.keys.changes.items()})
         self.run_worker(self.link.keep_connected(lambda: self.link_changed.publish(None)))
+        self.run_worker(announce_endings(self))
+
+    async def _return_to_main(self) -> None:
+        while self.screen is not self._main:
+            await self.pop_screen()
+
+    async def on_show_jobs(self, message: ShowJobs) -> None:
+        await self._return_to_main()
+        await self._main.show_jobs(message.search, message.job)
+
+    async def on_show_nodes(self, message: ShowNodes) -> None:
+        await self._return_to_main()
+        await self._main.show_nodes(message.node)
+
+    # These two screens are imported late, to keep them out of the time to the first paint.
+
+    def on_open_job(self, message: OpenJob) -> None:
+        from qdeck_console.tui.job_page.page import JobPage
+
+        self.push_screen(JobPage(message.job, tab=message.tab))
+
+    def on_open_form(self, message: OpenForm) -> None:
+        from qdeck_console.tui.form.form import SubmitForm
+
+        self.push_screen(SubmitForm(alter=message.alter, retry=message.retry))
+
+    def action_help(self) -> None:
+        self.push_screen(Sheet("Help", partial(help_lines, self, offered(self.screen))))
+
+    def action_twins(self) -> None:
+        self.push_screen(Sheet("What was done here, as commands", partial(twin_lines, self)))
+
+    def action_palette(self) -> None:
+        available = {name: item for name, item in offered(self.screen).items() if item.enabled}
+
+        async def run(chosen: str | None) -> None:
+            if chosen in available:
+                self.call_later(self.run_action, chosen, available[chosen].node)
+            elif chosen:
+                self.post_message(OpenJob(chosen))
+
+        self.push_screen(Palette(available), run)
 
     def action_pause(self) -> None:
         self.link.toggle_pause()

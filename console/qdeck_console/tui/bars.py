@@ -94,7 +94,7 @@ class KeyBar(Bar):
                 looks.text(f" {label} ", "muted"),
             ]
             for name, item in offered(self.screen).items()
-            if (label := item.binding.description)
+            if item.enabled and (label := item.binding.description)
         }
         last = {name: hints.pop(name) for name in _ALWAYS_SHOWN if name in hints}
         room = width - sum(map(width_of, last.values()))

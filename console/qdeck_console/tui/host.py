@@ -37,6 +37,19 @@ class OpenJob(Message):
     tab: str = "why"
 
 
+@dataclass
+class ShowNodes(Message):
+    node: str = ""
+
+
+@dataclass
+class OpenForm(Message):
+    """The form for a new job, or for altering or retrying the job named."""
+
+    alter: str | None = None
+    retry: str | None = None
+
+
 class Host(App[None]):
     def __init__(self, home: str, looks: Looks, keymap: Keymap) -> None:
         super().__init__()
@@ -44,6 +57,7 @@ class Host(App[None]):
         self.looks = looks
         self.keys = keymap
         self.twins: list[str] = []
+        self.cancelled_here: set[str] = set()  # Their ending is no news.
         self.link_changed: Signal[None] = Signal(self, "link-changed")
 
     def watch_theme(self, theme: str) -> None:

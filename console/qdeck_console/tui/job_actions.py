@@ -25,7 +25,7 @@ def shell_id(job: str) -> str:
 def applies(action: str, row: JobRow) -> bool:
     """Whether the action makes sense for this job."""
     match action:
-        case "cancel":
+        case "hold" | "release" | "cancel" | "alter":
             return not row.state.ended
         case "throttle":
             return row.tasks is not None and not row.state.ended
@@ -41,6 +41,8 @@ def act(app: Host, verb: Verb, rows: Sequence[JobRow]) -> None:
 
     def go(agreed: bool | None) -> None:
         if agreed:
+            if verb is Verb.CANCEL:
+                app.cancelled_here.update(row.id for row in rows)
             app.run_worker(app.perform(call, twin))
 
     if verb is not Verb.CANCEL:
@@ -73,7 +75,9 @@ def change_throttle(app: Host, row: JobRow) -> None:
         if typed:
             call = Alter(row.id, [Setting(Key.THROTTLE, typed, "console")])
             app.run_worker(
-                app.perform(call, shlex.join(["qdeck", "throttle", shell_id(row.id), typed]))
+                app.perform(
+                    call, shlex.join(["qdeck", "alter", shell_id(row.id), "--throttle", typed])
+                )
             )
 
     hint = f"Now {_doing(row)}. 0 means no limit."

@@ -93,7 +93,7 @@ def _keys(action: str, value: object) -> list[str]:
     keys = value if isinstance(value, list) else [value]
     if not keys or not all(isinstance(key, str) for key in keys):
         raise ValueError(f'{action} needs a key in quotes, or a list such as ["H", "ctrl+t"].')
-    return [_key(action, key) for key in keys]
+    return [_key(action, str(key)) for key in keys]
 
 
 def _key(action: str, typed: str) -> str:

@@ -5,7 +5,9 @@ anything may have changed. Resizing and a change of theme redraw by themselves.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
+from typing import Self
 
 from rich.segment import Segment
 from rich.style import Style
@@ -22,12 +24,14 @@ from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.text import printable
 
 _STYLE_BYTES = 42  # What a change of colours costs on the wire, at worst.
+_CELL_BYTES = 3
 _WORTH_SKIPPING = 24  # Fewer unchanged cells than this are cheaper to send again.
 _WHEEL_LINES = 3
 
 
 class Lines(Widget):
     ALLOW_SELECT = False
+    _only: tuple[Region, ...] = ()
 
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
@@ -57,17 +61,31 @@ class Lines(Widget):
             if before != after:
                 for start, end, styles in changed_spans(before, after):
                     regions.append(Region(start, y, end - start, 1))
-                    size += end - start + styles * _STYLE_BYTES
+                    size += (end - start) * 2 + styles * _STYLE_BYTES
         if regions:
             self.refresh(*regions)
             host(self).link.painted(size)
 
     def set_titles(self, title: str, subtitle: str = "") -> None:
-        """Put plain text on the border. Setting it repaints everything, so only if it differs."""
-        if (title, subtitle) != self._titles:
-            self._titles = title, subtitle
-            self.border_title = Content(printable(title))
-            self.border_subtitle = Content(printable(subtitle))
+        """Put plain text on the border, repainting only the edge that changed."""
+        (old_title, old_subtitle), self._titles = self._titles, (title, subtitle)
+        if title != old_title:
+            with self._repainting_only(0):
+                self.border_title = Content(printable(title))
+        if subtitle != old_subtitle:
+            with self._repainting_only(self.outer_size.height - 1):
+                self.border_subtitle = Content(printable(subtitle))
+
+    @contextmanager
+    def _repainting_only(self, y: int) -> Iterator[None]:
+        width = self.outer_size.width
+        self._only = (Region(0, y, width, 1).translate(-self.content_offset),) if width else ()
+        yield
+        self._only = ()
+        host(self).link.painted(width * _CELL_BYTES)
+
+    def refresh(self, *regions: Region, **options: bool) -> Self:
+        return super().refresh(*(regions or self._only), **options)
 
     def render_line(self, y: int) -> Strip:
         line = self._drawn[y] if y < len(self._drawn) else []

@@ -61,7 +61,7 @@ class Terminal:
 def _ascii_only(environment: Mapping[str, str]) -> bool:
     if asked := environment.get("QDECK_ASCII", "").strip().lower():
         return asked not in ("0", "no", "false")
-    # Python turns the C locale into C.UTF-8 by setting LC_CTYPE, which says nothing of the terminal.
+    # Python turns the C locale into C.UTF-8 by setting LC_CTYPE, whatever the terminal is.
     coerced = environment.get("LC_CTYPE") == "C.UTF-8" and not environment.get("LC_ALL")
     if coerced and environment.get("LANG") in ("C", "POSIX"):
         return True

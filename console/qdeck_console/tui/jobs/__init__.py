@@ -1,0 +1,1 @@
+"""The job list, with the queues, the packing and the selected job's explanation around it."""

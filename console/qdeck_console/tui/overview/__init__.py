@@ -1,0 +1,1 @@
+"""The whole cluster at a glance."""

@@ -1,0 +1,201 @@
+"""The overview's lists. Each entry leads somewhere."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from textual import events
+from textual.message import Message
+
+from qdeck_console.presenting import node_state_words
+from qdeck_console.tui.actions import bindings
+from qdeck_console.tui.explanation import paragraph
+from qdeck_console.tui.host import OpenJob, ShowJobs, ShowNodes, host
+from qdeck_console.tui.layout import fit, padded
+from qdeck_console.tui.lines import ScrollingLines
+from qdeck_console.tui.looks import Line
+from qdeck_protocol.cluster import Concern, NodeState, Overview
+from qdeck_protocol.jobs import State
+from qdeck_protocol.reasons import WAIT_LABELS, Wait
+from qdeck_protocol.text import count
+
+
+@dataclass
+class Entry:
+    lines: list[Line]
+    destination: Callable[[], Message]
+
+
+class Menu(ScrollingLines):
+    BINDINGS = bindings("open")
+    TITLE = ""
+
+    @dataclass
+    class Left(Message):
+        """The cursor went off the top (-1) or the bottom (1)."""
+
+        menu: "Menu"
+        step: int
+
+    def __init__(self) -> None:
+        super().__init__(classes="panel")
+        self.cursor = 0
+        self._overview: Overview | None = None
+        self._entries: list[Entry] = []
+        self._entry_on_line: list[int | None] = []
+
+    def entries(self, overview: Overview, width: int) -> list[Entry]:
+        raise NotImplementedError
+
+    def preface(self, overview: Overview, width: int) -> list[Line]:
+        """A heading, or what to say when there are no entries."""
+        raise NotImplementedError
+
+    def subtitle(self, overview: Overview) -> str:
+        return ""
+
+    def on_mount(self) -> None:
+        self.set_titles(self.TITLE)
+
+    def show(self, overview: Overview) -> None:
+        self._overview = overview
+        self.set_titles(self.TITLE, self.subtitle(overview))
+        self.redraw()
+
+    def content(self, width: int) -> Sequence[Line]:
+        if not self._overview:
+            return []
+        looks = self.looks
+        self._entries = self.entries(self._overview, width - 1)
+        self.cursor = max(0, min(self.cursor, len(self._entries) - 1))
+        lines = [[looks.text(" "), *line] for line in self.preface(self._overview, width - 1)]
+        self._entry_on_line = [None] * len(lines)
+        for number, entry in enumerate(self._entries):
+            selected = self.has_focus and number == self.cursor
+            for line in entry.lines:
+                line = [looks.text(looks.glyphs.cursor if selected else " ", "accent"), *line]
+                lines.append(looks.selected(padded(line, width)) if selected else line)
+                self._entry_on_line.append(number)
+        return lines
+
+    def move(self, lines: int) -> None:
+        if abs(lines) == 1 and not 0 <= self.cursor + lines < len(self._entries):
+            self.post_message(self.Left(self, lines))
+        elif self._entries:
+            self.cursor = max(0, min(self.cursor + lines, len(self._entries) - 1))
+            first = self._entry_on_line.index(self.cursor)
+            self.reveal(first + len(self._entries[self.cursor].lines) - 1 if self.cursor else 0)
+
+    def watch_has_focus(self, has_focus: bool) -> None:
+        super().watch_has_focus(has_focus)
+        self.redraw()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "open" or bool(self._entries) or None
+
+    def action_open(self) -> None:
+        self.post_message(self._entries[self.cursor].destination())
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        under = self._entry_on_line[self.top + offset.y :][:1] if offset else []
+        if under and under[0] is not None:
+            self.cursor = under[0]
+            self.action_open()
+
+
+class Queues(Menu):
+    TITLE = "Queues"
+    _HEADINGS = ("RUNNING", "WAITING", "HELD", "CORES")
+
+    def _columns(self, width: int) -> list[int]:
+        return [8, 8, 6, 7] if width >= 40 else [8, 8, 6]
+
+    def _name_width(self, width: int) -> int:
+        return min(16, width - sum(self._columns(width)))
+
+    def preface(self, overview: Overview, width: int) -> list[Line]:
+        titles = "".join(map(str.rjust, self._HEADINGS, self._columns(width)))
+        return [[self.looks.text(fit("QUEUE", self._name_width(width)) + titles, "muted bold")]]
+
+    def entries(self, overview: Overview, width: int) -> list[Entry]:
+        looks, columns, name_width = self.looks, self._columns(width), self._name_width(width)
+        spare = width - name_width - sum(columns) - 2
+        entries = []
+        for queue in overview.queues:
+            figures = {
+                "running": queue.running,
+                "waiting": queue.waiting,
+                "held": queue.held,
+                "cores": queue.cores_used,
+            }
+            line = [looks.text(fit(queue.name, name_width), "text bold")]
+            for (purpose, number), cells in zip(figures.items(), columns, strict=False):
+                line.append(looks.text(f"{number:>{cells},}", purpose if number else "muted"))
+            if spare >= 6:
+                share = queue.cores_used / max(1, overview.totals.cores)
+                line += [looks.text("  "), *looks.bar(share, spare, "cores")]
+            entries.append(Entry([line], partial(ShowJobs, f"queue:{queue.name}")))
+        return entries
+
+
+class Waiting(Menu):
+    TITLE = "Waiting, and why"
+
+    @dataclass
+    class Chosen(Message):
+        reason: Wait
+
+    def subtitle(self, overview: Overview) -> str:
+        total = sum(overview.waiting.values())
+        return f"{total:,} in all" if total else ""
+
+    def preface(self, overview: Overview, width: int) -> list[Line]:
+        advice = f"Nothing is waiting. Press {host(self).keys.first('submit')} to submit a job."
+        return [] if overview.waiting else paragraph(self.looks, advice, width, "muted")
+
+    def entries(self, overview: Overview, width: int) -> list[Entry]:
+        looks, most = self.looks, max(overview.waiting.values(), default=1)
+        digits = len(f"{most:,}")
+        label_width = max(map(len, WAIT_LABELS.values())) + 1
+        entries = []
+        for reason, number in overview.waiting.items():
+            purpose = {Wait.HELD: "held", Wait.NEVER_FITS: "bad"}.get(reason, "waiting")
+            bar = looks.bar(number / most, max(0, width - digits - label_width - 1), purpose)
+            line = [
+                looks.text(f"{number:>{digits},} ", f"{purpose} bold"),
+                looks.text(fit(WAIT_LABELS[reason], label_width)),
+                bar[0],
+            ]
+            entries.append(Entry([line], partial(self.Chosen, reason)))
+        return entries
+
+
+class Concerns(Menu):
+    TITLE = "Needs attention"
+
+    def subtitle(self, overview: Overview) -> str:
+        states = [
+            f"{overview.nodes[state]:,} {node_state_words(state)}"
+            for state in NodeState
+            if overview.nodes.get(state)
+        ]
+        return (
+            f"{count(sum(overview.nodes.values()), 'node')}: {', '.join(states) or 'none joined'}"
+        )
+
+    def preface(self, overview: Overview, width: int) -> list[Line]:
+        if overview.concerns:
+            return []
+        return [[self.looks.text(f"{self.looks.state_glyph(State.DONE)} Nothing does.", "good")]]
+
+    def entries(self, overview: Overview, width: int) -> list[Entry]:
+        return [self._entry(concern, width) for concern in overview.concerns]
+
+    def _entry(self, concern: Concern, width: int) -> Entry:
+        glyphs = self.looks.glyphs
+        purpose, glyph = ("bad", glyphs.alert) if concern.severe else ("warning", glyphs.bullet)
+        lines = paragraph(self.looks, concern.text, width, purpose, f"{glyph} ")
+        if concern.job:
+            return Entry(lines, partial(OpenJob, concern.job))
+        return Entry(lines, partial(ShowNodes, concern.node))

@@ -1,0 +1,85 @@
+from qdeck_console.tui.keymap import Keymap
+from tests.support.cluster import kill_and_wait
+from tests.support.console import open_console
+
+
+async def test_a_lost_server_marks_the_data_stale_until_it_is_back(cluster):
+    cluster.qsub("-h", "-N", "kept")
+    async with open_console(cluster) as console:
+        await console.sees("kept", "live")
+        kill_and_wait(cluster.json("status")["server"]["pid"])
+        await console.sees("STALE since", "kept")
+        await console.press("r")
+        await console.sees("qdeck up")
+        cluster.ok("qdeck", "up")
+        cluster.qsub("-h", "-N", "later")
+        await console.sees("live", "later")
+        assert cluster.attributes("1")["job_state"] == "H"
+
+
+async def test_pause_holds_the_screen_still(cluster):
+    cluster.qsub("-h", "-N", "early")
+    async with open_console(cluster) as console:
+        await console.sees("Why · 1 early", "1 held")
+        await console.press("p")
+        cluster.wait_for(cluster.qsub("-N", "late"))
+        await console.sees("PAUSED", "Job 2 (late) is done.")
+        assert "✓ done" not in console.text()
+        await console.press("p")
+        await console.sees("✓ done", "live")
+
+
+async def test_a_rebound_key_works_and_is_shown_everywhere(cluster):
+    cluster.qsub("-h", "-N", "kept")
+    async with open_console(cluster, keymap=Keymap({"cancel": ["X"]})) as console:
+        await console.sees("X cancel")
+        await console.press("c", "?")
+        await console.sees("Help")
+        assert "X  " in console.line_with("Cancel the marked jobs")
+        await console.press("G")
+        await console.sees("exit code")
+        await console.press("escape", "X")
+        await console.sees("Cancel job 1?")
+
+
+async def test_the_palette_runs_actions_and_opens_jobs(cluster):
+    cluster.qsub("-h", "-N", "kept")
+    async with open_console(cluster) as console:
+        await console.sees("r release")
+        await console.type(":releas")
+        await console.press("enter")
+        await console.sees("$ qrls 1", "✓ done")
+        await console.type(":1")
+        await console.sees("Open job 1")
+        await console.press("enter")
+        await console.sees_no("PROGRESS OR REASON")
+        await console.press("escape")
+        await console.sees("PROGRESS OR REASON")
+
+
+async def test_markup_in_a_name_is_text_everywhere(cluster):
+    cluster.ok("qdeck", "run", "--name", "a[/x][b]", "--", "sh", "-c", cluster.gated())
+    async with open_console(cluster, tips=["Try [/this]"]) as console:
+        await console.sees("Why · 1 a[/x][b]", "Try [/this]")
+        assert "a[/x][b]" in console.line_with("● running")
+        await console.press("c")
+        await console.sees("1  a[/x][b] (")
+        await console.press("escape", "escape")
+        await console.sees_no("Things to try")
+        cluster.open_gate()
+        await console.sees("Job 1 (a[/x][b]) is done.")
+
+
+async def test_only_the_view_on_screen_watches_the_server(cluster):
+    async with open_console(cluster) as console:
+
+        def watching():
+            workers = [worker for worker in console.app.workers if worker.group == "feeds"]
+            nodes = [node for worker in workers for node in worker.node.ancestors_with_self]
+            return {name for node in nodes if (name := type(node).__name__).endswith("sView")}
+
+        await console.until(lambda: watching() == {"JobsView"})
+        await console.press("tab")
+        await console.until(lambda: watching() == {"NodesView"})
+        await console.press("s")
+        await console.until(lambda: not watching())
