@@ -12,6 +12,7 @@ from qdeck_protocol.units import DAY, HOUR, MIB, MINUTE
 MAX_SIZE = 2**60
 MAX_YEARS = 200
 MAX_TASKS = 1_000_000
+MAX_RANGES = 100_000
 SMALLEST_BARE_SIZE = 4 * MIB  # Not even a shell starts in less, so a unit was forgotten.
 
 _NUMBER = r"(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})"
@@ -112,6 +113,12 @@ def _duration_guess(typed: str) -> str | None:
 
 def parse_indexes(text: str) -> Indexes:
     """Array indexes, from `1-10:2,20`. Repeats collapse."""
+    if text.count(",") >= MAX_RANGES:
+        raise Misspelling(
+            f"A list of tasks may have at most {MAX_RANGES:,} numbers and ranges. "
+            "Write runs of numbers as ranges, such as 1-500.",
+            fault=Fault.BAD_ARRAY,
+        )
     spans = {_span(item, text) for item in text.split(",")}
     ranges = _joined([span for span in spans if span.step == 1])
     plain_tasks = sum(map(len, ranges))

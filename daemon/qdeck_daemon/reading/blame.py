@@ -7,7 +7,7 @@ from typing import TypeVar
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Setting
 from qdeck_protocol.spelling import Misspelling, shortened
-from qdeck_protocol.text import listed, printable
+from qdeck_protocol.text import listed, natural_key, printable
 
 Parsed = TypeVar("Parsed")
 _LONGEST_LINE = 200
@@ -43,7 +43,7 @@ def located(setting: Setting, text: str) -> str:
 
 def real_ones(noun: str, names: Iterable[str]) -> str:
     """`The queues are batch and long.`"""
-    ordered = [printable(name) for name in sorted(names)]
+    ordered = [printable(name) for name in sorted(names, key=natural_key)]
     if not ordered:
         return f"This cluster has no {noun}s."
     if len(ordered) == 1:

@@ -17,6 +17,7 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Choice, Demand, Key, Reading, Request, Setting
 
 MAX_SETTINGS = 10_000
+MAX_CHARACTERS = 1_000_000
 
 # The field of `Request` for each key that is read on its own.
 _FIELDS = {
@@ -70,11 +71,11 @@ def applied_settings(reading: Reading) -> list[Setting]:
 
 
 def _contests(settings: Sequence[Setting]) -> Contests:
-    if len(settings) > MAX_SETTINGS:
+    if len(settings) > MAX_SETTINGS or sum(len(each.value) for each in settings) > MAX_CHARACTERS:
         raise Refusal(
             Fault.BAD_VALUE,
-            f"A job may have at most {MAX_SETTINGS:,} settings, alterations included. "
-            "Remove the repeated ones and submit it again.",
+            f"A job may have at most {MAX_SETTINGS:,} settings with {MAX_CHARACTERS:,} characters "
+            "in all, alterations included. Remove repeats, and write long lists as ranges.",
         )
     return Contests(setting for setting in settings if setting.source not in FROM_QUEUE)
 

@@ -266,7 +266,7 @@ def test_a_refusal_shows_the_line_corrected(pair, corrected):
 @pytest.mark.parametrize(
     ("pair", "fault", "words"),
     [
-        ("queue=gpu", Fault.UNKNOWN_QUEUE, "The queues are Fat, batch and short."),
+        ("queue=gpu", Fault.UNKNOWN_QUEUE, "The queues are batch, Fat and short."),
         ("nodes=zeus", Fault.UNKNOWN_RESOURCE, "n1, n2 and n3. The features are big and fast."),
         ("nodes=1:gpus=2", Fault.UNKNOWN_RESOURCE, "no node offers any gpus"),
         ("nodes=0", Fault.BAD_VALUE, "from 1 to"),
@@ -288,6 +288,12 @@ def test_refusals(pair, fault, words):
     refused = refusal(pair)
     assert refused.fault is fault
     assert words in refused.text
+
+
+def test_a_request_has_a_limit_of_size():
+    assert "1,000,000 characters" in refusal("nodes=" + "1+" * 500_001).text
+    assert "10,000 settings" in refusal(*["mem=1gb"] * 10_001).text
+    assert "100,000 numbers and ranges" in refusal("array=" + "1," * 100_001).text
 
 
 def test_the_right_one_of_two_equal_values_is_corrected():
