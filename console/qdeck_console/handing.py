@@ -45,6 +45,7 @@ class Hand:
     def __init__(self, arguments: list[str], script: bytes | None = None) -> None:
         self.script = script
         self._arguments = arguments
+        self._values: dict[str, str | None] = {}
         self._found: dict[str, tuple[str, bool]] = {}
 
     def over(
@@ -67,7 +68,8 @@ class Hand:
             handed["environment"] = dict(os.environ)
         if variables:
             self._check_typed(variables, "a variable")
-            handed["variables"] = {name: os.environ.get(name) for name in variables}
+            self._values |= {name: os.environ.get(name) for name in variables}
+            handed["variables"] = self._values
         self._found |= {path: _look_at(path) for path in paths if path not in self._found}
         handed["paths"] = {path: self._found[path] for path in paths}
         return handed
@@ -83,8 +85,8 @@ class Hand:
         return self.script[:most]
 
     def _check_typed(self, words: list[str], what: str) -> None:
-        typed = os.fsencode(" ".join(self._arguments)) + (self.script or b"")
-        typed = typed.replace(b"\0", b"")  # So that words are found in UTF-16 too.
+        texts = [*self._arguments, *filter(None, self._values.values())]
+        typed = os.fsencode(" ".join(texts)) + (self.script or b"")
         if not all(os.fsencode(word) in typed for word in words):
             raise Overreach(what)
 

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 PROTOCOL_VERSION = 1
 RETRY_SECONDS = 30
 _TRIED = "QDECK_HANDED_OVER"
+_NOT_KNOWN = (
+    "The outcome is not known: the server went away before it answered, so the job may or may "
+    "not have been queued. Look for it with qstat before you submit it again."
+)
 
 
 class Failure(Exception):
@@ -28,7 +32,11 @@ class Failure(Exception):
 
 
 class Lost(Exception):
-    """The connection broke."""
+    """The connection broke, or the server turned it away; the text says which."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__(text or "The connection to the qdeck server was lost.")
+        self.turned_away = bool(text)
 
 
 def main(command: str) -> "NoReturn":
@@ -68,8 +76,10 @@ def run(command: str, arguments: list[str]) -> int:
         else:
             try:
                 return _converse(connection, opening, hand)
-            except Lost:
-                trouble = "The connection to the qdeck server was lost."
+            except Lost as loss:
+                trouble = str(loss)
+                if loss.turned_away and not lost:
+                    raise Failure(trouble) from None
             if command != "qsub":  # Only a submission carries a token that makes a repeat safe.
                 raise Failure(f"{trouble} See what was done with: qstat")
             if not lost:
@@ -84,17 +94,11 @@ def run(command: str, arguments: list[str]) -> int:
         pause = min(pause * 2, 0.5)
 
 
-_NOT_KNOWN = (
-    "The outcome is not known: the server went away before it answered, so the job may or may "
-    "not have been queued. Look for it with qstat before you submit it again."
-)
-
-
 def _converse(connection: _socket.socket, opening: bytes, hand: Hand) -> int:
     _send(connection, opening)
     welcome = _receive(connection)
     if len(welcome) > 2 and welcome[2]:
-        raise Failure(welcome[2][1])
+        raise Lost(welcome[2][1])
     while True:
         step, *fields = _receive(connection)
         if step == "exit":
@@ -104,7 +108,7 @@ def _converse(connection: _socket.socket, opening: bytes, hand: Hand) -> int:
         elif step == "wanted":
             _send(connection, _frame(hand.over(*fields)))
         else:
-            raise Failure(fields[1][1])  # A `Reply` that refuses the whole connection.
+            raise Lost(fields[1][1])  # A `Reply` that refuses the whole connection.
 
 
 def _frame(message: object) -> bytes:

@@ -40,7 +40,7 @@ class Syntax(Value, frozen=True):
 
 
 def read_arguments(syntax: Syntax, arguments: list[str]) -> tuple[list[Option], list[str]]:
-    origin = Origin(COMMAND_LINE, " ".join([syntax.command, *map(_as_typed, arguments)]))
+    origin = Origin.of(COMMAND_LINE, " ".join([syntax.command, *map(_as_typed, arguments)]))
     return read_options(syntax, map(Word.plain, arguments), origin)
 
 

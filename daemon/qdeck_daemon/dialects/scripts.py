@@ -1,6 +1,7 @@
 """A script as an editor saved it, made into one that a shell can run."""
 
 import codecs
+import os
 import re
 
 from qdeck_protocol.refusal import Fault, Refusal
@@ -10,6 +11,8 @@ MAX_SCRIPT = 4 * MIB
 _UNTOUCHED = "The job's copy was corrected; your file is unchanged."
 _DISPLACED_INTERPRETER = re.compile(rb"\s+(#![ \t]*/[^\n]*)")
 _LINE_END = re.compile(rb"\r+\n|\r|\n")
+_DATA_FOLLOWS = re.compile(rb"<<|^ex(?:it|ec)\b", re.M)
+_NOT_TEXT = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\udc80-\udcff]")
 _ZIP = b"PK\x03\x04"
 
 
@@ -61,14 +64,18 @@ def _refuse_non_scripts(data: bytes, name: str) -> None:
 
 def _with_unix_line_ends(data: bytes) -> bytes:
     """Convert line ends in text only: a CR may be data, in a string or an appended archive."""
+    if b"\r" not in data:
+        return data
     text_end = data.rfind(b"\n", 0, data.find(b"\0")) + 1 if b"\0" in data else len(data)
     text, payload = data[:text_end], data[text_end:]
-    if b"\n" not in text.rstrip():
+    if b"\n" not in text.rstrip() and (text.startswith(b"#") or not text.endswith(b"\n")):
         return _LINE_END.sub(b"\n", text) + payload
-    if not text.partition(b"\n")[0].endswith(b"\r") and (payload or not _is_plain(text)):
+    if not text.partition(b"\n")[0].endswith(b"\r") and (payload or _may_hold_data(text)):
         return data
     return b"\n".join(line.rstrip(b"\r") for line in text.split(b"\n")) + payload
 
 
-def _is_plain(text: bytes) -> bool:
-    return not re.search(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]", text)
+def _may_hold_data(text: bytes) -> bool:
+    """Whether the CRs in a script that begins with Unix lines could be there on purpose."""
+    unix_part = text.partition(b"\r")[0].rpartition(b"\n")[0]
+    return bool(_DATA_FOLLOWS.search(unix_part) or _NOT_TEXT.search(os.fsdecode(text)))

@@ -26,7 +26,7 @@ _PIECE = re.compile(
     rf"""|"(?P<double>[^"]*)"|\\(?P<escaped>.?)|(?P<bare>[^\s\udca0{INVISIBLE}'"\\]+)|(?P<open>.)""",
     re.DOTALL,
 )
-_QUOTED_CHARACTERS = 300
+_QUOTED_CHARACTERS, _KEPT_CHARACTERS = 300, 1000
 
 
 class Origin(Value, frozen=True):
@@ -34,6 +34,11 @@ class Origin(Value, frozen=True):
 
     source: str  # "command line", "script line 4"
     line: str
+
+    @staticmethod
+    def of(source: str, line: str) -> "Origin":
+        """Of a huge line, only the start is ever shown."""
+        return Origin(source, line[:_KEPT_CHARACTERS])
 
     @property
     def in_script(self) -> bool:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 from qdeck_daemon.dialects.options import MAX_OPTIONS
 from qdeck_daemon.dialects.words import DASHES, INVISIBLE, Origin
@@ -16,7 +16,7 @@ from qdeck_protocol.units import KIB, size_words
 PREFIX = "#PBS"
 MAX_DIRECTIVE_TEXT = 256 * KIB
 _BLANK = rf"(?:[^\S\n]|[\udca0{INVISIBLE}])*+"
-_OPTION = rf"{_BLANK}[-{DASHES}]+[A-Za-z]"
+_OPTION = rf"{_BLANK}[-{DASHES}]{{1,2}}[A-Za-z]"
 _NEAR_MISS = re.compile(
     rf"^{_BLANK}(#(?:[^\S\n]+PBS|!PBS|PSB|BPS|PB|PS|PBSS|PPBS|PBBS)){_OPTION}.*", re.M | re.I
 )
@@ -63,41 +63,47 @@ def _start_pattern(prefix: str) -> str:
 
 def _collect(text: str, start: str, header: Header) -> int:
     """Fill in the directives, and return where the first command begins."""
-    passed_over = re.compile(rf"(?:(?!{_BLANK}{start})(?:{_BLANK}(?:#.*)?|:.*)(?:\n|\Z))*+")
-    directive = re.compile(rf"{_BLANK}({start})((?:.*\\[ \t]*\n)*+.*)\n?")
-    joint = re.compile(rf"\\[ \t]*\n(?:{_BLANK}{start})?")
-    place, counted, number, size = 0, 0, 1, 0
-    copy: list[str] = []
-    while True:
-        skipped = passed_over.match(text, place)
-        assert skipped
-        copy.append(skipped[0])
-        if not (match := directive.match(text, skipped.end())):
-            break
-        number += text.count("\n", counted, match.start())
-        place, counted, size = match.end(), match.start(), size + len(match[0])
-        if size > MAX_DIRECTIVE_TEXT or len(header.directives) == MAX_OPTIONS:
-            raise Refusal(
-                Fault.USAGE,
-                f"A script may have {MAX_OPTIONS:,} directives, "
-                f"of {size_words(MAX_DIRECTIVE_TEXT)} in all. Line {number} is past that.",
-            )
-        typed = match[2].partition("\n")[0] if _ends_in_comment(match[2]) else match[2]
-        place = match.start(2) + len(typed) + 1
-        origin = Origin(f"script line {number}", (match[1] + joint.sub("", typed)).rstrip())
-        header.directives.append(Directive(origin.line[len(match[1]) :], origin))
+    directive_or_command = re.compile(rf"^(?:{_BLANK}({start})|(?!:|{_BLANK}(?:#|$)))|\Z", re.M)
+    repeated_prefix = re.compile(rf"{_BLANK}{start}")
+    place, number, size = 0, 1, 0
+    uncommented: list[int] = []
+    while (match := directive_or_command.search(text, place)) and match[1]:
+        number += text.count("\n", place, match.start())
+        first, place, pieces = number, match.end(), list[str]()
+        while True:
+            end = text.find("\n", place) + 1 or len(text)
+            piece, size, place = text[place:end].rstrip(), size + end - place, end
+            number += 1
+            _check_limits(size, len(header.directives), first)
+            continued = piece.endswith("\\") and not _has_comment(piece)
+            pieces.append(piece.removesuffix("\\") if continued else piece)
+            if not continued or place == len(text):
+                break
+            if repeat := repeated_prefix.match(text, place):
+                place = repeat.end()
+            elif text[place] not in "#\n":
+                uncommented.append(place)
+        origin = Origin.of(f"script line {first}", match[1] + "".join(pieces))
+        header.directives.append(Directive("".join(pieces), origin))
         if match[1] != PREFIX and match[1].upper() == PREFIX:
             header.notes.append(origin.note(f"{match[1]} was read as {PREFIX}."))
-        # The shell does not continue a comment, and would run the further lines as commands.
-        copy.append(re.sub(r"\n(?=[^#])", "\n#", text[match.start() : place]))
-    end = skipped.end()
-    if (commented := "".join(copy)) != text[:end]:
-        header.script = os.fsencode(commented + text[end:])
-    return end
+    if uncommented:  # The shell does not continue a comment, and would run these as commands.
+        cuts = pairwise([0, *uncommented, len(text)])
+        header.script = os.fsencode("#".join(text[left:right] for left, right in cuts))
+    return match.start() if match else len(text)
 
 
-def _ends_in_comment(typed: str) -> bool:
-    return bool(re.search(r"\s#[^'\"]*$", typed.partition("\n")[0])) and "\n" in typed
+def _check_limits(size: int, directives: int, line: int) -> None:
+    if size > MAX_DIRECTIVE_TEXT or directives == MAX_OPTIONS:
+        raise Refusal(
+            Fault.USAGE,
+            f"A script may have {MAX_OPTIONS:,} directives, "
+            f"of {size_words(MAX_DIRECTIVE_TEXT)} in all. Line {line} is past that.",
+        )
+
+
+def _has_comment(line: str) -> bool:
+    return bool(re.search(r"\s#", re.sub(r""""[^"]*"|'[^']*'""", "", line)))
 
 
 def _note_near_misses(text: str, prefix: str, header: Header) -> None:
@@ -158,4 +164,4 @@ def _judge_foreign(origin: Origin, prefix: str, header: Header) -> None:
 
 def _origin_at(text: str, place: int) -> Origin:
     number = text.count("\n", 0, place) + 1
-    return Origin(f"script line {number}", text[place : place + 1000].partition("\n")[0].strip())
+    return Origin.of(f"script line {number}", text[place : place + 1000].partition("\n")[0].strip())

@@ -13,8 +13,8 @@ from qdeck_protocol.spelling import shortened
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _ITEM = re.compile(
     r"""\s*+(?:(?P<name>[A-Za-z_][\w.%-]*+)="""
-    r"""(?:'(?P<single>[^']*+)'|"(?P<double>[^"]*+)"|(?P<plain>(?:\\,|[^,])*+))"""
-    r"""|(?P<other>(?:\\,|[^,])*+))(?:,|\Z)""",
+    r"""(?:'(?P<single>[^']*+)'|"(?P<double>[^"]*+)"|(?P<plain>(?:\\,|[^,])*))"""
+    r"""|(?P<other>(?:\\,|[^,])*))(?:,|\Z)""",
     re.ASCII,
 )
 # These describe the shell that ran qsub, and would be untrue in the job.

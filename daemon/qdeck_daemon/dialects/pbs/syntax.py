@@ -103,7 +103,8 @@ def _glue(letter: str, before: str, rest: deque[Word], in_script: bool) -> str |
         return ""
     if in_script and before.endswith((",", ":")):
         return ""
-    if letter == "l" and before[-1:].isdigit() and _UNIT.fullmatch(after) and in_script:
+    is_unit = letter == "l" and before[-1:].isdigit() and _UNIT.fullmatch(after.partition(",")[0])
+    if is_unit and (in_script or len(rest) > 1):  # The last word may be the script.
         return ""
     return None
 
