@@ -13,6 +13,8 @@ _DISPLACED_INTERPRETER = re.compile(rb"\s+(#![ \t]*/[^\n]*)")
 _LINE_END = re.compile(rb"\r+\n|\r|\n")
 _DATA_FOLLOWS = re.compile(rb"<<|^ex(?:it|ec)\b", re.M)
 _NOT_TEXT = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f\udc80-\udcff]")
+_NO_BREAK_SPACE = "\xa0".encode()
+_PASTED_COMMAND = re.compile("^(?!(?:[ \t]|\xa0){0,80}#).*?(\xa0| (?:–|—)[A-Za-z])".encode(), re.M)
 _ZIP = b"PK\x03\x04"
 
 
@@ -36,6 +38,18 @@ def runnable(data: bytes, name: str) -> tuple[bytes, list[str]]:
         blank_lines = b"\n" * data.count(b"\n", 0, displaced.end())
         data = displaced[1] + blank_lines + data[displaced.end() :]
         notes.append(f"The #! line only works at the very start of a script. {_UNTOUCHED}")
+    first, newline, rest = data.partition(b"\n")
+    if first.startswith(b"#!") and _NO_BREAK_SPACE in first:
+        data = first.replace(_NO_BREAK_SPACE, b" ") + newline + rest
+        notes.append(f"The #! line holds a non-breaking space. {_UNTOUCHED}")
+    if pasted := _PASTED_COMMAND.search(data.partition(b"\0")[0]):
+        # Only a note: in a quoted string either may be meant.
+        what = "non-breaking space" if pasted[1] == _NO_BREAK_SPACE else "typographic dash"
+        number = data.count(b"\n", 0, pasted.start()) + 1
+        notes.append(
+            f"Script line {number}: This command holds a {what}, which the shell does not take "
+            "for a plain one. If it was pasted from a web page, type it again."
+        )
     return data, notes
 
 

@@ -35,6 +35,12 @@ def test_a_clean_script_is_stored_as_it_is_without_notes(qsub):
     assert (submission.script, submission.notes) == (CLEAN, [])
 
 
+def test_pasted_characters_are_corrected_in_the_first_line_and_noted_in_commands(qsub):
+    assert qsub.read(script="#!/usr/bin/env\xa0bash\n").script == b"#!/usr/bin/env bash\n"
+    assert "line 2: This command holds a non-breaking" in qsub.notes(script="#\xa0x\nls\xa0-l\n")
+    assert "line 1: This command holds a typographic" in qsub.notes(script="ls –l\n")
+
+
 def test_the_interpreter_moves_above_blank_lines_and_the_rest_keeps_its_numbers(qsub):
     submission = qsub.read(script=b"\n\n" + CLEAN)
     assert submission.script == CLEAN.replace(b"\n", b"\n\n\n", 1)
