@@ -133,5 +133,5 @@ def _other_scheduler() -> Path | None:
 
 
 def _is_ours(command: Path) -> bool:
-    """Whichever installation of qdeck it is from, its `qdeck` command lies beside it."""
+    """Ours lies beside a `qdeck`, whichever installation or version manager put it there."""
     return command.name == "qsub" and command.resolve().with_name("qdeck").exists()
