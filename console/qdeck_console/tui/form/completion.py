@@ -29,5 +29,5 @@ def complete(line: str) -> Completion:
             )
     except (OSError, ValueError):
         names = []
-    added = os.path.commonprefix(names)[len(begun) :]
+    added = os.path.commonprefix(names)[len(begun) :]  # noqa: RUF071 (by letter, as meant)
     return Completion(line + _SPECIAL.sub(r"\\\1", added), names)

@@ -48,9 +48,10 @@ def pattern_for(words: str) -> re.Pattern[str]:
 class OutputFile:
     """An open file as it was when opened, wrapped to `width` cells."""
 
-    def __init__(self, descriptor: int, size: int, width: int) -> None:
+    def __init__(self, descriptor: int, status: os.stat_result, width: int) -> None:
         self._descriptor = descriptor
-        self.size = size
+        self.size = status.st_size
+        self.version = (status.st_ino, status.st_size, status.st_mtime_ns)
         self._width = max(2, width)
 
     def rows_from(self, place: Place) -> Iterator[Row]:
@@ -144,6 +145,6 @@ def opened(path: str, width: int) -> Iterator[OutputFile]:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(0, "It is not an ordinary file")
-        yield OutputFile(descriptor, status.st_size, width)
+        yield OutputFile(descriptor, status, width)
     finally:
         os.close(descriptor)

@@ -18,6 +18,7 @@ class Look:
     search: str = ""
     search_from: int | None = None  # Unset: from the edge of the page.
     backwards: bool = False
+    known: "Sight | None" = None  # The answer, if the file has not changed.
 
 
 @dataclass
@@ -28,19 +29,22 @@ class Sight:
     found: int | None = None  # The match's offset, and its row.
     found_at: Place | None = None
     trouble: OSError | None = None
+    version: object = None
 
 
 def look(path: str, wish: Look, wanted: Callable[[], bool] = lambda: True) -> Sight:
     """A search goes round the end of the file, and gives up once it is no longer `wanted`."""
     try:
         with opened(path, wish.width) as file:
+            if wish.known and wish.known.version == file.version:
+                return wish.known
             return _sight(file, wish, wanted)
     except OSError as trouble:
         return Sight(trouble=trouble)
 
 
 def _sight(file: OutputFile, wish: Look, wanted: Callable[[], bool]) -> Sight:
-    sight = Sight(size=file.size)
+    sight = Sight(size=file.size, version=file.version)
     last = file.last_page(wish.height)
     top = file.moved(last if wish.top is None else min(wish.top, last), wish.move)
     if wish.search:

@@ -66,21 +66,18 @@ class HeatTiles:
             return [spread(title, [self._cell(node, 3), self._figure(node)], grid.width)]
         return [spread(title, [self._figure(node)], grid.width), *self._cores(node)]
 
-    def legend(self) -> Line:
+    def legend(self) -> list[Line]:
         looks, metric = self._looks, self._scene.metric
         if metric is Metric.FIT:
-            return [looks.text(" "), *verdict_counts(looks, self._scene.verdicts.values())]
+            return verdict_counts(looks, self._scene.verdicts.values())
         entries = [(looks.heat(0), "idle")]
         entries += [(looks.heat(top / 100 - 0.01), f"{top}%") for top in range(20, 101, 20)]
         if metric in _MEASURED:
             entries.append((looks.text(looks.glyphs.outside, "outside"), "outside"))
         entries.append((looks.text(looks.glyphs.down, "bad"), "down"))
         entries.append((looks.text("d", "warning"), "drained"))
-        space = looks.text(" ")
         return [
-            part
-            for cell, words in entries
-            for part in (space, cell, looks.text(f" {words}", "muted"))
+            [looks.text(" "), cell, looks.text(f" {words}", "muted")] for cell, words in entries
         ]
 
     def _name_room(self) -> int:

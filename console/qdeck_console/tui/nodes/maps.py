@@ -15,6 +15,7 @@ from qdeck_console.tui.looks import Line
 from qdeck_console.tui.nodes.grid import Grid, Zoom, choose_grid
 from qdeck_console.tui.nodes.heat import HeatTiles
 from qdeck_console.tui.nodes.packing_rows import PackingRows, legend, name_width
+from qdeck_console.tui.nodes.remarks import flowed
 from qdeck_console.tui.nodes.scene import NO_NODES, Metric, Scene
 from qdeck_protocol.cluster import NodeRow
 
@@ -26,7 +27,7 @@ class Plan:
     grid: Grid
     tile: Callable[[NodeRow, bool], list[Line]]
     heading: list[Line]
-    legend: Line
+    legend: list[Line]  # Its entries.
 
 
 class NodeMap(ScrollingLines):
@@ -61,7 +62,9 @@ class NodeMap(ScrollingLines):
         nodes = scene.nodes[rows.start * grid.columns : rows.stop * grid.columns]
         self.in_view = [node.name for node in nodes if grid.zoom is Zoom.CORES]
         self._in_view_changed()
-        return [*plan.heading, *lines, *[[]] * (room - len(lines)), plan.legend]
+        spare = room + 1 - len(lines)
+        key = flowed(plan.legend, width)[:spare]
+        return [*plan.heading, *lines, *[[]] * (spare - len(key)), *key]
 
     def _row(self, plan: Plan, first: int) -> list[Line]:
         grid, nodes = plan.grid, self.scene.nodes[first : first + plan.grid.columns]

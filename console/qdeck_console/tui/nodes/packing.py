@@ -10,7 +10,7 @@ from qdeck_console.tui.layout import padded
 from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.looks import Line
 from qdeck_console.tui.nodes.packing_rows import PackingRows, legend
-from qdeck_console.tui.nodes.remarks import verdict_counts
+from qdeck_console.tui.nodes.remarks import flowed, verdict_counts
 from qdeck_console.tui.nodes.scene import NO_NODES, Scene, SceneFeeds
 from qdeck_protocol.cluster import NodeRow, NodeState
 from qdeck_protocol.reasons import Fit
@@ -53,23 +53,25 @@ class PackingPanel(Lines):
         heading = padded(rows.heading(), self._column_width) * columns
         if len(scene.nodes) > columns * height:
             return self._excerpt(rows, heading, columns, height)
+        self.set_titles("Nodes")
         needed = ceil(len(scene.nodes) / columns)
-        measured = 2 * needed + 2 <= height
-        lines = self._rows(rows, scene.nodes, columns, int(needed < height), measured)
-        lines = [heading, *lines] if needed < height else lines
-        if spare := height - len(lines):
-            lines += [*[[]] * (spare - 1), legend(looks, scene.by_user, measured)]
-        return lines
+        measured = 2 * needed + 2 <= height and not rows.narrow
+        head = [heading] * (needed < height)
+        lines = head + self._rows(rows, scene.nodes, columns, len(head), measured)
+        marks = verdict_counts(looks, scene.verdicts.values()) if rows.narrow else []
+        key = flowed(marks, width) + flowed(legend(looks, scene.by_user, measured), width)
+        return [*lines, *[[]] * (height - len(lines) - len(key)), *key]
 
     def _excerpt(self, rows: PackingRows, heading: Line, columns: int, height: int) -> list[Line]:
-        scene = self.scene
+        looks, scene = self.looks, self.scene
         head = [heading] * (height > 5)
-        counts = [self.looks.text(" "), *verdict_counts(self.looks, scene.verdicts.values())]
-        foot = [counts if scene.verdicts else legend(self.looks, False, False)] * (height > 2)
+        entries = verdict_counts(looks, scene.verdicts.values()) or legend(looks, False, False)
+        foot = flowed(entries, self.size.width)[: height // 3]
         room = (height - len(head) - len(foot) - 1) * columns
         shown = sorted(scene.nodes, key=self._rank)[:room]
-        remark = count(len(scene.nodes), "node") + f", {len(shown)} shown" * bool(shown)
-        return [*head, *self._rows(rows, shown, columns, len(head)), rows.overall(remark), *foot]
+        self.set_titles("Nodes", f"{len(shown)} of {len(scene.nodes):,} shown" if shown else "")
+        total = rows.overall(count(len(scene.nodes), "node"))
+        return [*head, *self._rows(rows, shown, columns, len(head)), total, *foot]
 
     def _rank(self, node: NodeRow) -> tuple[int, bool]:
         verdict = self.scene.verdicts.get(node.name)

@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rich.cells import cell_len
+from rich.segment import Segment
 
 from qdeck_console.tui.layout import fit
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_console.tui.nodes.capacity import Piece, Use, apportion, holder_of, outside_load, pieces
-from qdeck_console.tui.nodes.remarks import node_words, state_colour, verdict_words
+from qdeck_console.tui.nodes.remarks import fit_mark, node_words, state_colour, verdict_words
 from qdeck_console.tui.nodes.scene import Scene
 from qdeck_protocol.cluster import NodeRow, NodeState
 from qdeck_protocol.text import printable
 from qdeck_protocol.units import GIB, MIB, TIB
 
 LONGEST_NAME = 16
+_NARROW = 56
 _NARROWEST_BAR = 8
 _PIECE_END = "▊"  # Leaves a gap, so that neighbours are told apart without colour.
 
@@ -42,7 +44,7 @@ def _unbooked(looks: Looks, use: Use) -> tuple[str, str]:
     }[use]
 
 
-def legend(looks: Looks, by_user: bool, measured: bool) -> Line:
+def legend(looks: Looks, by_user: bool, measured: bool) -> list[Line]:
     entries = [
         (looks.glyphs.booked, "cores", "a user" if by_user else "a job"),
         (*_unbooked(looks, Use.FREE), "free"),
@@ -55,9 +57,8 @@ def legend(looks: Looks, by_user: bool, measured: bool) -> Line:
             (looks.glyphs.outside, "outside", "outside qdeck"),
         ]
     return [
-        part
+        [looks.text(f" {glyph}", colour), looks.text(f" {words} ", "muted")]
         for glyph, colour, words in entries
-        for part in (looks.text(f" {glyph}", colour), looks.text(f" {words} ", "muted"))
     ]
 
 
@@ -67,9 +68,10 @@ class PackingRows:
     def __init__(self, looks: Looks, scene: Scene, width: int) -> None:
         self._looks, self._scene = looks, scene
         cores = max(node.cores for node in scene.nodes)
-        self._name = min(max(4, name_width(scene.nodes)), width // 4)
+        self.narrow = width < _NARROW  # Only a mark is left of each remark.
+        self._name = min(max(3 if self.narrow else 4, name_width(scene.nodes)), width // 4)
         self._figures = max(5, 2 * len(str(cores)) + 1), 8
-        self._remark = min(44, width * 3 // 8)
+        self._remark = 1 if self.narrow else min(44, width * 3 // 8)
         room = width - self._name - 2 - self._remark
         if room - sum(self._figures) - 4 < 2 * _NARROWEST_BAR:
             self._figures = 0, 0
@@ -81,7 +83,7 @@ class PackingRows:
         self._remark += room - sum(self._bars)
 
     def heading(self) -> Line:
-        job = f"job {self._scene.job}" if self._scene.verdicts else ""
+        job = f"job {self._scene.job}" if self._scene.verdicts and not self.narrow else ""
         cores, memory = (
             fit(title, bar + figure + 1 + bool(figure))
             for title, bar, figure in zip(
@@ -89,7 +91,10 @@ class PackingRows:
             )
         )
         return [
-            self._looks.text(f" {fit('NODE', self._name)} {cores}{memory}{job.upper()}", "muted")
+            self._looks.text(
+                f" {fit('NODE' * (self._name > 3), self._name)} {cores}{memory}{job.upper()}",
+                "muted",
+            )
         ]
 
     def booked(self, node: NodeRow, chosen: bool = False) -> Line:
@@ -106,8 +111,10 @@ class PackingRows:
             line += self._bar(pieces(node, memory=memory, by_user=scene.by_user), memory)
             line += self._figure(figures[memory], memory, "text")
         verdict = scene.verdicts.get(node.name)
+        if self.narrow:
+            return [*line, looks.text(*fit_mark(looks, verdict.fit))] if verdict else line
         words, colour = verdict_words(looks, verdict) if verdict else node_words(node)
-        return [*line, looks.text(fit(words, self._remark), colour)]
+        return [*line, self._remarked(words, colour)]
 
     def measured(self, node: NodeRow) -> Line:
         """A thin line to go under `booked`: what is really in use, by jobs and by others."""
@@ -131,7 +138,7 @@ class PackingRows:
                 *self._figure(figures[memory] + unit * memory, memory, "muted"),
             ]
         words, colour = node_words(node) if node.name in self._scene.verdicts else ("", "muted")
-        return [*line, looks.text(fit(words and f"  {words}", self._remark), colour)]
+        return [*line, self._remarked(words and f"  {words}", colour)]
 
     def overall(self, remark: str) -> Line:
         """All the nodes as one."""
@@ -143,7 +150,10 @@ class PackingRows:
                     sums[piece.use] += piece.amount
             line += self._bar([Piece(use, sums[use]) for use in Use if sums[use]], memory)
             line += self._figure(f"{sums[Use.BOOKED] / max(1, sums.total()):.0%}", memory, "text")
-        return [*line, self._looks.text(fit(remark, self._remark), "muted")]
+        return [*line, self._remarked(remark, "muted")]
+
+    def _remarked(self, words: str, colour: str) -> Segment:
+        return self._looks.text("" if self.narrow else fit(words, self._remark), colour)
 
     def _figure(self, text: str, memory: bool, colour: str) -> Line:
         width = self._figures[memory]

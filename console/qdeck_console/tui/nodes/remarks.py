@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-from rich.segment import Segment
-
 from qdeck_console.presenting import FIT_LABELS, group_verdicts, node_state_words
-from qdeck_console.tui.looks import Looks
+from qdeck_console.tui.layout import width_of
+from qdeck_console.tui.looks import Line, Looks
 from qdeck_console.tui.nodes.capacity import outside_load, stranded
 from qdeck_protocol.cluster import NodeRow, NodeState
 from qdeck_protocol.jobs import State
@@ -35,13 +34,23 @@ def verdict_words(looks: Looks, verdict: NodeVerdict) -> tuple[str, str]:
     return f"{glyph} {verdict.text or FIT_LABELS[verdict.fit]}", colour
 
 
-def verdict_counts(looks: Looks, verdicts: Iterable[NodeVerdict]) -> list[Segment]:
+def verdict_counts(looks: Looks, verdicts: Iterable[NodeVerdict]) -> list[Line]:
     """`✓ has room: 3  c short of free cores: 97`, which is also the legend of the marks."""
     return [
-        looks.text(f"{glyph} {FIT_LABELS[fit]}: {len(nodes):,}  ", colour)
+        [looks.text(f" {glyph} {FIT_LABELS[fit]}: {len(nodes):,} ", colour)]
         for fit, nodes in group_verdicts(verdicts)
         for glyph, colour in [fit_mark(looks, fit)]
     ]
+
+
+def flowed(entries: Iterable[Line], width: int) -> list[Line]:
+    """As many whole entries on each line as fit."""
+    lines: list[Line] = []
+    for entry in entries:
+        if not lines or width_of(lines[-1]) + width_of(entry) > width + 1:
+            lines.append([])
+        lines[-1] += entry
+    return lines
 
 
 def state_colour(state: NodeState) -> str:

@@ -56,7 +56,9 @@ class SceneFeeds:
         self._scene, self._changed = scene, changed
         self._nodes = Feed(widget, self._take_nodes)
         self._slices = Feed(widget, self._take_slices, lambda _: self._take_slices(Page([], 0)))
-        self._verdicts = Feed(widget, self._take_verdicts, lambda _: self._take_verdicts(None))
+        self._verdicts: Feed[Explanation] = Feed(
+            widget, self._take_verdicts, lambda _: self._take_verdicts(None)
+        )
         self._nodes.watch(ListNodes())
         self.follow_job()
 

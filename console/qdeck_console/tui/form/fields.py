@@ -1,0 +1,88 @@
+"""The form's fields: how settings fill them, and how changes become settings and options."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from qdeck_console.cli.options import dependency_settings, settings_from
+from qdeck_protocol.request import Key, Setting
+
+SOURCE = "the form"
+
+
+class Entry(NamedTuple):
+    label: str
+    key: Key
+    example: str
+
+
+# By the name of the `qdeck` command's option.
+FIELDS = {
+    "cores": Entry("Cores", Key.CORES, "on each node"),
+    "nodes": Entry("Nodes", Key.NODES, "how many, or which"),
+    "memory": Entry("Memory", Key.MEM, "such as 8gb"),
+    "walltime": Entry("Walltime", Key.WALLTIME, "such as 1:30:00"),
+    "name": Entry("Name", Key.NAME, ""),
+    "queue": Entry("Queue", Key.QUEUE, ""),
+    "array": Entry("Array", Key.ARRAY, "such as 1-100%8"),
+    "throttle": Entry("Throttle", Key.THROTTLE, "tasks at once"),
+    "after": Entry("After", Key.DEPEND, "job ids"),
+    "start": Entry("Start at", Key.START_AFTER, "such as 1830"),
+    "priority": Entry("Priority", Key.PRIORITY, "higher goes first"),
+}
+_NAMES = {entry.key: name for name, entry in FIELDS.items()}
+_QSUB_OPTIONS = {
+    Key.NAME: ("-N", "{}"),
+    Key.QUEUE: ("-q", "{}"),
+    Key.CORES: ("-l", "nodes=1:ppn={}"),
+    Key.ARRAY: ("-t", "{}"),
+    Key.DEPEND: ("-W", "depend={}"),
+    Key.START_AFTER: ("-a", "{}"),
+    Key.PRIORITY: ("-p", "{}"),
+}
+
+
+def filled_from(settings: Iterable[Setting]) -> dict[str, str]:
+    """What the fields show for settings given weakest first."""
+    values: dict[str, str] = {}
+    for setting in settings:
+        if setting.key in (Key.NODES, Key.CORES, Key.PROCS):
+            values |= {"nodes": "", "cores": ""}
+        simple = re.fullmatch(r"([^:+]+):ppn=(\d+)", setting.value.strip())
+        if setting.key is Key.NODES and simple:
+            values |= {"nodes": simple[1], "cores": simple[2]}
+        elif setting.key in _NAMES:
+            values[_NAMES[setting.key]] = setting.value.strip()
+    return values
+
+
+def changes(filled: Mapping[str, str], typed: Mapping[str, str]) -> dict[str, str]:
+    """The fields that differ. Cores and nodes are one setting, so each brings the other along."""
+    changed = {name: value for name, value in typed.items() if value != filled.get(name, "")}
+    if changed.keys() & {"cores", "nodes"}:
+        shape = {name: typed[name] for name in ("cores", "nodes") if typed[name]}
+        rest = {name: value for name, value in changed.items() if name not in ("cores", "nodes")}
+        return (shape or {"nodes": ""}) | rest
+    return changed
+
+
+def settings_for(changed: Mapping[str, str]) -> list[Setting]:
+    options = dict(changed)
+    after = options.pop("after", None)
+    settings = settings_from(**options) + dependency_settings([after] if after else None)
+    settings += [Setting(Key.DEPEND, "", SOURCE)] * (after == "")
+    return [replace(setting, source=SOURCE, line="") for setting in settings]
+
+
+def qdeck_options(changed: Mapping[str, str]) -> list[str]:
+    return [word for name, value in changed.items() for word in (f"--{name}", value)]
+
+
+def qsub_options(settings: Iterable[Setting]) -> list[str]:
+    words = []
+    for setting in settings:
+        letter, pattern = _QSUB_OPTIONS.get(setting.key, ("-l", f"{setting.key}={{}}"))
+        words += [letter, pattern.format(setting.value)]
+    return words

@@ -1,0 +1,240 @@
+"""The form. It is dismissed with the id of the job that it made, if it made one."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from functools import partial
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Grid, Horizontal, Vertical
+from textual.screen import Screen
+from textual.widgets import Checkbox, Input, Label
+from textual.worker import Worker
+
+from qdeck_console.tui.actions import bindings
+from qdeck_console.tui.bars import KeyBar, TopBar
+from qdeck_console.tui.blocking import off_thread
+from qdeck_console.tui.dialogs import Field, plain
+from qdeck_console.tui.feed import Feed
+from qdeck_console.tui.form.completion import Completion, complete
+from qdeck_console.tui.form.errands import Alteration, Errand, NewJob, Plan, Repetition
+from qdeck_console.tui.form.fields import FIELDS, changes, filled_from
+from qdeck_console.tui.form.preview import Hint, PreviewPanel, ScriptPanel
+from qdeck_console.tui.host import ShowJobs, host
+from qdeck_protocol.calls import Alter, Outcome, Preview
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.text import printable
+
+TYPING_PAUSE_SECONDS = 0.15
+COMPLETION_SECONDS = 1.0
+_OPTIONS = ("failed", "newer")
+_WELCOME = """Type the path of a script, or a command, and press Enter to submit it.
+
+job.pbs — its #PBS lines fill the fields above
+python train.py — runs in this folder and environment
+qsub -j oe job.pbs — with any of qsub's options
+
+Before anything is queued, this shows how it is read and when it would start."""
+
+
+class SubmitForm(Screen[str | None]):
+    BINDINGS = [
+        *bindings("edit", "back", "up", "down", "previous_view"),
+        *bindings("page_up", "page_down", send="", open="submit", next_view="next", priority=True),
+    ]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]
+    AUTO_FOCUS = "Field"
+
+    def __init__(self, *, alter: str | None = None, retry: str | None = None) -> None:
+        super().__init__()
+        app = host(self)
+        self._errand: Errand = (
+            Alteration(app, alter) if alter else Repetition(app, retry) if retry else NewJob(app)
+        )
+        self._line = Field(placeholder="a script's path, or a command", id="line")
+        self._fields = {name: Field("", FIELDS[name].example, name) for name in self._errand.fields}
+        self._boxes = {name: Checkbox("", True, id=name, compact=True) for name in _OPTIONS}
+        self._filled: dict[str, str] = {}
+        self._names, self._twin = Hint(id="names"), Hint(id="twin")
+        self._preview = PreviewPanel(classes="panel")
+        self._script = ScriptPanel(classes="panel")
+        self._sending = False
+        self._tokens: dict[str, str] = {}  # A repeat after a lost answer must not make a twin job.
+
+    def compose(self) -> ComposeResult:
+        yield TopBar(self._errand.title)
+        with Vertical(id="body"):
+            with Vertical(id="left"):
+                with Vertical(id="request", classes="panel") as request:
+                    request.border_title = "Request"
+                    if isinstance(self._errand, NewJob):
+                        yield Horizontal(Label("Run"), self._line)
+                        yield self._names
+                    with Grid():
+                        for name, field in self._fields.items():
+                            yield Horizontal(Label(FIELDS[name].label), field)
+                    for box in self._boxes.values():
+                        box.display = False
+                        yield box
+                yield self._script
+            yield self._preview
+        yield self._twin
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self._feed: Feed[Preview] = Feed(self, self._preview.show, self._preview.show)
+        host(self).link_changed.subscribe(self, lambda _: self._update())
+        self._update(0)
+
+    def on_input_changed(self) -> None:
+        self._update()
+
+    def on_checkbox_changed(self) -> None:
+        self._update(0)
+
+    def on_click(self, event: events.Click) -> None:
+        if isinstance(event.widget, Label) and event.widget.parent:
+            event.widget.parent.query_one(Input).focus()
+
+    def _work(
+        self, task: Callable[[], Coroutine[None, None, None]], group: str = ""
+    ) -> Worker[None]:
+        """In place of the group's earlier task."""
+        return self.run_worker(task, group=group or "reading", exclusive=True)
+
+    def _update(self, pause: float = TYPING_PAUSE_SECONDS) -> None:
+        if not self._sending:
+            self._work(partial(self._show_preview, pause))
+
+    async def _show_preview(self, pause: float) -> None:
+        await asyncio.sleep(pause)
+        errand, line = self._errand, self._line.value
+        names = (await self._completion()).names if line else []
+        written = isinstance(errand, NewJob) and errand.written and not line
+        unfinished = names and not any(line.endswith(name) for name in names)
+        hint = "The script that you wrote in the editor." if written else ""
+        self._names.show("Tab: " + "  ".join(names[:40]) if unfinished else hint)
+        try:
+            plan = await self._plan()
+        except Refusal as refusal:
+            self._feed.watch(None)
+            self._twin.show("")
+            typing = refusal.fault is Fault.BAD_PATH and (unfinished or line.endswith("/"))
+            blank = isinstance(errand, NewJob) and not (line.strip() or written)
+            self._preview.show(_WELCOME if typing or blank else refusal)
+        else:
+            self._twin.show(f" $ {plan.twin}")
+            self._feed.watch(plan.check)
+
+    async def _completion(self) -> Completion:
+        with suppress(TimeoutError):
+            completing = off_thread(partial(complete, self._line.value))
+            return await asyncio.wait_for(completing, COMPLETION_SECONDS)
+        return Completion(self._line.value, [])
+
+    async def _plan(self) -> Plan:
+        """Read afresh, so that what is sent is never an earlier state of the form or the file."""
+        errand = self._errand
+        ticked = {name for name, box in self._boxes.items() if box.value}
+        try:
+            settings = await errand.read(self._line.value.strip(), ticked)
+        finally:
+            self._script.show(errand.script)
+            for name, box in self._boxes.items():
+                box.display, box.label = name in errand.options, plain(errand.options.get(name, ""))
+        self._fill({name: printable(value) for name, value in filled_from(settings).items()})
+        typed = {name: field.value.strip() for name, field in self._fields.items()}
+        changed = changes(self._filled, typed)
+        for name, field in self._fields.items():
+            field.set_class(typed[name] != self._filled.get(name, ""), "-changed")
+        return errand.plan(changed, ticked)
+
+    def _fill(self, values: dict[str, str]) -> None:
+        """A field that the user has changed keeps the change."""
+        for name, field in self._fields.items():
+            old, new = self._filled.get(name, ""), values.get(name, "")
+            if field.value == old != new:
+                with field.prevent(Input.Changed):
+                    field.value = new
+                    if field.has_focus:
+                        field.select_all()
+        self._filled = values
+
+    async def _send(self) -> None:
+        app = host(self)
+        try:
+            plan = await self._plan()
+            call = plan.call(self._tokens.setdefault(repr(plan.call("")), secrets.token_hex(16)))
+            if isinstance(call, Alter) and not call.settings:
+                app.tell("Nothing was changed.")
+                self.dismiss(None)
+                return
+            answer = await app.link.call(call)
+            if isinstance(answer, Outcome) and answer.fault:
+                raise Refusal(answer.fault, answer.text)
+        except Refusal as refusal:
+            self._feed.watch(None)
+            self._preview.show(refusal)
+            self._sending = False
+            app.bell()
+            return
+        app.report(answer, plan.twin)
+        self.dismiss(None if isinstance(answer, Outcome) else answer.job)
+        if isinstance(self._errand, NewJob) and not isinstance(answer, Outcome):
+            app.post_message(ShowJobs(job=answer.job))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "edit" or not isinstance(self._errand, Alteration)
+
+    async def _catch_up(self) -> None:
+        """A priority key overtakes the letters typed just before it, which queue at their field."""
+        reached = asyncio.Event()
+        if self.focused and self.focused.call_later(reached.set):
+            await reached.wait()
+
+    async def action_send(self) -> None:
+        await self._catch_up()
+        if not self._sending:
+            self._sending = True
+            self._work(self._send)
+
+    action_open = action_send
+
+    async def action_next_view(self) -> None:
+        """In the first line, Tab completes a path while there is anything to add."""
+        await self._catch_up()
+        if self._line.has_focus and self._line.value and self._line.cursor_at_end:
+            completion = await self._completion()
+            if added := completion.line[len(self._line.value) :]:
+                self._line.insert_text_at_cursor(added)
+                return
+        self.action_down()
+
+    def action_down(self) -> None:
+        self.focus_next()
+
+    def action_up(self) -> None:
+        self.focus_previous()
+
+    action_previous_view = action_up
+
+    def action_page_up(self) -> None:
+        self._preview.action_page_up()
+
+    def action_page_down(self) -> None:
+        self._preview.action_page_down()
+
+    def action_back(self) -> None:
+        self.dismiss(None)
+
+    def action_edit(self) -> None:
+        self._work(self._edit, "editing")
+
+    async def _edit(self) -> None:
+        try:
+            self._line.value = await self._errand.edit(self._line.value.strip())
+        except Refusal as refusal:
+            host(self).tell(refusal.text, "error")
+        self._update(0)
