@@ -14,7 +14,9 @@ from qdeck_protocol.runs import Ending, Setup
 from qdeck_protocol.spelling import quoted, shortened
 from qdeck_protocol.text import listed, printable
 
-_MOST_FINDINGS = 2  # Later errors mostly follow from the first.
+_MOST_FINDINGS = 2
+# Once the script's own set-up has failed, later errors only follow from that.
+_SET_UP_FAILURES = ("conda_not_set_up", "module_not_set_up", "no_such_module", "wrong_shell")
 _LONGEST_PATH = 300
 
 
@@ -34,6 +36,8 @@ def findings(detail: JobDetail, ending: Ending) -> list[Finding]:
     for symptom, name in symptoms:
         if finding := scene.examine(symptom, name):
             by_code.setdefault(finding.reason.code, finding)
+            if finding.reason.code in _SET_UP_FAILURES:
+                break
     return list(by_code.values())[:_MOST_FINDINGS]
 
 
@@ -116,13 +120,14 @@ class _Scene:
         if modules:
             lost.append(f"the module{'s' * (len(modules) > 1)} {listed(modules)} loaded")
             lines += [self._module_line()] * (not self._has_module_command())
-            lines.append(shlex.join(["module", "load", *modules]))
+            lines.append(self._newly_defined("module", "load", *modules))
         if (prefix := self._lost("CONDA_PREFIX")) and "conda activate" not in self.commands:
             name = self.had.get("CONDA_DEFAULT_ENV", prefix)
             lost.append(f"the conda environment {name} active")
-            lines += [self._conda_line(), shlex.join(["conda", "activate", name])]
+            lines += [self._conda_line(), self._newly_defined("conda", "activate", name)]
         if (folder := self._lost("VIRTUAL_ENV")) and "bin/activate" not in self.commands:
             lost.append(f"the virtual environment {folder} active")
+            lines += ["set prompt = ''"] * self.is_csh  # activate.csh stops without one.
             lines.append(self._source(f"{folder}/bin/activate" + ".csh" * self.is_csh))
         if not lost:
             return None
@@ -169,6 +174,10 @@ class _Scene:
         if self.is_csh:
             return 'source "`conda info --base`/etc/profile.d/conda.csh"'
         return 'eval "$(conda shell.posix hook)"'
+
+    def _newly_defined(self, *words: str) -> str:
+        """csh expands a line's aliases before running any of it, unless told to look again."""
+        return f"eval {shlex.quote(shlex.join(words))}" if self.is_csh else shlex.join(words)
 
     def _source(self, path: str) -> str:
         return f"{'source' if self.is_csh else '.'} {shlex.quote(path)}"

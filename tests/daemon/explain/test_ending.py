@@ -137,6 +137,13 @@ def test_a_lost_path_entry_is_named_even_if_the_script_went_on():
     assert why.remedies[1].command == "cd '/data/my work' && qsub -V a.sh"
 
 
+def test_what_follows_a_failed_set_up_is_not_a_second_cause():
+    lines = "s: line 2: module: command not found", "s: line 3: blast: command not found"
+    why = failing(*lines, submitted_with={"PATH": "/opt/blast:/bin", "MODULESHOME": "/m"})
+    assert codes(why) == ["exit_code", "module_not_set_up"]
+    assert why.remedies[0].text.endswith("  . /m/init/sh")
+
+
 def test_a_typo_is_not_blamed_on_the_path():
     why = failing("s: line 2: ehco: command not found", cause=End.NOT_FOUND)
     assert codes(why) == ["command_not_found", "command_missing"]
@@ -148,7 +155,7 @@ def test_the_fix_is_spelled_for_the_script_s_shell():
         submitted_with={"VIRTUAL_ENV": "/v", **PLAIN},
         setup=replace(BASH, interpreter="/bin/tcsh"),
     )
-    assert why.remedies[0].text.endswith("  source /v/bin/activate.csh")
+    assert why.remedies[0].text.endswith("  set prompt = ''; source /v/bin/activate.csh")
 
 
 def test_an_environment_that_the_job_had_is_not_blamed():
