@@ -128,7 +128,7 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
     if setup := run.setup:
         profile = f"yes, {setup.login_shell} read the profile" if setup.login_shell else "no"
         facts += [
-            ("interpreter", f"{setup.interpreter} (chosen by {setup.interpreter_reason})"),
+            ("interpreter", f"{setup.interpreter} ({setup.interpreter_reason})"),
             ("login shell", profile),
             ("folder", setup.folder),
         ]

@@ -46,7 +46,7 @@ def run(
         text_option("FILE", "Run once for each line of FILE (- for stdin), put in place of {}."),
     ] = None,
     array: Annotated[
-        str | None, text_option("RANGE", "Run once for each of 1-100, given as PBS_ARRAYID.")
+        str | None, text_option("RANGE", "Run once for each of 1-100, given as QDECK_TASK.")
     ] = None,
     throttle: options.Throttle = None,
     as_json: AsJson = False,

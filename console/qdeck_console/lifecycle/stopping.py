@@ -1,5 +1,6 @@
 """`qdeck down`: stop every process of the cluster, whichever of them are still alive."""
 
+import asyncio
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,10 +61,17 @@ async def _shut_down(home: Path, client: Client, cancel: bool) -> None:
     offers = remembered(home).offers()
     nodes = (await client.call(ListNodes(list(offers)))).rows
     # Only its agent can stop a node's jobs, or report that they have ended.
-    await join_agents(home, client, {n.name: offers[n.name] for n in nodes if n.cores_used})
+    busy = {node.name: offers[node.name] for node in nodes if node.cores_used}
+    if not cancel:
+        await join_agents(home, client, busy)
+    shutdown = asyncio.create_task(client.call(Shutdown(cancel)))
+    # Asked first, the server gives returning agents no waiting job, only to cancel it.
+    await asyncio.sleep(0)
+    for node, offer in busy.items() if cancel else ():
+        Daemon.agent(home, node, offer).keep_alive()
     try:
         with suppress(Disconnected):
-            await client.call(Shutdown(cancel))
+            await shutdown
     except Refusal:
         await join_agents(home, client, offers)
         raise
