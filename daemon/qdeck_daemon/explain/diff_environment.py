@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from qdeck_daemon.explain.ending_surroundings import path_entries
 from qdeck_protocol.jobs import Difference
 from qdeck_protocol.spelling import shortened
-from qdeck_protocol.text import listed
+from qdeck_protocol.text import count, listed
 
 NOT_SET = "not set"
 _LONGEST_VALUE = 400
@@ -55,12 +55,17 @@ def environment_differences(
             if entries[0] == entries[1]:
                 continue
             remark = f"{_entry_words(*entries, labels)} {remark}".strip()
-        values = (
-            shortened(side[name], _LONGEST_VALUE) or "empty" if name in side else NOT_SET
-            for side in (left, right)
-        )
+        one, other = _shown(left.get(name)), _shown(right.get(name))
         likely = rank < len(_LIKELY_CAUSES)
-        yield Difference("environment", shortened(name), next(values), next(values), remark, likely)
+        yield Difference("environment", shortened(name), one, other, remark, likely)
+
+
+def _shown(value: str | None) -> str:
+    if value is None:
+        return NOT_SET
+    if value.startswith("() {"):
+        return f"a shell function of {count(len(value), 'character')}"
+    return shortened(value, _LONGEST_VALUE) or "empty"
 
 
 def _standing(name: str) -> tuple[int, str]:

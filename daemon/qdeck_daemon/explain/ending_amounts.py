@@ -100,14 +100,14 @@ def retry_remedy(detail: JobDetail, ending: Ending) -> Remedy | None:
     if ending.cause is End.LAUNCH_FAILED:
         return Remedy(f"Once that is put right, run {them} again.", command)
     if ending.cause is End.DEPENDENCY_FAILED:
-        return Remedy(f"To run {them} without waiting for other jobs.", command)
+        return Remedy(f"Run {them} without waiting for other jobs.", command)
     return Remedy(f"Run {them} again.", command) if detail.row.tasks else None
 
 
 def _with_memory(them: str, command: str, size: float) -> Remedy:
     memory = _round_size(size)
     return Remedy(
-        f"Run {them} again with {size_words(memory)} of memory.",
+        f"Run {them} again with {size_words(memory)} of memory, or more if you know the need.",
         f"{command} --memory {size_setting(memory)}",
         [Setting(Key.MEM, size_setting(memory), _SOURCE)],
     )
