@@ -72,7 +72,8 @@ class ListJobs(Query[Page[JobRow]]):
     offset: Annotated[int, Meta(ge=0, le=2**53)] = 0
     limit: Annotated[int, Meta(ge=0, le=MAX_PAGE_ROWS)] = 200
     around: str = ""  # Centre the window on this row while it matches, instead of using `offset`.
-    after: str = ""  # Start after this row, in `Order.ID`: pages that neither skip nor repeat.
+    # Start after this row, in `Order.ID`: pages that neither skip nor repeat, and count no total.
+    after: str = ""
     array: str = ""
     ended_since: float = 0  # Leave out what ended before.
     explain: bool = True

@@ -41,8 +41,8 @@ class Indexes(Value, array_like=True, frozen=True):
     def __len__(self) -> int:
         return sum((last - first) // step + 1 for first, last, step in self.spans)
 
-    def __contains__(self, index: int) -> bool:
-        return any(index in span for span in self.ranges())
+    def __contains__(self, index: object) -> bool:
+        return isinstance(index, int) and any(index in span for span in self.ranges())
 
     def __str__(self) -> str:
         return ",".join(

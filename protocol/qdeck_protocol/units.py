@@ -56,3 +56,7 @@ def clock_words(moment: float, now: float) -> str:
     if 0 < moment - now < 6 * DAY:
         return f"{then:%A %H:%M}"
     return f"{then:%Y-%m-%d %H:%M}"
+
+
+def zone_name(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment).astimezone():%Z}"

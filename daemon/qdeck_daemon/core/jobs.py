@@ -1,0 +1,112 @@
+"""A job as the scheduler holds it. A plain job is handled as an array of one."""
+
+from enum import StrEnum
+
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.indexes import Indexes
+from qdeck_protocol.jobs import Hold, State, Tally
+from qdeck_protocol.record import Record
+from qdeck_protocol.request import Condition, Request
+from qdeck_protocol.runs import Ending, RunKey
+
+NO_TASKS = Indexes()
+ONLY_TASK = Indexes(((0, 0, 1),))
+Rank = tuple[int, int, int]  # The lowest goes first.
+
+
+class Passage(StrEnum):
+    """How a job came to start."""
+
+    IN_TURN = "in_turn"
+    SHORT = "short"  # Ahead of its turn: it ends before the reserved start.
+    BESIDE = "beside"  # Ahead of its turn: it takes only what the reservation does not need.
+
+
+class Job(Record, gc=False):
+    number: int
+    owner: str
+    request: Request
+    submitted: float
+    rank: Rank = (0, 0, 0)
+    ready: Indexes = NO_TASKS  # Not started, and not held one by one.
+    set_aside: Indexes = NO_TASKS  # Held one by one, by `task_hold`.
+    task_hold: Hold | None = None
+    holds: tuple[Hold, ...] = ()
+    unmet: tuple[Condition, ...] = ()
+    eligible_since: float | None = None
+    started: float | None = None
+    passage: Passage = Passage.IN_TURN
+    begun: int = 0  # Counts of tasks.
+    running: int = 0
+    done: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    dropped: tuple[tuple[Indexes, Ending], ...] = ()  # Tasks that ended without starting.
+    cpu_seconds: float = 0
+    memory_peak: int = 0
+    ending: Ending | None = None
+
+    @property
+    def is_array(self) -> bool:
+        return self.request.array is not None
+
+    @property
+    def label(self) -> str:
+        return f"{self.number}[]" if self.is_array else str(self.number)
+
+    @property
+    def unstarted(self) -> bool:
+        return bool(self.ready or self.set_aside)
+
+    @property
+    def startable(self) -> int:
+        """How many tasks the array's own limit lets start now."""
+        ready, throttle = len(self.ready), self.request.throttle
+        return max(0, min(ready, throttle - self.running)) if throttle else ready
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.holds or (self.set_aside and not self.ready))
+
+    @property
+    def tally(self) -> Tally:
+        waiting = len(self.ready) + len(self.set_aside)
+        return Tally(waiting, self.running, self.done, self.failed, self.cancelled)
+
+    @property
+    def state(self) -> State:
+        if self.ending:
+            return State.after(self.ending.cause)
+        if self.running:
+            return State.RUNNING
+        return State.HELD if self.is_held else State.WAITING
+
+    def waits(self, task: int | None) -> bool:
+        """Whether this task, or with None any task, has yet to start."""
+        if task is None:
+            return self.unstarted
+        return task in self.ready or task in self.set_aside
+
+    def holds_on(self, task: int | None) -> tuple[Hold, ...]:
+        aside = bool(self.set_aside) if task is None else task in self.set_aside
+        return (*self.holds, self.task_hold) if aside and self.task_hold else self.holds
+
+    def dropped_ending(self, task: int) -> Ending | None:
+        return next((ending for tasks, ending in self.dropped if task in tasks), None)
+
+    def task_id(self, index: int) -> JobId:
+        return JobId(self.number, index if self.is_array else None)
+
+    def begin_task(self) -> RunKey:
+        index, self.ready = self.ready.split_first()
+        self.begun += 1
+        self.running += 1
+        return RunKey(self.number, index if self.is_array else None)
+
+    def count_ended(self, state: State, tasks: int) -> None:
+        if state is State.DONE:
+            self.done += tasks
+        elif state is State.FAILED:
+            self.failed += tasks
+        else:
+            self.cancelled += tasks

@@ -1,0 +1,65 @@
+"""The leading reason for a wait, cheap enough to give for every row of a listing."""
+
+from qdeck_daemon.core.fitting import obstacle, shape_of
+from qdeck_daemon.core.jobs import Job
+from qdeck_daemon.core.planner import Block
+from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.explain.phrases import jobs_words
+from qdeck_protocol.reasons import WAIT_LABELS, Wait
+from qdeck_protocol.text import count
+from qdeck_protocol.units import clock_words, size_pair
+
+
+def gates_of(core: Scheduler, job: Job, task: int | None, now: float) -> list[Wait]:
+    gates = core.gates(job, now)
+    return [Wait.HELD, *gates] if task in job.set_aside and Wait.HELD not in gates else gates
+
+
+def block_of(core: Scheduler, job: Job, now: float) -> Block | None:
+    """What the scheduler finds in the job's way, or would find were the job in line."""
+    shape, line = shape_of(job.request.demand), core.backlog.lines.get(job.request.demand)
+    if code := line.obstacle(core.pool) if line else obstacle(core.pool, shape):
+        return Block(code)
+    found = core.survey(now).find(shape, job.rank)
+    return found if isinstance(found, Block) else None
+
+
+def brief_wait(core: Scheduler, job: Job, task: int | None, now: float) -> tuple[Wait, str]:
+    if gates := gates_of(core, job, task, now):
+        return gates[0], _gate_words(core, job, task, gates[0], now)
+    block = block_of(core, job, now) or Block(Wait.STARTING)
+    return block.code, _block_words(core, block, now)
+
+
+def _gate_words(core: Scheduler, job: Job, task: int | None, gate: Wait, now: float) -> str:
+    match gate:
+        case Wait.HELD:
+            hold = job.holds_on(task)[-1]
+            return f"held by {hold.by}" + f": {hold.note}" * bool(hold.note)
+        case Wait.DEPENDENCY:
+            first = job.unmet[0].parent
+            parent = core.jobs[first.number]
+            if len(job.unmet) == 1 and parent.is_array and first.task is None:
+                tally = parent.tally
+                return f"after array {first}: {tally.ended:,} of {tally.total:,} done"
+            return f"after {jobs_words(condition.parent for condition in job.unmet)}"
+        case Wait.START_TIME:
+            return f"not before {clock_words(job.request.start_after, now)}"
+        case Wait.THROTTLE:
+            return f"limited to {job.request.throttle:,} at a time"
+    return WAIT_LABELS[gate]
+
+
+def _block_words(core: Scheduler, block: Block, now: float) -> str:
+    times = f"{block.nodes} x " * (block.nodes > 1)
+    match block.code:
+        case Wait.CORES:
+            return f"needs {times}{count(block.asked, 'core')}, {block.offered or 'none'} free"
+        case Wait.MEMORY:
+            asked, offered = size_pair(block.asked, block.offered)
+            return f"needs {times}{asked}, {offered if block.offered else 'none'} free"
+        case Wait.SCATTERED:
+            return f"needs {block.asked} cores; the {block.offered} free are scattered"
+        case Wait.RESERVED if first := core.survey(now).first_blocked:
+            return f"free room is kept for job {first.number}"
+    return WAIT_LABELS[block.code]

@@ -1,0 +1,148 @@
+"""The search for the smallest changes to a request that pass a test."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.reading.request import read_demand
+from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.request import Demand, Key, Part, Setting
+from qdeck_protocol.text import count
+from qdeck_protocol.units import (
+    GIB,
+    MIB,
+    duration_setting,
+    duration_words,
+    size_setting,
+    size_words,
+)
+
+Test = Callable[[str, Demand], bool]  # Of a queue and a demand.
+
+
+class Change(NamedTuple):
+    words: str  # "with 3 GiB"
+    settings: tuple[Setting, ...]
+
+    def plus(self, other: "Change") -> "Change":
+        words = other.words.removeprefix("with ")
+        words = f"{self.words} and {words}" if self.words else other.words
+        return Change(words, self.settings + other.settings)
+
+    @property
+    def options(self) -> str:
+        """As qsub and qalter take them."""
+        queues = [f"-q {s.value}" for s in self.settings if s.key is Key.QUEUE]
+        resources = [f"{s.key}={s.value}" for s in self.settings if s.key is not Key.QUEUE]
+        return " ".join(queues + [f"-l {','.join(resources)}"] * bool(resources))
+
+
+NO_CHANGE = Change("", ())
+
+
+def change(words: str, key: Key, value: str) -> Change:
+    return Change(words, (Setting(key, value, "remedy"),))
+
+
+def with_walltime(seconds: int) -> Change:
+    words = f"with a walltime of {duration_words(seconds)}"
+    return change(words, Key.WALLTIME, duration_setting(seconds))
+
+
+class Search:
+    """Each change is read as a real alteration would be, queue limits included, then tested."""
+
+    def __init__(
+        self, core: Scheduler, settings: Sequence[Setting], demand: Demand, test: Test
+    ) -> None:
+        self.core, self.settings, self.demand, self.test = core, settings, demand, test
+
+    def works(self, tried: Change) -> bool:
+        try:
+            settings = [*self.settings, *tried.settings]
+            return self.test(*read_demand(settings, self.core.site, self.core.pool.nodes))
+        except Refusal:
+            return False
+
+    def smaller(self, base: Change = NO_CHANGE, round_memory: bool = True) -> list[Change]:
+        """Changes of one thing, on top of `base`; failing those, of cores and memory together."""
+        found = [self._less_memory(base, round_memory), *self._other_shapes(base)]
+        if self.demand.memory and not any(found):
+            least = self._memory(self._least_memory)
+            found = [
+                self._less_memory(base.plus(each), round_memory)
+                for each in self._shrunk(base.plus(least))
+            ]
+        return [each for each in found if each]
+
+    def queues(self, current: str) -> list[Change]:
+        others = (name for name in self.core.site.queues if name != current)
+        tried = (change(f"in queue {name}", Key.QUEUE, name) for name in others)
+        return [each for each in tried if self.works(each)][:1]
+
+    @property
+    def _least_memory(self) -> int:
+        """In MiB. Much less than was asked for is no use to anybody."""
+        return max(1, min(self.demand.memory // 8, GIB) // MIB)
+
+    def _largest(self, low: int, high: int, make: Callable[[int], Change]) -> int:
+        if low > high or not self.works(make(low)):
+            return 0
+        while low < high:
+            middle = (low + high + 1) // 2
+            low, high = (middle, high) if self.works(make(middle)) else (low, middle - 1)
+        return low
+
+    def _memory(self, mebibytes: int) -> Change:
+        size = mebibytes * MIB
+        return change(f"with {size_words(size)}", Key.MEM, size_setting(size))
+
+    def _less_memory(self, base: Change, rounded: bool) -> Change | None:
+        top = (self.demand.memory - 1) // MIB
+        most = self._largest(self._least_memory, top, lambda n: base.plus(self._memory(n)))
+        if not most:
+            return None
+        step = next(step for step in (1024, 512, 100, 10, 1) if most % step <= most // 10)
+        return base.plus(self._memory(most - most % step if rounded else most))
+
+    def _shrunk(self, base: Change) -> Iterator[Change]:
+        """The most cores on a node, and the most nodes, that work together with `base`."""
+        demand = self.demand
+        widest = demand.cores if demand.loose else max(part.cores for part in demand.parts)
+        if cores := self._largest(1, widest - 1, lambda n: base.plus(self._fewer_cores(n))):
+            yield self._fewer_cores(cores)
+        most = 0 if demand.loose else demand.nodes - 1
+        if nodes := self._largest(1, most, lambda n: base.plus(self._fewer_nodes(n))):
+            yield self._fewer_nodes(nodes)
+
+    def _other_shapes(self, base: Change) -> Iterator[Change]:
+        yield from map(base.plus, self._shrunk(base))
+        parts, others = self.demand.parts, []
+        if any(part.host for part in parts):
+            others.append(_nodes("on any node", [replace(part, host="") for part in parts]))
+        if not self.demand.loose and self.demand.cores > 1 and not any(p.features for p in parts):
+            words = "with its cores spread over any nodes, if the program can use that (MPI)"
+            others.append(change(words, Key.PROCS, str(self.demand.cores)))
+        yield from (base.plus(other) for other in others if self.works(base.plus(other)))
+
+    def _fewer_cores(self, cores: int) -> Change:
+        words = f"with {count(cores, 'core')}"
+        if self.demand.loose:
+            return change(words, Key.PROCS, str(cores))
+        parts = [replace(part, cores=min(part.cores, cores)) for part in self.demand.parts]
+        return _nodes(words + " on each node" * (self.demand.nodes > 1), parts)
+
+    def _fewer_nodes(self, nodes: int) -> Change:
+        parts, left = [], nodes
+        for part in self.demand.parts:
+            if taken := min(left, part.count):
+                parts.append(replace(part, count=taken))
+                left -= taken
+        return _nodes(f"with {count(nodes, 'node')}", parts)
+
+
+def _nodes(words: str, parts: list[Part]) -> Change:
+    spelled = (":".join([p.host or str(p.count), f"ppn={p.cores}", *p.features]) for p in parts)
+    return change(words, Key.NODES, "+".join(spelled))

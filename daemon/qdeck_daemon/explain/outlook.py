@@ -1,0 +1,91 @@
+"""When a waiting job is expected to start, or why that cannot be told."""
+
+from math import inf
+
+from qdeck_daemon.core.forecast import Basis, expected_end, expected_seconds, forecast
+from qdeck_daemon.core.jobs import Job
+from qdeck_daemon.core.planner import Block
+from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.explain.brief import block_of
+from qdeck_protocol.reasons import Wait
+from qdeck_protocol.request import After
+from qdeck_protocol.units import clock_words, duration_words
+
+_NO_ESTIMATE = {
+    Wait.NEVER_FITS: "it cannot start as it is",
+    Wait.QUEUE_GONE: "it cannot start until it is moved to another queue",
+    Wait.HELD: "it will not start until it is released",
+    Wait.NO_NODES: "it starts by itself once a node joins",
+    Wait.NODES_UNAVAILABLE: "it starts by itself once the nodes are back in service",
+}
+_BASES = {
+    Basis.WALLTIMES: "This is an estimate from the walltimes of the jobs before it.",
+    Basis.LIKE_JOBS: "Jobs before it have no walltime, so this is an estimate from ended jobs like them.",
+    Basis.VOLUME: "This is a rough estimate from the amount of work ahead of it.",
+}
+_MOST_ANCESTORS = 50
+
+
+def outlook(
+    core: Scheduler, job: Job, gates: list[Wait], block: Block | None, now: float
+) -> tuple[str, float | None]:
+    for code in [*gates, *([block.code] if block else [])]:
+        if code in _NO_ESTIMATE:
+            return f"No expected start: {_NO_ESTIMATE[code]}.", None
+    if not gates and not block:
+        return "Expected start: now.", now
+    start, note = max(now, job.request.start_after), ""
+    if Wait.DEPENDENCY in gates:
+        start = max(start, _after_parents(core, job, now, [_MOST_ANCESTORS]))
+        if start == inf:
+            return "No expected start: when the jobs it waits for will end cannot be told.", None
+        note = "This is an estimate from how long the jobs it waits for may take."
+    if Wait.THROTTLE in gates:
+        runs = core.runs[job.number].values()
+        start = max(start, min(expected_end(core, run.key, now) for run in runs))
+        note = "This is an estimate of when one of its running tasks ends."
+    elif block:
+        ahead = forecast(core, job, now)
+        if ahead.basis is Basis.RESERVED and not gates:
+            return f"Expected start: by {_when(ahead.start, now)}.", ahead.start
+        if ahead.start > start:
+            start, note = ahead.start, _BASES.get(ahead.basis, _BASES[Basis.WALLTIMES])
+    if start == inf:
+        return (
+            "No expected start: jobs in its way have no walltime, and no ended job like them "
+            "tells how long they take."
+        ), None
+    return f"Expected start: about {_when(start, now)}. {note}".strip(), start
+
+
+def _when(moment: float, now: float) -> str:
+    wait = moment - now
+    wait = round(wait / 60) * 60 if wait > 300 else wait
+    return f"{clock_words(moment, now)}, in {duration_words(wait)}"
+
+
+def _after_parents(core: Scheduler, job: Job, now: float, budget: list[int]) -> float:
+    """When its conditions may be met. `budget` counts down the ancestors looked at."""
+    latest = now
+    for condition in job.unmet:
+        parent, budget[0] = core.jobs[condition.parent.number], budget[0] - 1
+        if budget[0] < 0:
+            return inf
+        if not parent.waits(condition.parent.task):
+            runs = core.runs[parent.number]
+            keys = [r.key for t, r in runs.items() if condition.parent.task in (None, t)]
+            latest = max(latest, *(expected_end(core, key, now) for key in keys))
+            continue
+        if parent.is_held or (parent.is_array and not parent.running and parent.tally.waiting > 1):
+            return inf
+        start = max(parent.request.start_after, _after_parents(core, parent, now, budget))
+        if not parent.unmet and (block := block_of(core, parent, now)):
+            if block.code in _NO_ESTIMATE:
+                return inf
+            budget[0] -= _MOST_ANCESTORS // 2  # A forecast is the costly step.
+            start = max(start, forecast(core, parent, now).start)
+        rounds = -(-parent.tally.waiting // max(1, parent.running)) - (
+            condition.kind is After.START
+        )
+        latest = max(latest, start + (rounds and rounds * expected_seconds(core, parent)))
+    return latest

@@ -1,0 +1,65 @@
+"""What there is to say of a job that has started and not ended."""
+
+from qdeck_daemon.core.jobs import Job
+from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.explain.phrases import unavailable_words
+from qdeck_protocol.reasons import Explanation, Fit, NodeVerdict, Progress, Reason
+from qdeck_protocol.runs import Run
+from qdeck_protocol.text import count, listed
+from qdeck_protocol.units import clock_words, duration_words, size_words
+
+
+def brief_progress(core: Scheduler, runs: list[Run]) -> tuple[Progress, str]:
+    hosts = list(dict.fromkeys(share.node for run in runs for share in run.shares))
+    if away := [name for name in hosts if not core.pool.nodes[name].connected]:
+        return Progress.OUT_OF_CONTACT, f"out of contact on {listed(away, 3)}"
+    if all(run.stopping for run in runs):
+        return Progress.STOPPING, "being stopped"
+    return Progress.RUNNING, f"on {listed(hosts, 3)}"
+
+
+def explain_progress(
+    core: Scheduler, job: Job, runs: list[Run], whole: bool, now: float
+) -> Explanation:
+    """Of one run, or with `whole` of an array whose last tasks are running."""
+    code, words = brief_progress(core, runs)
+    state = words if code is not Progress.RUNNING else f"running {words}"
+    run = max(runs, key=lambda each: each.started)
+    label = job.label if whole else str(run.key.job)
+    summary = f"Job {label} ({job.request.name}) is {state}."
+    remarks = []
+    if whole and job.is_array:
+        tally = job.tally
+        text = f"{tally.ended:,} of {tally.total:,} tasks are done, and the rest are running."
+    else:
+        text = f"It started at {clock_words(run.started, now)} and has run for {duration_words(now - run.started)}"
+        text += (
+            f" of its {duration_words(run.walltime)}." if run.walltime else ", with no time limit."
+        )
+        remarks = _usage_remarks(run)
+    reasons = [Reason(Progress.RUNNING, text, since=run.started)]
+    if code is Progress.STOPPING and run.stopping:
+        text = f"{run.stopping.by} cancelled it at {clock_words(run.stopping.at, now)}."
+        reasons.insert(0, Reason(code, text, since=run.stopping.at))
+    nodes = {s.node: core.pool.nodes[s.node] for each in runs for s in each.shares}
+    for node in [node for node in nodes.values() if not node.connected][:3]:
+        text = (
+            f"{node.name} {unavailable_words(node, now)}. The job may well be running; its cores "
+            "stay booked until the node reports back."
+        )
+        since = node.facts.since or None
+        reasons.insert(0, Reason(code, text, since=since, cleared_by="an administrator"))
+    end = f"It ends by {clock_words(run.started + run.walltime, now)}." if run.walltime else ""
+    verdicts = [NodeVerdict(name, Fit.RUNS_HERE, "runs here") for name in nodes]
+    return Explanation(label, summary, reasons, outlook=end, remarks=remarks, nodes=verdicts)
+
+
+def _usage_remarks(run: Run) -> list[str]:
+    usage, share = run.usage, run.shares[0]
+    if not usage.seconds:
+        return []
+    memory = size_words(usage.memory) + f" of its {size_words(share.memory)}" * bool(share.memory)
+    busy = usage.cpu_seconds / usage.seconds
+    return [
+        f"It uses {memory}, and on average {busy:.1f} of its {count(len(share.slots), 'core')}."
+    ]

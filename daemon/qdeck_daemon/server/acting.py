@@ -1,0 +1,147 @@
+"""Holding, releasing and cancelling jobs; draining nodes; stopping the cluster."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from qdeck_daemon.core import control, membership
+from qdeck_daemon.core.control import Actor, Target
+from qdeck_daemon.server import lookup
+from qdeck_daemon.server.engine import Engine
+from qdeck_protocol.agents import Leave
+from qdeck_protocol.calls import Act, ActOnNodes, NodeVerb, Outcome, Verb
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.indexes import Indexes
+from qdeck_protocol.jobs import Hold
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import parse_indexes
+from qdeck_protocol.text import count, listed
+
+_STOP_GRACE_SECONDS = 15
+
+
+async def act(engine: Engine, actor: Actor, call: Act) -> list[Outcome]:
+    core, now = engine.core, time.time()
+    if call.administrative:
+        _require_administrator(actor, "set or lift an administrator's hold")
+    tasks = parse_indexes(call.tasks) if call.tasks else None
+
+    def apply(target: Target) -> Outcome:
+        if target.job.ending:
+            raise Refusal(Fault.WRONG_STATE, f"Job {target.label} has already ended.")
+        match call.verb:
+            case Verb.HOLD:
+                return control.hold(
+                    core, target, Hold(actor.user, now, call.note, call.administrative)
+                )
+            case Verb.RELEASE:
+                return control.release(core, target, actor, now)
+            case Verb.CANCEL:
+                return control.cancel(core, target, actor.user, call.note, now)
+
+    if call.jobs is None:
+        own = [job for job in core.jobs.values() if job.owner == actor.user]
+        outcomes = [_attempt(job.label, apply, Target(job)) for job in own]
+    else:
+        outcomes = [
+            _attempt(text, lambda text: apply(_target(engine, actor, text, tasks)), text)
+            for text in call.jobs
+        ]
+    core.settle(now)
+    await engine.commit()
+    return outcomes
+
+
+async def act_on_nodes(engine: Engine, actor: Actor, call: ActOnNodes) -> list[Outcome]:
+    _require_administrator(actor, f"{call.verb} a node")
+    core, removed = engine.core, []
+
+    def apply(name: str) -> Outcome:
+        node = membership.find_node(core, name)
+        match call.verb:
+            case NodeVerb.DRAIN:
+                membership.drain(core, node, actor.user, call.note, time.time())
+                going = f"; the {count(len(node.bookings), 'job')} on it will finish"
+                return Outcome(name, f"{name} takes no new jobs{going * bool(node.bookings)}.")
+            case NodeVerb.RESUME:
+                membership.resume(core, node)
+                again = "again" if node.connected else "once its agent is back"
+                return Outcome(name, f"{name} takes jobs {again}.", notable=not node.connected)
+            case NodeVerb.REMOVE:
+                membership.remove(core, node)
+                removed.append(engine.agents.pop(name, None))
+                return Outcome(name, f"{name} is removed.")
+
+    outcomes = [_attempt(name, apply, name) for name in call.nodes]
+    await engine.commit()
+    for channel in filter(None, removed):
+        channel.send(Leave("The node was removed."))
+    return outcomes
+
+
+async def shut_down(engine: Engine, actor: Actor, cancel: bool) -> None:
+    _require_administrator(actor, "stop the cluster")
+    if engine.core.runs and not cancel:
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"Jobs are still running: {_running(engine)}. Wait for them, or stop them too with: "
+            "qdeck down --cancel",
+        )
+    engine.closing = True
+    try:
+        await _stop_running_jobs(engine, actor)
+    except BaseException:
+        engine.closing = False
+        engine.changed()
+        raise
+    for channel in engine.agents.values():
+        channel.send(Leave("The cluster was stopped."))
+    engine.stopped.set()
+
+
+async def _stop_running_jobs(engine: Engine, actor: Actor) -> None:
+    core, now = engine.core, time.time()
+    for number in list(core.runs):
+        control.cancel(core, Target(core.jobs[number]), actor.user, "the cluster was stopped", now)
+    core.settle(now)
+    await engine.commit()
+    with suppress(TimeoutError):
+        async with asyncio.timeout(engine.site.kill_delay + _STOP_GRACE_SECONDS):
+            while engine.core.runs:
+                await engine.news.wait()
+    engine.catch_up()
+    if engine.core.runs:
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"These jobs were cancelled but have not stopped: {_running(engine)}. The cluster is "
+            "still up. See why with: qdeck why JOB",
+        )
+
+
+def _running(engine: Engine) -> str:
+    jobs = (engine.core.jobs[number] for number in engine.core.runs)
+    return listed([f"{job.label} ({job.request.name})" for job in jobs], 6)
+
+
+def _target(engine: Engine, actor: Actor, text: str, tasks: Indexes | None) -> Target:
+    job, task = lookup.find(engine, JobId.parse(text))
+    lookup.check_permission(actor, job)
+    if tasks is not None and not job.is_array:
+        raise Refusal(
+            Fault.BAD_ARRAY, f"Job {job.label} is not an array, so it has no tasks to pick."
+        )
+    return Target(job, tasks if task is None else Indexes.of_numbers([task]))
+
+
+def _attempt(subject: str, action: Callable[[Any], Outcome], argument: object) -> Outcome:
+    try:
+        return action(argument)
+    except Refusal as refusal:
+        return Outcome(subject, refusal.text, refusal.fault)
+
+
+def _require_administrator(actor: Actor, deed: str) -> None:
+    if not actor.administrator:
+        raise Refusal(Fault.NOT_ALLOWED, f"Only an administrator can {deed}.")

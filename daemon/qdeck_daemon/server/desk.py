@@ -1,0 +1,85 @@
+"""Answers one user's calls: the `Service` that dialects and connections talk to."""
+
+import os
+from collections import deque
+from importlib.metadata import version
+from typing import Any
+
+from qdeck_daemon.core.control import Actor
+from qdeck_daemon.dialects.serve import read_qsub
+from qdeck_daemon.explain.diff import compare
+from qdeck_daemon.server import acting, details, lookup, overview, rows, submitting
+from qdeck_daemon.server.engine import Engine
+from qdeck_daemon.server.lookup import Subject
+from qdeck_protocol import calls
+from qdeck_protocol.calls import Answer, Call, Query
+from qdeck_protocol.cluster import Status, Totals
+from qdeck_protocol.commands import ReadQsub
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.jobs import JobDetail
+
+_VERSION = version("qdeck")
+
+
+class Desk:
+    def __init__(self, engine: Engine, history: deque[Totals], actor: Actor) -> None:
+        self.engine, self.history, self.actor = engine, history, actor
+
+    async def call(self, call: Call[Answer]) -> Answer:
+        answer: Answer = self.look(call) if isinstance(call, Query) else await self._change(call)
+        return answer
+
+    def look(self, query: Query[Any]) -> Any:
+        engine, actor = self.engine, self.actor
+        engine.catch_up()
+        match query:
+            case calls.GetStatus():
+                site = engine.site
+                return Status(
+                    site.name, os.getpid(), _VERSION, engine.started, *actor, site.keep_completed
+                )
+            case calls.GetOverview():
+                return overview.overview(engine, list(self.history) if query.history else [])
+            case calls.ListQueues():
+                return overview.list_queues(engine)
+            case calls.ListNodes():
+                return overview.list_nodes(engine, query)
+            case calls.ListJobs():
+                return rows.list_jobs(engine, actor, query)
+            case calls.GetRow():
+                subject = self._find(query.job)
+                return rows.row_of(engine, actor, subject, lookup.runs_of(engine, subject))
+            case calls.GetJob():
+                return self._detail(query.job, query.brief)
+            case calls.Why():
+                return details.why(engine, actor, self._find(query.job), query.nodes)
+            case calls.Diff():
+                return compare(self._detail(query.left), self._detail(query.right))
+            case calls.Check():
+                return submitting.check(engine, actor, query)
+            case ReadQsub():
+                return read_qsub(query)
+        raise TypeError(query)
+
+    async def _change(self, call: Call[Any]) -> Any:
+        engine, actor = self.engine, self.actor
+        match call:
+            case calls.Submit():
+                return await submitting.submit(engine, actor, call.submission, call.token)
+            case calls.Retry():
+                return await submitting.retry(engine, actor, call)
+            case calls.Alter():
+                return await submitting.alter(engine, actor, call)
+            case calls.Act():
+                return await acting.act(engine, actor, call)
+            case calls.ActOnNodes():
+                return await acting.act_on_nodes(engine, actor, call)
+            case calls.Shutdown():
+                return await acting.shut_down(engine, actor, call.cancel)
+        raise TypeError(call)
+
+    def _find(self, text: str) -> Subject:
+        return lookup.find(self.engine, JobId.parse(text))
+
+    def _detail(self, text: str, brief: bool = False) -> JobDetail:
+        return details.job_detail(self.engine, self.actor, self._find(text), brief)

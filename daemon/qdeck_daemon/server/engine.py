@@ -1,0 +1,144 @@
+"""Drives the core: gathers events, schedules, commits, and only then tells anybody."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections import defaultdict
+
+from qdeck_daemon.core import membership
+from qdeck_daemon.core.effects import Effects
+from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.core.site import Site
+from qdeck_daemon.dialects.launching import build_launch
+from qdeck_daemon.server.store import Store
+from qdeck_protocol.agents import Forget, Order
+from qdeck_protocol.cluster import Load
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Submission
+from qdeck_protocol.runs import RunKey
+from qdeck_protocol.wire import Channel
+
+log = logging.getLogger(__name__)
+_CLOCK_CHECK_SECONDS = 30  # Start times follow the wall clock, which may be set meanwhile.
+_PAUSE_AFTER_TROUBLE = 3
+
+
+class Engine:
+    def __init__(self, home: str, site: Site, store: Store) -> None:
+        self.home = home
+        self.site = site
+        self.store = store
+        self.started = time.time()
+        self.agents: dict[str, Channel] = {}
+        self.agent_pids: dict[str, int] = {}
+        self.loads: dict[str, Load] = {}
+        self.to_forget: defaultdict[str, list[RunKey]] = defaultdict(list)
+        self.closing = False  # Nothing more is started.
+        self.stopped = asyncio.Event()
+        self.paused_until = 0.0  # On the loop's clock, after the store failed.
+        self.core = self._load()
+        self._loop = asyncio.get_running_loop()
+        self._news = asyncio.Event()
+        self._waiting: list[asyncio.Future[None]] = []
+        self._due: asyncio.Handle | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+
+    @property
+    def news(self) -> asyncio.Event:
+        """Set at the next change that a client could see."""
+        return self._news
+
+    def announce(self) -> None:
+        self._news.set()
+        self._news = asyncio.Event()
+
+    def changed(self) -> None:
+        """Flush once the events that have already arrived are in, so they share one commit."""
+        self._due = self._due or self._loop.call_soon(self.flush)
+
+    async def commit(self) -> None:
+        self._waiting.append(done := self._loop.create_future())
+        self.changed()
+        await done
+
+    def catch_up(self) -> None:
+        """Before reading: what is told to anybody is on disk."""
+        if self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._due:
+            self._due.cancel()
+        waiting, self._waiting, self._due = self._waiting, [], None
+        trouble = None
+        try:
+            if not self.closing:
+                self.core.schedule(time.time())
+            effects = self.core.take_effects()
+            self._dispatch(effects, self.store.write(effects))
+        except Exception as error:
+            trouble = self._recover(error)
+        for done in waiting:
+            if done.cancelled():
+                continue
+            if trouble:
+                done.set_exception(trouble)
+            else:
+                done.set_result(None)
+        self._set_alarm()
+        self.announce()
+
+    def _dispatch(self, effects: Effects, fresh: dict[int, Submission]) -> None:
+        orders: defaultdict[str, list[Order]] = defaultdict(list)
+        for run in effects.launches:
+            if run.ending:
+                continue
+            job = self.core.jobs[run.key.number]
+            submission = fresh.get(job.number) or self.store.submission(job.number)
+            launch = build_launch(self.site, job.owner, job.request, submission, run)
+            launch.variables["QDECK_HOME"] = self.home
+            orders[run.shares[0].node].append(launch)
+        for node, order in effects.orders:
+            orders[node].append(order)
+        for node, keys in self.to_forget.items():
+            orders[node].append(Forget(keys))
+        self.to_forget.clear()
+        for node, messages in orders.items():
+            if channel := self.agents.get(node):
+                channel.send(*messages)
+
+    def _recover(self, error: Exception) -> Refusal:
+        """Go back to what is on disk. The agents reconnect, and report again what was lost."""
+        log.error("Nothing of the last changes was kept: %s", error, exc_info=error)
+        for channel in self.agents.values():
+            channel.close()
+        self.agents.clear()
+        self.to_forget.clear()
+        self.paused_until = self._loop.time() + _PAUSE_AFTER_TROUBLE
+        self.core = self._load()
+        cause = (
+            f"cannot write its store ({error})" if isinstance(error, sqlite3.Error) else "failed"
+        )
+        return Refusal(
+            Fault.SERVER_TROUBLE,
+            f"The server {cause}, so nothing was changed. Check the free space and the server's "
+            f"log in {self.home}, then try again.",
+        )
+
+    def _load(self) -> Scheduler:
+        core, now = Scheduler(self.site, self.store.next_number()), time.time()
+        for facts in self.store.nodes():
+            facts.since = facts.since if facts.drained_by else now
+            membership.add_node(core, facts)
+        core.restore(self.store.live_jobs(), self.store.live_runs(), now)
+        for owner, name, seconds in self.store.recent_run_times():
+            core.run_times.add(owner, name, seconds)
+        return core
+
+    def _set_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        wait = self.core.next_start_time - time.time()
+        if wait != float("inf") and not self.closing:
+            self._alarm = self._loop.call_later(min(wait, _CLOCK_CHECK_SECONDS), self.changed)

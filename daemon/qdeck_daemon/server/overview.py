@@ -1,0 +1,187 @@
+"""The cluster as a whole: nodes, queues, totals and what needs attention."""
+
+import asyncio
+import time
+from collections import Counter, deque
+
+from msgspec.structs import replace
+
+from qdeck_daemon.core import membership
+from qdeck_daemon.core.nodes import Node
+from qdeck_daemon.explain.phrases import titled, unavailable_words
+from qdeck_daemon.server.engine import Engine
+from qdeck_protocol.calls import ListNodes
+from qdeck_protocol.cluster import (
+    Concern,
+    Load,
+    NodeRow,
+    NodeState,
+    Overview,
+    QueueRow,
+    Slice,
+    Totals,
+)
+from qdeck_protocol.pages import Page
+from qdeck_protocol.reasons import Wait
+from qdeck_protocol.text import count, listed
+from qdeck_protocol.units import GIB, MINUTE, duration_setting, size_setting, size_words
+
+HISTORY_SECONDS = 5
+HISTORY_LENGTH = 360
+_MOST_OF_A_KIND = 5
+_NO_LOAD = Load()
+
+
+async def record_history(engine: Engine, history: deque[Totals]) -> None:
+    while True:
+        await asyncio.sleep(HISTORY_SECONDS)
+        history.append(replace(_totals(engine), at=time.time()))
+        engine.announce()
+
+
+def list_nodes(engine: Engine, query: ListNodes) -> Page[NodeRow]:
+    core = engine.core
+    names = core.pool.nodes if query.names is None else set(query.names) & core.pool.nodes.keys()
+    survey = core.survey(time.time())
+    first = survey.first_blocked
+    spare = survey.reservation.spare if first else {}
+    rows = []
+    for node in sorted((core.pool.nodes[name] for name in names), key=lambda node: node.order):
+        facts = node.facts
+        row = NodeRow(
+            facts.name,
+            node.state,
+            facts.cores,
+            facts.cores - node.free_cores,
+            facts.memory,
+            facts.memory - node.free_memory,
+            engine.agent_pids.get(facts.name) if node.connected else None,
+            tuple(sorted(node.features)),
+            facts.note,
+            0 if node.takes_jobs else facts.since,
+            engine.loads.get(facts.name, _NO_LOAD),
+            slices=_slices(engine, node) if query.slices else [],
+        )
+        if first and node in spare:
+            row.reserved_for = first.label
+            row.reserved_cores = max(0, node.free_cores - spare[node][0])
+            row.reserved_memory = max(0, node.free_memory - spare[node][1])
+        rows.append(row)
+    return Page(rows, len(rows))
+
+
+def list_queues(engine: Engine) -> list[QueueRow]:
+    core, site = engine.core, engine.site
+    ended = engine.store.ended_by_queue(time.time() - site.keep_completed)
+    spell = {"walltime": duration_setting, "mem": size_setting}
+    rows = {}
+    for name, queue in site.queues.items():
+        row = rows[name] = QueueRow(name, name == site.default_queue, queue.priority)
+        row.running, row.cores_used = core.running_tasks[name], core.running_cores[name]
+        row.ended = ended.get(name, 0)
+        row.defaults = {str(key): value for key, value in queue.defaults.items()}
+        row.maxima = {key: spell.get(key, str)(most) for key, most in queue.maxima.items()}  # type: ignore[operator]
+    for (name, gate), tasks in core.backlog.census.items():
+        if tasks:
+            row = rows.setdefault(name, QueueRow(name))
+            row.held += tasks * (gate is Wait.HELD)
+            row.waiting += tasks * (gate is not Wait.HELD)
+            row.deferred += tasks * (gate is Wait.START_TIME)
+            row.dependent += tasks * (gate is Wait.DEPENDENCY)
+    return list(rows.values())
+
+
+def overview(engine: Engine, history: list[Totals]) -> Overview:
+    core, now = engine.core, time.time()
+    waiting = Counter[Wait]()
+    for (_, gate), tasks in core.backlog.census.items():
+        if gate and tasks:
+            waiting[gate] += tasks
+    survey = core.survey(now)
+    unexamined = Wait.BEHIND if survey.last_examined else Wait.STARTING
+    for line in core.backlog.lines.values():
+        block = survey.blocks.get(line)
+        waiting[block.code if block else unexamined] += line.tasks
+    nodes = Counter(node.state for node in core.pool.nodes.values())
+    concerns = [*_stuck_jobs(engine, now), *_node_concerns(engine, now), *_idle_memory(engine)]
+    concerns.sort(key=lambda concern: not concern.severe)
+    return Overview(
+        _totals(engine), history, list_queues(engine), nodes, dict(waiting.most_common()), concerns
+    )
+
+
+def _totals(engine: Engine) -> Totals:
+    """Without a time, so that an unchanged cluster gives an unchanged answer."""
+    nodes = [node for node in engine.core.pool.nodes.values() if node.connected]
+    cores, memory = sum(n.facts.cores for n in nodes), sum(n.facts.memory for n in nodes)
+    return Totals(
+        0,
+        cores,
+        cores - sum(node.free_cores for node in nodes),
+        round(sum(load.job_cores for load in engine.loads.values()), 1),
+        memory,
+        memory - sum(node.free_memory for node in nodes),
+        sum(load.job_memory for load in engine.loads.values()),
+    )
+
+
+def _slices(engine: Engine, node: Node) -> list[Slice]:
+    slices = []
+    for run in membership.runs_on(engine.core, node):
+        job = engine.core.jobs[run.key.number]
+        share = next(share for share in run.shares if share.node == node.name)
+        measured = run.samples[-1:] if share is run.shares[0] else []
+        busy, used = (measured[0].cores, run.usage.memory) if measured else (0, 0)
+        name = job.request.name
+        slices.append(
+            Slice(str(run.key.job), job.owner, name, share.slots, share.memory, busy, used)
+        )
+    return sorted(slices, key=lambda each: each.slots)
+
+
+def _node_concerns(engine: Engine, now: float) -> list[Concern]:
+    out = [node for node in engine.core.pool.nodes.values() if not node.takes_jobs]
+    out.sort(key=lambda node: (node.state is not NodeState.DOWN, node.order))
+    concerns = []
+    for node in out[:_MOST_OF_A_KIND]:
+        text = f"{node.name} {unavailable_words(node, now)}"
+        if node.bookings and not node.connected:
+            text += f", with {count(len(node.bookings), 'job')} out of contact"
+        concerns.append(Concern(f"{text}.", node=node.name, severe=not node.facts.drained_by))
+    if rest := [node.name for node in out[_MOST_OF_A_KIND:]]:
+        concerns.append(Concern(f"Also out of service: {listed(rest)}.", node=rest[0]))
+    return concerns
+
+
+def _stuck_jobs(engine: Engine, now: float) -> list[Concern]:
+    words = {
+        Wait.NEVER_FITS: "can no longer run: it is too big for the nodes that are left",
+        Wait.NODES_UNAVAILABLE: "needs nodes that are out of service",
+    }
+    concerns = []
+    for line, block in engine.core.survey(now).blocks.items():
+        if block.code in words and len(concerns) < _MOST_OF_A_KIND:
+            job, others = line.jobs[0], len(line.jobs) - 1
+            text = f"J{titled(job)[1:]} {words[block.code]}"
+            text += f"; so do {others:,} more like it." if others else "."
+            concerns.append(Concern(text, job.label, severe=block.code is Wait.NEVER_FITS))
+    return concerns
+
+
+def _idle_memory(engine: Engine) -> list[Concern]:
+    """Jobs that have run a while and never used most of the memory they keep from others."""
+    idle = [
+        (run.shares[0].memory - run.usage.memory_peak, run)
+        for runs in engine.core.runs.values()
+        for run in runs.values()
+        if run.usage.seconds > MINUTE and run.shares[0].memory > max(GIB, 4 * run.usage.memory_peak)
+    ]
+    if not idle:
+        return []
+    run = max(idle, key=lambda pair: pair[0])[1]
+    text = (
+        f"{size_words(sum(unused for unused, _ in idle))} of booked memory lies unused. Most is in "
+        f"job {run.key.job}, which has used {size_words(run.usage.memory_peak)} of its "
+        f"{size_words(run.shares[0].memory)}."
+    )
+    return [Concern(text, str(run.key.job))]

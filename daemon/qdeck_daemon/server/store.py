@@ -1,0 +1,156 @@
+"""The SQLite store. One transaction holds everything that a batch of events changed."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from qdeck_daemon.core.effects import Effects
+from qdeck_daemon.core.jobs import Job
+from qdeck_daemon.core.nodes import NodeFacts
+from qdeck_daemon.server import columns
+from qdeck_daemon.server.schema import open_database
+from qdeck_protocol.codec import decode, encode
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.jobs import Event, State
+from qdeck_protocol.request import Submission
+from qdeck_protocol.runs import Run
+
+_SAVE_JOB = f"""
+    INSERT INTO jobs ({", ".join(columns.JOB)}) VALUES ({", ".join("?" * len(columns.JOB))})
+    ON CONFLICT (number) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in columns.JOB[1:])}
+"""
+_NO_TASK = columns.NO_TASK
+
+
+class Store:
+    def __init__(self, path: str) -> None:
+        self.db = open_database(path)
+        # What the next `write` saves along with the core's effects.
+        self._submissions: dict[int, Submission] = {}
+        self._tokens: dict[tuple[str, str], int] = {}
+        self._links: list[tuple[int, int]] = []
+        # An array's tasks all need its script; nothing else is worth keeping in memory.
+        self._stored_submission = lru_cache(maxsize=16)(self._read_submission)
+
+    def close(self) -> None:
+        self.db.close()
+
+    def stage(self, job: Job, submission: Submission, token: str = "") -> None:
+        self._submissions[job.number] = submission
+        self._links += ((c.parent.number, job.number) for c in job.request.conditions)
+        if token:
+            self._tokens[job.owner, token] = job.number
+
+    def write(self, effects: Effects) -> dict[int, Submission]:
+        """Commit, or raise with nothing written. Gives back the submissions that were staged."""
+        submissions, tokens, links = self._submissions, self._tokens, self._links
+        self._submissions, self._tokens, self._links = {}, {}, []
+        runs = effects.runs.values()
+        hosts = {run.key.number: columns.hosts(run) for run in runs if run.key.task is None}
+        nodes = effects.nodes.items()
+        batches: list[tuple[str, list[Any]]] = [
+            (_SAVE_JOB, [columns.of_job(j, hosts.get(n, "")) for n, j in effects.jobs.items()]),
+            (
+                "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                [columns.of_run(r) for r in runs],
+            ),
+            (
+                "REPLACE INTO submissions VALUES (?, ?)",
+                [(n, encode(s)) for n, s in submissions.items()],
+            ),
+            ("INSERT INTO tokens VALUES (?, ?)", [(encode(key), n) for key, n in tokens.items()]),
+            ("REPLACE INTO links VALUES (?, ?)", links),
+            ("INSERT INTO events VALUES (?, ?)", [(n, encode(e)) for n, e in effects.events]),
+            (
+                "REPLACE INTO nodes VALUES (?, ?)",
+                [(n, encode(facts)) for n, facts in nodes if facts],
+            ),
+            ("DELETE FROM nodes WHERE name = ?", [(name,) for name, facts in nodes if not facts]),
+        ]
+        with self.db:
+            for statement, rows in batches:
+                if rows:
+                    self.db.executemany(statement, rows)
+        if len(submissions) > len(tokens):  # One was altered.
+            self._stored_submission.cache_clear()
+        return submissions
+
+    def next_number(self) -> int:
+        return int(self._one("SELECT coalesce(max(number), 0) + 1 FROM jobs"))
+
+    def nodes(self) -> Iterator[NodeFacts]:
+        return self._records(NodeFacts, "SELECT record FROM nodes")
+
+    def live_jobs(self) -> Iterator[Job]:
+        return self._records(Job, f"SELECT record FROM jobs WHERE phase < {columns.ENDED}")
+
+    def live_runs(self) -> Iterator[Run]:
+        return self._records(Run, "SELECT record FROM runs WHERE state = 'running'")
+
+    def recent_run_times(self) -> list[tuple[str, str, float]]:
+        """Owner, name and seconds of the jobs that last succeeded, oldest first."""
+        return self.db.execute(
+            f"""SELECT owner, name, ended - started FROM jobs WHERE phase = {columns.ENDED}
+                AND state = 'done' AND tasks IS NULL ORDER BY place LIMIT 5000"""
+        ).fetchall()[::-1]
+
+    def number_for(self, owner: str, token: str) -> int | None:
+        query = "SELECT number FROM tokens WHERE token = ?"
+        return self._tokens.get((owner, token)) or self._one(query, encode((owner, token)))
+
+    def job(self, number: int) -> Job | None:
+        return next(self._records(Job, "SELECT record FROM jobs WHERE number = ?", number), None)
+
+    def submission(self, number: int) -> Submission:
+        return self._submissions.get(number) or self._stored_submission(number)
+
+    def runs(self, job: JobId) -> list[Run]:
+        query = "SELECT record FROM runs WHERE number = ? AND task = ? ORDER BY attempt"
+        return list(
+            self._records(Run, query, job.number, _NO_TASK if job.task is None else job.task)
+        )
+
+    def task_states(self, number: int) -> dict[int, State]:
+        query = "SELECT task, state FROM runs WHERE number = ? ORDER BY task, attempt"
+        return {task: State(state) for task, state in self.db.execute(query, (number,))}
+
+    def failures(self, number: int) -> list[tuple[str, str, str]]:
+        """For each way that an array's tasks failed: the words, a last line, and the tasks."""
+        return self.db.execute(
+            """SELECT failure, min(last_line), group_concat(task) FROM runs
+               WHERE number = ? AND state = 'failed' GROUP BY failure, line_pattern
+               ORDER BY count(*) DESC LIMIT 20""",
+            (number,),
+        ).fetchall()
+
+    def events(self, number: int) -> list[Event]:
+        query = "SELECT record FROM events WHERE number = ? ORDER BY rowid DESC LIMIT 1000"
+        return list(self._records(Event, query, number))[::-1]
+
+    def children(self, number: int, most: int) -> list[int]:
+        query = "SELECT child FROM links WHERE parent = ? LIMIT ?"
+        return [child for (child,) in self.db.execute(query, (number, most))]
+
+    def overtakers(self, job: Job, most: int) -> list[Job]:
+        """The latest jobs that came after this one and started while it was in line."""
+        if job.eligible_since is None:
+            return []
+        query = """SELECT record FROM jobs INDEXED BY jobs_by_start
+                   WHERE started >= ? AND number > ? ORDER BY started DESC LIMIT ?"""
+        return list(self._records(Job, query, job.eligible_since, job.number, most))
+
+    def ended_by_queue(self, since: float) -> dict[str, int]:
+        query = f"""SELECT queue, sum(task_count) FROM jobs
+                    WHERE phase = {columns.ENDED} AND place <= ? GROUP BY queue"""
+        return dict(self.db.execute(query, (-since,)))
+
+    def _read_submission(self, number: int) -> Submission:
+        query = "SELECT record FROM submissions WHERE number = ?"
+        return next(self._records(Submission, query, number))  # type: ignore[no-any-return]
+
+    def _one(self, query: str, *values: object) -> Any:
+        row = self.db.execute(query, values).fetchone()
+        return row and row[0]
+
+    def _records(self, kind: type, query: str, *values: object) -> Iterator[Any]:
+        return (decode(record, kind) for (record,) in self.db.execute(query, values).fetchall())
