@@ -29,7 +29,7 @@ DOWN, UP, PAGE_DOWN, PAGE_UP, ERASE = "\x1b[B", "\x1b[A", "\x1b[6~", "\x1b[5~", 
 ROUNDS = {
     "move": [*[DOWN] * 12, *[PAGE_DOWN] * 6, *[PAGE_UP] * 3, *[UP] * 3, "G", PAGE_UP, "g"],
     "filter": [["/"], *"fold 12", *[ERASE] * 7, ["\r"]],
-    "sort": [*[["S"], [DOWN], "\r", "I"] * 8, ["S"], [DOWN], "\r"],
+    "sort": [*"SI" * 8, "S"],
 }
 
 

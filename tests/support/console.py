@@ -4,16 +4,28 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
+from textual.strip import Strip
+
 from qdeck_console.tui.app import Console
+from tests.support.svg import screen_svg
 
 
 class Driver:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
 
-    def lines(self):
+    def strips(self):
         """What the terminal shows, dialogs and notices included."""
+        update = self.app.screen._compositor.render_update(
+            full=True, screen_stack=self.app._background_screens
+        )
+        return [Strip.join(parts) for parts in update.strips]
+
+    def lines(self):
         return [strip.text for strip in self.app.screen._compositor.render_strips()]
+
+    def svg(self):
+        return screen_svg(self.strips(), self.app.screen_stack[0].rich_style.bgcolor)
 
     def text(self):
         return "\n".join(self.lines())

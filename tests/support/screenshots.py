@@ -16,14 +16,6 @@ ROOT = Path(__file__).parents[2]
 SMALL, LARGE = (80, 24), (150, 44)
 WARM_UP_SECONDS = 70  # For the charts to have some history.
 DRAW_SECONDS = 1.5
-FONTS = '"DejaVu Sans Mono", Menlo, Consolas, monospace'
-
-
-def self_contained(svg):
-    """Use the reader's own fonts, where Rich would fetch one from the web."""
-    svg = re.sub(r"@font-face\s*\{.*?\}", "", svg, flags=re.DOTALL)
-    svg = re.sub(r"\bterminal-\d+-", "terminal-", svg)
-    return svg.replace("font-family: Fira Code, monospace", f"font-family: {FONTS}")
 
 
 async def picture(demo, path, size, job, keys, terminal=None):
@@ -40,7 +32,7 @@ async def picture(demo, path, size, job, keys, terminal=None):
         await console.pilot.pause()
         for private in socket.gethostname(), str(ROOT), sys.prefix:
             assert not re.search(rf"{re.escape(private)}\b", console.text()), f"{path}: {private}"
-        path.write_text(self_contained(console.app.export_screenshot(title="qdeck", simplify=True)))
+        path.write_text(console.svg())
     print(path)
 
 

@@ -53,7 +53,7 @@ GROUPS: dict[str, list[Action]] = {
         Action("mark", "space", "mark", "Mark or unmark the job, to act on several"),
         Action("mark_all", "ctrl+a", "", "Mark every job that matches the filter"),
         Action("mine", "u", "mine", "Show only my jobs, or everyone's"),
-        Action("sort", "S", "sort", "Choose the column to sort by"),
+        Action("sort", "S", "sort", "Sort by the next column"),
         Action("reverse", "I", "", "Reverse the order"),
         Action("copy", "y", "", "Copy the ids of the marked jobs, or the selected one"),
     ],

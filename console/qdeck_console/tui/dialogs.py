@@ -45,7 +45,7 @@ class Dialog(ModalScreen[Result | None]):
         return box
 
     def on_click(self, event: events.Click) -> None:
-        if event.widget is self:
+        if self.get_widget_at(*event.screen_offset)[0] is self:
             self.dismiss(None)
 
 
@@ -68,8 +68,8 @@ class Confirm(Dialog[bool]):
                 yield Static(plain("n  Go back"), id="no")
 
     def on_click(self, event: events.Click) -> None:
-        if event.widget and event.widget.id in ("yes", "no"):
-            self.dismiss(event.widget.id == "yes" or None)
+        if (button := self.get_widget_at(*event.screen_offset)[0].id) in ("yes", "no"):
+            self.dismiss(button == "yes" or None)
 
 
 class Prompt(Dialog[str]):

@@ -5,7 +5,7 @@ import re
 import tomllib
 from pathlib import Path
 
-from textual.keys import Keys, key_to_character
+from textual.keys import Keys, format_key
 
 from qdeck_console.tui.actions import ACTIONS
 from qdeck_protocol.refusal import Fault, Refusal
@@ -24,8 +24,7 @@ def key_file() -> Path:
 
 def key_words(key: str) -> str:
     """`?`, `Esc`, `Ctrl+S`: a key as it is shown."""
-    character = key_to_character(key)
-    if character and character.isprintable() and character != " ":
+    if key not in _NAMED and len(character := format_key(key)) == 1:
         return character
     return _SHOWN.get(key) or key.title()
 

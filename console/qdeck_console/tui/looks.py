@@ -11,9 +11,11 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from rich.segment import Segment
 from rich.style import Style
+from textual.color import Color
 
 from qdeck_console.tui.themes import Palette
 from qdeck_protocol.jobs import State
@@ -61,6 +63,11 @@ ASCII = Glyphs(
 )  # fmt: skip
 
 
+@cache
+def _blend(colour: str, background: str) -> str:
+    return Color.parse(colour).blend(Color.parse(background), 0.6).hex
+
+
 class Looks:
     def __init__(self, palette: Palette, ascii_only: bool = False) -> None:
         self.palette = palette
@@ -92,6 +99,10 @@ class Looks:
         """A colour that stays the same for one job or user."""
         number = int(key) if key.isdecimal() else zlib.crc32(key.encode(errors="replace"))
         return self.palette.series[number % len(self.palette.series)]
+
+    def faded(self, purpose: str) -> str:
+        """A purpose's colour, most of the way to the background's. Not for the 16-colour theme."""
+        return _blend(self.palette.colours[purpose], self.palette.background)
 
     def heat_step(self, fraction: float) -> int:
         """From 0 for idle (under 2%) to 5 for over 80%."""

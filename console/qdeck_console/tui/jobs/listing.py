@@ -22,6 +22,7 @@ from qdeck_protocol.pages import Page
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.text import count
 
+_ORDER_WORDS = {Order.OWNER: "user", Order.STARTED: "start time", Order.ENDED: "end time"}
 _LARGEST_FIRST = (Order.CORES, Order.MEMORY, Order.STARTED, Order.ENDED)
 
 
@@ -235,6 +236,9 @@ class JobList(ScrollingLines):
         if level.search:
             title += f" · filter: {level.search}"
         facts = [f"{len(self.marks):,} marked"] if self.marks else []
+        if not level.array and (self.order, self.descending) != (Order.STATE, False):
+            by = _ORDER_WORDS.get(self.order, self.order)
+            facts.append(f"sorted by {by}" + ", descending" * self.descending)
         if level.window.total:
             facts.append(count(level.window.total, "task" if level.array else "job"))
         return title, " · ".join(facts)

@@ -12,7 +12,7 @@ from textual.widgets import Input, Static
 
 from qdeck_console.tui import job_actions
 from qdeck_console.tui.actions import bindings
-from qdeck_console.tui.dialogs import Choose, Field
+from qdeck_console.tui.dialogs import Field
 from qdeck_console.tui.explanation import ExplanationView
 from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.host import OpenForm, OpenJob, host
@@ -29,17 +29,6 @@ from qdeck_protocol.refusal import Refusal
 
 _ON_JOBS = ("hold", "release", "cancel", "copy")
 _ON_ONE_JOB = ("why", "output", "alter", "retry", "throttle")
-_ORDERS = {
-    Order.STATE: "State: running, waiting, held, then ended",
-    Order.ID: "Id",
-    Order.NAME: "Name",
-    Order.OWNER: "User",
-    Order.QUEUE: "Queue",
-    Order.CORES: "Cores",
-    Order.MEMORY: "Memory",
-    Order.STARTED: "Time of starting",
-    Order.ENDED: "Time of ending",
-}
 _SETTLE_SECONDS = 0.06  # Longer than a held key's repeat, so jobs scrolled past are not explained.
 _TALL, _WIDE = 36, 110
 _LONGEST_SEARCH = 1000
@@ -131,6 +120,8 @@ class JobsView(Vertical):
             return bool(jobs.selected and job_actions.applies(action, jobs.selected)) or None
         if action in ("sort", "reverse", "mine"):
             return not jobs.level.array or None
+        if action == "search":
+            return not self._search.has_focus
         return True
 
     def action_search(self) -> None:
@@ -165,14 +156,8 @@ class JobsView(Vertical):
         self.jobs.sort_by(self.jobs.order)
 
     def action_sort(self) -> None:
-        orders = list(_ORDERS)
-
-        def chosen(place: int | None) -> None:
-            if place is not None:
-                self.jobs.sort_by(orders[place])
-
-        dialog = Choose("Sort by", list(_ORDERS.values()), orders.index(self.jobs.order))
-        self.app.push_screen(dialog, chosen)
+        orders = list(Order)
+        self.jobs.sort_by(orders[(orders.index(self.jobs.order) + 1) % len(orders)])
 
     @work(exclusive=True, group="marking")
     async def action_mark_all(self) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from rich.segment import Segment
+
 from qdeck_console.tui.layout import spread, width_of
 from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.looks import Line
@@ -56,13 +58,25 @@ class Gauge(Lines):
         ]
 
     def _history(self, overview: Overview, width: int, height: int) -> list[Line]:
-        moments = [*overview.history, overview.totals]
-        shares = [booked / max(total, 1) for booked, _, total in map(self._amounts, moments)]
-        columns = [shares[(x + 1) * len(shares) // width - 1] for x in range(width)]
-        if len(shares) < width:
-            columns = [shares[x * len(shares) // width] for x in range(width)]
-        span = moments[-1].at - moments[0].at
-        rounded = span - span % MINUTE
-        period = f"the last {duration_words(rounded)}" if rounded else "the last moments"
-        self.set_titles(self._resource.title(), f"booked in {period}")
-        return [[self.looks.text(row, self._resource)] for row in self.looks.chart(columns, height)]
+        """What was really used, in front of a fainter chart of what was booked."""
+        looks, moments = self.looks, [*overview.history, overview.totals]
+        span = (moments[-1].at - moments[0].at) // MINUTE * MINUTE
+        period = f"last {duration_words(span)}" if span else "just now"
+        self.set_titles(self._resource.title(), f"used and booked, {period}")
+        last = len(moments) - 1
+        columns = [
+            self._amounts(moments[round(x * last / max(1, width - 1))]) for x in range(width)
+        ]
+        booked = looks.chart([amount / max(total, 1) for amount, _, total in columns], height)
+        used = looks.chart([amount / max(total, 1) for _, amount, total in columns], height)
+        return [list(map(self._cell, *rows)) for rows in zip(booked, used, strict=True)]
+
+    def _cell(self, booked: str, used: str) -> Segment:
+        looks, empty, full = self.looks, " ", self.looks.glyphs.levels[-1]
+        if looks.palette.ansi:
+            shade = empty if booked == empty else looks.glyphs.free
+            return looks.text(shade if used == empty else used, self._resource)
+        faded = looks.faded(self._resource)
+        if used == empty:
+            return looks.text(booked, faded)
+        return looks.text(used, self._resource + f" on {faded}" * (booked == full))

@@ -79,7 +79,7 @@ async def test_filtering_sorting_and_marking_all_that_match(cluster):
         cluster.qsub("-h", "-N", name)
     async with open_console(cluster) as console:
         await console.sees("3 jobs")
-        await console.press("S", "down", "down", "enter")
+        await console.press("S", "S")
         await console.until(lambda: names_listed(console, names) == ["other", "run2", "run10"])
         await console.click("NAME")
         await console.until(lambda: names_listed(console, names) == ["run10", "run2", "other"])
