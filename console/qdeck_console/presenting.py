@@ -133,10 +133,9 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
             ("folder", setup.folder),
         ]
     if run.usage.seconds:
-        used = [
-            duration_words(run.usage.seconds),
-            f"{duration_words(run.usage.cpu_seconds)} of CPU",
-        ]
+        spans = (run.usage.seconds, run.usage.cpu_seconds)
+        elapsed, cpu = (duration_words(span) if span >= 1 else "under a second" for span in spans)
+        used = [elapsed, f"{cpu} of CPU"]
         if run.usage.memory_peak:
             used.append(f"{size_words(run.usage.memory_peak)} of memory at most")
         facts.append(("used", ", ".join(used)))

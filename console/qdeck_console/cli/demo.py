@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING
 from qdeck_console.cli.following import print_log
 from qdeck_console.cli.inspecting import print_explanation
 from qdeck_console.cli.listing import print_snapshot
-from qdeck_console.cli.output import has_terminal, heading, say
+from qdeck_console.cli.output import has_terminal, heading, print_facts, say
 from qdeck_console.cli.session import connect, until
 from qdeck_protocol.calls import GetRow, Why
+from qdeck_protocol.jobs import JobRow
 
 if TYPE_CHECKING:
     from qdeck_console.cli.demo_cluster import Demo
 
-_QUICK_JOBS = ("hosts", "index", "greedy", "plot")
+_QUICK_JOBS = ("hosts", "index", "greedy", "plot", "scan")
 _EXPLAINED_JOBS = ("align", "climate", "report", "held", "greedy", "plot")
 _QUICK_SECONDS = 20
 _FAREWELL = """
-The demo cluster is gone, and has left nothing behind. To run a command of your own:
+The demo cluster is gone. To run a command of your own:
 
-    qdeck run -- echo hello     queue it, in a personal cluster that starts by itself
-    qdeck                       watch it in the console
-    qdeck down                  stop that cluster"""
+    qdeck run -- echo hello   queue it; a personal cluster starts by itself
+    qdeck                     watch it in the console
+    qdeck down                stop that cluster"""
 
 
 def demo() -> None:
@@ -45,12 +46,16 @@ def demo() -> None:
     print(_FAREWELL)
 
 
+def _has_news(row: JobRow) -> bool:
+    return row.state.ended or bool(row.tasks and row.tasks.failed)
+
+
 async def _tour(cluster: "Demo") -> None:
     from qdeck_console.cli.demo_cluster import TOO_BIG
 
     async with await connect(str(cluster.home)) as client:
         quick = [
-            asyncio.create_task(until(client, GetRow(cluster.jobs[job]), lambda r: r.state.ended))
+            asyncio.create_task(until(client, GetRow(cluster.jobs[job]), _has_news))
             for job in _QUICK_JOBS
         ]
         await asyncio.wait(quick, timeout=_QUICK_SECONDS)
@@ -66,4 +71,4 @@ async def _tour(cluster: "Demo") -> None:
         heading(f"$ qdeck logs {cluster.jobs['hosts']}")
         await print_log(client, cluster.jobs["hosts"])
     heading("Run qdeck demo in a terminal to see all this live. Three things to try there:")
-    say(*(f"{number}. {tip}" for number, tip in enumerate(cluster.tips, 1)), indent="  ")
+    print_facts([(f"{number}.", tip) for number, tip in enumerate(cluster.tips, 1)])

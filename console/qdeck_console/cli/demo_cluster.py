@@ -23,6 +23,7 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.units import MIB
 
 _LAYOUT = {"nodes": 6, "cores": 8, "memory": 7300 * MIB}
+_PATH = "/usr/local/bin:/usr/bin:/bin"  # Explanations would otherwise speak of the viewer's own.
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 TOO_BIG = "-l mem=8gb,nodes=1:ppn=4,walltime=01:00:00 model.pbs"
@@ -38,6 +39,7 @@ _WORKLOAD = {
     "assemble": "assemble.pbs",
     "model": "-l mem=7gb,nodes=1:ppn=4,walltime=01:00:00 model.pbs",
     "train": "train.pbs",
+    "finetune": "-N finetune -l nodes=1:ppn=2,mem=3400mb train.pbs",
     "scan": "scan.pbs",
     "climate": "-N climate -p 10 -l nodes=4:ppn=8,mem=16gb,walltime=15:00 simulate.pbs",
     "overrun": "overrun.pbs",
@@ -68,7 +70,7 @@ class Demo:
         return subprocess.run(
             [_installed_qsub(), *shlex.split(arguments)],
             cwd=self.work,
-            env=os.environ | {"QDECK_HOME": str(self.home), "PWD": str(self.work)},
+            env=os.environ | {"QDECK_HOME": str(self.home), "PWD": str(self.work), "PATH": _PATH},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -45,10 +45,10 @@ def print_explanation(explanation: Explanation) -> None:
     say(*lines)
     for remedy in explanation.remedies:
         (line,) = explanation_lines(Explanation(explanation.job, "", remedies=[remedy]))
-        if remedy.command and len(line) > line_width():
+        text, _, command = line.partition(":  ")
+        if command and len(line) > line_width():
             # A wrapped command could not be pasted.
-            command = printable(remedy.command)
-            print(f"{wrapped(line.removesuffix(command))}\n    {command}")
+            print(f"{wrapped(text + ':')}\n    {command}")
         else:
             say(line)
 

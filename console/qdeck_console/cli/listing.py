@@ -8,7 +8,7 @@ import typer
 from qdeck_console.cli.options import AsJson, argument, complete_jobs, complete_nodes, text_option
 from qdeck_console.cli.output import heading, print_json, say, warn
 from qdeck_console.cli.session import ask, with_cluster
-from qdeck_console.cli.tables import print_jobs, print_nodes, print_queues
+from qdeck_console.cli.tables import print_jobs, print_nodes, print_queue_rules, print_queues
 from qdeck_protocol.calls import (
     MAX_PAGE_ROWS,
     GetOverview,
@@ -121,7 +121,12 @@ async def named_nodes(service: Service, names: list[str] | None) -> list[NodeRow
 
 def queues(as_json: AsJson = False) -> None:
     """List queues, with their defaults and limits."""
-    (print_json if as_json else print_queues)(ask(ListQueues()))
+    rows = ask(ListQueues())
+    if as_json:
+        print_json(rows)
+    else:
+        print_queues(rows)
+        print_queue_rules(rows)
 
 
 async def print_snapshot(service: Service) -> None:

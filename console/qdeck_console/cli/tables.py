@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from qdeck_console import presenting
-from qdeck_console.cli.output import Column, print_table
+from qdeck_console.cli.output import Column, print_facts, print_table
 from qdeck_protocol.cluster import NodeRow, NodeState, QueueRow
 from qdeck_protocol.jobs import JobRow, State
 from qdeck_protocol.units import size_words
@@ -102,16 +102,25 @@ def print_nodes(nodes: Sequence[NodeRow]) -> None:
 
 def print_queues(queues: Sequence[QueueRow]) -> None:
     counts = [Column(title, right=True) for title in ("RUNNING", "WAITING", "HELD", "CORES")]
-    columns = [Column("QUEUE"), *counts, Column("DEFAULTS", least=12), Column("LIMITS", least=12)]
     print_table(
-        columns,
+        [Column("QUEUE", least=30), *counts],
         (
             (
                 f"{queue.name} (default)" if queue.default else queue.name,
                 *(f"{n:,}" for n in (queue.running, queue.waiting, queue.held, queue.cores_used)),
-                ",".join(f"{key}={value}" for key, value in queue.defaults.items()),
-                ",".join(f"{key}={value}" for key, value in queue.maxima.items()),
             )
             for queue in queues
         ),
     )
+
+
+def print_queue_rules(queues: Sequence[QueueRow]) -> None:
+    facts = [
+        (f"{queue.name} {kind}", ", ".join(f"{key}={value}" for key, value in rules.items()))
+        for queue in queues
+        for kind, rules in (("defaults", queue.defaults), ("limits", queue.maxima))
+        if rules
+    ]
+    if facts:
+        print()
+        print_facts(facts, indent="")

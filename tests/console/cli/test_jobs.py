@@ -170,12 +170,16 @@ async def test_a_lost_reply_makes_no_second_job(shared):
 
 
 def test_listings_search_and_show_odd_names_as_text(shared):
-    odd = run(shared, "--name", "[bold]x\udcff", "--queue", "short", "false")
+    odd = run(
+        shared, "--name", "[bold]x", "--queue", "short", "--each", "-", "false", stdin="\x1b\udcff"
+    )
     held = run(shared, "--hold", "--name", "kept", "true")
     wait_until(lambda: row(shared, odd)["state"] == "failed")
     assert [job["id"] for job in shared.json("jobs", "-state:ended", "--mine")] == [held]
-    assert [job["name"] for job in shared.json("history", "--limit", 1)] == ["[bold]x\ufffd"]
-    assert "[bold]x\\xff" in shared.ok("qdeck", "history", "queue:short")
+    assert [job["name"] for job in shared.json("history", "--limit", 1)] == ["[bold]x"]
+    assert shared.json("jobs", "--tasks", odd)[0]["parameter"] == "\x1b\ufffd"
+    assert "\\x1b\\xff" in shared.ok("qdeck", "jobs", "--tasks", odd)
+    assert "[bold]x" in shared.ok("qdeck", "history", "queue:short")
     assert {queue["name"]: queue["held"] for queue in shared.json("queues")} == {
         "batch": 1,
         "short": 0,
