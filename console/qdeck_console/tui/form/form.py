@@ -32,11 +32,11 @@ COMPLETION_SECONDS = 1.0
 _OPTIONS = ("failed", "newer")
 _WELCOME = """Type the path of a script, or a command, and press Enter to submit it.
 
-job.pbs — its #PBS lines fill the fields above
-python train.py — runs in this folder and environment
-qsub -j oe job.pbs — with any of qsub's options
+job.pbs               its #PBS lines fill the fields
+python train.py       runs in this folder and environment
+qsub -j oe job.pbs    with any of qsub's options
 
-Before anything is queued, this shows how it is read and when it would start."""
+As you type, this shows how the job is read and when it would start."""
 
 
 class SubmitForm(Screen[str | None]):

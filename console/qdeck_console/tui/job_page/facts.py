@@ -21,7 +21,7 @@ from qdeck_protocol.jobs import JobDetail
 from qdeck_protocol.request import Reading
 from qdeck_protocol.text import printable
 
-_LABEL = 16
+_LABEL = 17
 _EVENT_COLOURS = {"held": "held", "started": "running", "cancelled": "warning"}
 
 
@@ -70,17 +70,20 @@ def request_lines(looks: Looks, detail: JobDetail, width: int) -> list[Line]:
     blocks = [("", facts)]
     for run in reversed(detail.runs):
         blocks.append((f"Attempt {run.key.attempt}" if detail.runs[1:] else "Run", run_facts(run)))
-    blocks.append(("Environment", sorted(detail.environment.items())))
     lines = note_lines(looks, detail.reading.notes, width)
     lines += choice_lines(looks, detail.reading, width)
     for title, pairs in blocks:
-        if pairs:
-            lines += [[], [looks.text(title, "accent bold")]] if title else [[]]
+        lines += [[], [looks.text(title, "accent bold")]] if title else [[]]
         for label, value in pairs:
-            if len(label) > _LABEL:
-                lines += paragraph(looks, printable(f"{label}={value}"), width)
-            elif value:
-                lines += labelled(looks, label, value, width)
+            lines += labelled(looks, label, value, width) if value else []
+    if detail.environment:
+        lines += [[], [looks.text("Environment", "accent bold")]]
+    for name, value in sorted(detail.environment.items()):
+        first, *rest = chop_cells(printable(f"{name}={value}"), max(2, width))
+        lines.append(
+            [looks.text(first[: len(name) + 1], "muted"), looks.text(first[len(name) + 1 :])]
+        )
+        lines += ([looks.text(piece)] for piece in rest)
     return lines
 
 

@@ -45,6 +45,7 @@ def usage_lines(looks: Looks, detail: JobDetail, now: float, width: int, height:
     span, tall = max(1, width - _AXIS - 1), max(2, min(_TALLEST, (height - 6) // 2))
     cores = columns(times, [sample.cores for sample in run.samples], span)
     sizes = columns(times, [sample.memory for sample in run.samples], span)
+    key = f"{looks.glyphs.down * 3} asked for".center(span - 4)
     ends = (
         looks.text(" " * (_AXIS + 1) + "0", "muted"),
         looks.text(short_duration(times[-1]), "muted"),
@@ -57,7 +58,7 @@ def usage_lines(looks: Looks, detail: JobDetail, now: float, width: int, height:
         [],
         memory,
         *_chart(looks, sizes, row.memory, tall, "memory", lambda top: size_words(int(top))),
-        spread([ends[0]], [ends[1]], width),
+        spread([ends[0], looks.text(key, "warning")], [ends[1]], width),
     ]
 
 
@@ -107,11 +108,8 @@ def _chart(
         line = [looks.text(fit(labels.get(y, ""), _AXIS - 1, right=True), "muted")]
         line.append(looks.text(" │", "faint"))
         if y == asked_row:
-            ruler = " asked for ".center(len(text), looks.glyphs.down)
-            line += [
-                looks.text(rule, "warning") if cell == " " else looks.text(cell, colour)
-                for cell, rule in zip(text, ruler, strict=False)
-            ]
+            ruler = looks.text(looks.glyphs.down, "warning")
+            line += [ruler if cell == " " else looks.text(cell, colour) for cell in text]
         else:
             line.append(looks.text(text, colour))
         lines.append(line)

@@ -22,6 +22,9 @@ class NodeDetails(Lines):
         super().__init__(classes="panel")
         self.scene = scene
 
+    def on_mount(self) -> None:
+        self.set_titles("Node")
+
     def draw(self, width: int, height: int) -> list[Line]:
         node, looks = self.scene.chosen, self.looks
         if node is None:

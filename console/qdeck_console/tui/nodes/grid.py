@@ -7,6 +7,8 @@ from math import ceil
 
 TILE_GAP = 2
 FIGURE_WIDTH = 5  # " 100%"
+# Width, height, and blank lines under the tile; the largest first.
+_CORE_CELLS = (7, 6, 1), (5, 4, 1), (4, 2, 1), (4, 1, 1), (3, 1, 1), (3, 1, 0), (2, 1, 0)
 
 
 class Zoom(Enum):
@@ -49,10 +51,11 @@ def _candidates(cores: int, name_width: int, width: int) -> Iterator[Grid]:
     def across(tile: int) -> int:
         return (width + TILE_GAP) // (tile + TILE_GAP)
 
-    for cell, cell_height, spacing in (6, 2, 1), (4, 1, 1), (3, 1, 1), (3, 1, 0), (2, 1, 0):
+    for cell, cell_height, spacing in _CORE_CELLS:
         for per_line in dict.fromkeys(min(cores, most) for most in (8, 16, 32, 4)):
             tile = max(title, per_line * cell)
-            lines = 1 + ceil(cores / per_line) * cell_height + spacing
+            between = cell_height > 1
+            lines = 1 + ceil(cores / per_line) * (cell_height + between) - between + spacing
             yield Grid(
                 Zoom.CORES, across(tile), tile, lines, TILE_GAP, 0, cell, per_line, cell_height
             )

@@ -6,10 +6,11 @@ from qdeck_console.tui.layout import fit, spread
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_console.tui.nodes.capacity import outside_load
 from qdeck_console.tui.nodes.grid import FIGURE_WIDTH, Grid, Zoom
-from qdeck_console.tui.nodes.remarks import fit_mark, state_colour, verdict_counts
+from qdeck_console.tui.nodes.remarks import fit_mark, state_colour, verdict_counts, verdict_words
 from qdeck_console.tui.nodes.scene import Metric, Scene
 from qdeck_protocol.cluster import NodeRow, NodeState
 
+_SHORTEST_WORDS = 20
 _MEASURED = (Metric.MEASURED_CORES, Metric.MEASURED_MEMORY)
 
 
@@ -85,8 +86,11 @@ class HeatTiles:
 
     def _mark(self, node: NodeRow) -> Segment:
         verdict = self._scene.verdicts.get(node.name)
-        glyph, colour = fit_mark(self._looks, verdict.fit) if verdict else (" ", "text")
-        return self._looks.text(f" {glyph}", colour)
+        words, colour = verdict_words(self._looks, verdict) if verdict else ("", "text")
+        room = self._name_room() - len(node.name)
+        return self._looks.text(
+            f" {fit(words, room) if room >= _SHORTEST_WORDS else words[:1]}", colour
+        )
 
     def _figure(self, node: NodeRow) -> Segment:
         if node.state is NodeState.UP or node.state is NodeState.DRAINING:
@@ -109,24 +113,39 @@ class HeatTiles:
         if node.state is NodeState.DRAINED:
             return looks.text("d" * width, "warning")
         whole, outside = heat_of(node, scene.metric)
-        return self._heat(whole, outside > max(0.2, whole / 2), width)
-
-    def _heat(self, heat: float, outside: bool, width: int) -> Segment:
-        looks = self._looks
-        if outside:
-            return looks.text(looks.glyphs.outside * width, looks.heat_colour(heat))
-        return looks.heat(heat, width)
+        if outside > max(0.2, whole / 2):
+            return looks.text(looks.glyphs.outside * width, looks.heat_colour(whole))
+        return looks.heat(whole, width)
 
     def _cores(self, node: NodeRow) -> list[Line]:
-        looks, grid = self._looks, self._grid
+        looks, grid, metric = self._looks, self._grid, self._scene.metric
         if node.state is NodeState.DOWN:
-            cells = [looks.text(looks.glyphs.down * (grid.cell - 1), "bad")] * node.cores
+            cells = [[looks.text(looks.glyphs.down * (grid.cell - 1), "bad")] * grid.cell_height]
+            cells *= node.cores
         else:
-            heats = core_heats(self._scene.detailed(node), self._scene.metric)
-            cells = [self._heat(heat, outside, grid.cell - 1) for heat, outside in heats]
+            # Only CPU is measured by the core; elsewhere the colour is the whole node's.
+            whole = None if metric is Metric.MEASURED_CORES else heat_of(node, metric)[0]
+            heats = core_heats(self._scene.detailed(node), metric)
+            cells = [self._column(heat, outside, whole or heat) for heat, outside in heats]
         space = looks.text(" ")
+        lines: list[Line] = []
+        for first in range(0, len(cells), grid.per_line):
+            lines += [[]] * bool(lines and grid.cell_height > 1)
+            for level in zip(*cells[first : first + grid.per_line], strict=True):
+                lines.append([part for cell in level for part in (space, cell)])
+        return lines
+
+    def _column(self, heat: float, outside: bool, colour_of: float) -> list[Segment]:
+        """One core's cell from the top down, filled as high as it is hot."""
+        looks, width, height = self._looks, self._grid.cell - 1, self._grid.cell_height
+        step = looks.heat_step(heat)
+        glyphs = (
+            looks.chart([heat * bool(step)], height) if height > 1 else [looks.glyphs.heat[step]]
+        )
+        colour = looks.heat_colour(colour_of)
         return [
-            [part for cell in cells[first : first + grid.per_line] for part in (space, cell)]
-            for first in range(0, len(cells), grid.per_line)
-            for _ in range(grid.cell_height)
+            looks.text((looks.glyphs.outside if outside else glyph) * width, colour)
+            if step and glyph != " "
+            else looks.text(looks.glyphs.free * width, "faint")
+            for glyph in glyphs
         ]

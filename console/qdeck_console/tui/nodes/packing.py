@@ -66,7 +66,7 @@ class PackingPanel(Lines):
         looks, scene = self.looks, self.scene
         head = [heading] * (height > 5)
         entries = verdict_counts(looks, scene.verdicts.values()) or legend(looks, False, False)
-        foot = flowed(entries, self.size.width)[: height // 3]
+        foot = flowed(entries, self._column_width * columns)[: height // 3]
         room = (height - len(head) - len(foot) - 1) * columns
         shown = sorted(scene.nodes, key=self._rank)[:room]
         self.set_titles("Nodes", f"{len(shown)} of {len(scene.nodes):,} shown" if shown else "")

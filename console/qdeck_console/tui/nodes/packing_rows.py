@@ -138,6 +138,7 @@ class PackingRows:
                 *self._figure(figures[memory] + unit * memory, memory, "muted"),
             ]
         words, colour = node_words(node) if node.name in self._scene.verdicts else ("", "muted")
+        words = "" if node.reserved_for else words  # The verdict has said so.
         return [*line, self._remarked(words and f"  {words}", colour)]
 
     def overall(self, remark: str) -> Line:

@@ -16,10 +16,10 @@ NO_NODES = "No node has joined this cluster. Start one with: qdeck up"
 
 
 class Metric(Enum):
-    BOOKED_CORES = "booked cores"
     MEASURED_CORES = "measured CPU"
-    BOOKED_MEMORY = "booked memory"
+    BOOKED_CORES = "booked cores"
     MEASURED_MEMORY = "measured memory"
+    BOOKED_MEMORY = "booked memory"
     FIT = "where the job fits"
 
 
@@ -32,7 +32,7 @@ class Scene:
     verdicts: dict[str, NodeVerdict] = field(default_factory=dict)
     cursor: int = 0
     by_user: bool = False
-    metric: Metric = Metric.BOOKED_CORES
+    metric: Metric = Metric.MEASURED_CORES
 
     @property
     def chosen(self) -> NodeRow | None:

@@ -1,0 +1,133 @@
+from contextlib import asynccontextmanager
+
+import pytest
+from textual import events
+
+from qdeck_console.tui.host import OpenForm
+from qdeck_protocol.calls import GetJob, ListJobs
+from qdeck_protocol.jobs import State
+from qdeck_protocol.units import GIB
+from tests.support.console import open_console
+
+
+@pytest.fixture
+def work(cluster, monkeypatch):
+    monkeypatch.chdir(cluster.work)
+    monkeypatch.delenv("VISUAL", raising=False)
+    (cluster.work / "job.pbs").write_text("#PBS -N align -l nodes=1:ppn=2,mem=1gb\necho ran\n")
+    return cluster.work
+
+
+@asynccontextmanager
+async def open_form(cluster, **which):
+    async with open_console(cluster) as console:
+        if which:
+            console.app.post_message(OpenForm(**which))
+        else:
+            await console.press("s")
+        await console.sees("Walltime")
+        yield console
+
+
+async def detail_of(console, job):
+    return await console.app.link.call(GetJob(job))
+
+
+async def job_count(console):
+    return (await console.app.link.call(ListJobs())).total
+
+
+async def test_a_path_and_enter_submit_once_however_fast_they_come(cluster, work):
+    async with open_form(cluster) as console:
+        for key in *"job.pbs", "enter", "enter":
+            console.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await console.sees("Job 1 is queued.", "$ qsub job.pbs")
+        cluster.wait_for("1")
+        assert (work / "align.o1").read_text() == "ran\n"
+        assert await job_count(console) == 1
+
+
+async def test_fields_are_filled_refused_and_changed_and_the_twin_does_the_same(cluster, work):
+    async with open_form(cluster) as console:
+        await console.press("j", "tab")
+        await console.sees("job.pbs", "2 cores on one node", "script line 1", "Memory    1gb")
+        await console.press("tab", "tab", "tab", *"99gb", "enter")
+        await console.sees("Not accepted as it is", "99 GiB")
+        assert await job_count(console) == 0
+        await console.press("ctrl+u", *"2gb")
+        await console.sees("the form, overriding 1gb", "$ qsub -l mem=2gb job.pbs")
+        await console.press("enter")
+        await console.sees("Job 1 is queued.")
+        cluster.ok("sh", "-c", console.app.twins[-1])
+        first, second = [(await detail_of(console, job)).reading.request for job in "12"]
+        assert first.demand.memory == 2 * GIB and first == second
+
+
+async def test_a_command_runs_in_this_folder(cluster, work):
+    async with open_form(cluster) as console:
+        await console.type("pwd > where")
+        await console.sees("$ qdeck run -- 'pwd > where'")
+        await console.press("enter")
+        await console.sees("Job 1 is queued.")
+        cluster.wait_for("1")
+        assert (work / "where").read_text() == f"{work}\n"
+
+
+async def test_a_misspelt_script_is_not_queued(cluster, work):
+    async with open_form(cluster) as console:
+        await console.press(*"jbo.pbs", "enter")
+        await console.sees("There is no script or command called jbo.pbs.")
+        await console.press("escape")
+        await console.sees("No jobs yet")
+
+
+async def test_the_editor_changes_the_script_or_writes_a_new_one(cluster, work, monkeypatch):
+    monkeypatch.setenv("EDITOR", "no-such-editor")
+    async with open_form(cluster) as console:
+        await console.press(*"job.pbs", "ctrl+g")
+        await console.sees("could not be started")
+        console.app.clear_notifications()
+        monkeypatch.setenv("EDITOR", "sed -i s/ppn=./ppn=3/")
+        await console.press("ctrl+g")
+        await console.sees("3 cores on one node")
+        assert "ppn=3" in (work / "job.pbs").read_text()
+        await console.press("ctrl+u", *"echo new", "ctrl+g")
+        await console.sees("The script that you wrote", "1 hour")
+        await console.press("enter")
+        await console.sees("Job 1 is queued.")
+        assert cluster.wait_for("1")["Resource_List.nodes"] == "1:ppn=3"
+        assert (work / "STDIN.o1").read_text() == "new\n"
+
+
+async def test_altering_a_waiting_job(cluster, work):
+    cluster.qsub("-l", "nodes=1:ppn=3", script=cluster.gated())
+    cluster.ok("qsub", "job.pbs")
+    async with open_form(cluster, alter="2") as console:
+        await console.sees("Alter job 2", "Cores     2")
+        await console.press("1")
+        await console.sees("1 core on one node", "$ qdeck alter 2 --cores 1 --nodes 1")
+        await console.press("enter")
+        await console.until(lambda: console.app.twins)
+        cluster.wait_for("2")
+        assert (await detail_of(console, "2")).row.cores == 1
+
+
+async def test_fixing_a_script_and_running_only_the_failed_tasks(cluster, work, monkeypatch):
+    (work / "each.pbs").write_text("#PBS -t 1-3 -l mem=1gb\ntest $PBS_ARRAYID != 2\n")
+    cluster.ok("qsub", "-N", "typed", "each.pbs")
+    cluster.run("qdeck", "wait", "1")
+    monkeypatch.setenv("EDITOR", "sed -i -e s/1gb/2gb/ -e s/!=/=/")
+    async with open_form(cluster, retry="1[]") as console:
+        await console.sees("did not succeed (1)", "1 task", "$ qdeck retry 1 --failed")
+        await console.press("ctrl+g")
+        await console.sees("Use the changed script", "Memory    2gb")
+        await console.press("enter")
+        await console.sees("Job 2[] is queued.")
+        cluster.ok("qdeck", "wait", "2")
+        row = (await detail_of(console, "2")).row
+        assert (row.state, row.tasks.total, row.memory, row.name) == (
+            State.DONE,
+            1,
+            2 * GIB,
+            "typed",
+        )

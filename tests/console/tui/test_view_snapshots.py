@@ -1,0 +1,112 @@
+"""What the node maps, the job page and the form show. `--snapshot-update` renews the pictures."""
+
+import time
+
+import pytest
+
+from qdeck_console.tui.host import OpenJob
+from qdeck_console.tui.terminal import Terminal
+from qdeck_protocol.calls import ListNodes
+from tests.support.still import FAILED, SCRIPT, WAITING, few_nodes, many_nodes, still_console
+
+SIZES = pytest.mark.parametrize("size", [(80, 24), (200, 60)], ids=["80x24", "200x60"])
+
+
+@pytest.fixture
+def home(tmp_path_factory, monkeypatch):
+    """Short enough for a socket, with the job's files in it, and in a fixed time zone."""
+    folder = tmp_path_factory.mktemp("s")
+    (folder / "align.pbs").write_text(SCRIPT)
+    (folder / "align.out").write_bytes(b"[bold]start\n 10%\r 99%\n\x1b[31mKilled \xff\n")
+    with monkeypatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("TZ", "UTC")
+        time.tzset()
+        yield folder
+    time.tzset()
+
+
+def picture(console):
+    """Without the bars at the top and bottom, which are the same on every screen."""
+    return "\n".join(line.rstrip() for line in console.lines()[1:-1])
+
+
+async def open_nodes(console, *texts):
+    await console.sees("live")
+    await console.press("3")
+    await console.until(lambda: console.app.screen.query("NodesView *:focus"))
+    console.app.screen.query_one("NodesView").select_job(WAITING)
+    await console.sees("job 50", *texts)
+
+
+@SIZES
+async def test_a_small_cluster(home, size, snapshot):
+    async with still_console(home, few_nodes(), size) as console:
+        await open_nodes(console, "3 jobs", "15[]")
+        assert picture(console) == snapshot(name="packing")
+        await console.press("b", "m", "v")
+        await console.sees("Heatmap: booked cores")
+        assert picture(console) == snapshot(name="heatmap")
+
+
+@SIZES
+async def test_a_thousand_nodes_fit_and_only_those_in_view_are_asked_about(home, size, snapshot):
+    async with still_console(home, many_nodes(1000), size) as console:
+        await open_nodes(console, "Heatmap", "1 job")
+        assert picture(console) == snapshot
+        await console.press("G")
+        await console.sees("n1000 ")
+        sliced = [call for call in console.asked if isinstance(call, ListNodes) and call.slices]
+        assert sliced and all(len(call.names) <= 60 for call in sliced)
+
+
+async def test_ascii_without_colour_still_tells_everything_apart(home, snapshot):
+    terminal = Terminal("ansi", ascii_only=True, colour=False)
+    async with still_console(home, few_nodes(), (80, 24), terminal=terminal) as console:
+        await open_nodes(console, "3 jobs", "15[]")
+        assert picture(console).isascii()
+        assert picture(console) == snapshot
+
+
+@pytest.mark.parametrize("count", [1, 6, 1000])
+async def test_the_packing_panel_has_something_to_say_at_every_size(home, count):
+    async with still_console(home, many_nodes(count), (80, 24)) as console:
+        panel = console.app.screen.query_one("PackingPanel")
+        await console.until(lambda: panel.scene.nodes)
+        for width in 20, 30, 60, 160:
+            for height in 1, 2, 3, 6, 18:
+                lines = ["".join(s.text for s in line) for line in panel.draw(width, height)]
+                assert any(" n1 " in line or " all " in line for line in lines[:height]), lines
+                assert all(len(line.rstrip()) <= width for line in lines), lines
+
+
+@SIZES
+async def test_the_job_page(home, size, snapshot):
+    ready = {
+        "why": ["applies the remedy", *["Killed"] * (size[0] > 80)],
+        "output": ["Killed"],
+        "usage": ["asked for"],
+        "request": ["overriding"],
+        "timeline": ["Started on n1"],
+        "links": ["fetch"],
+        "script": ["#PBS -N"],
+        "diff": ["Likely causes"],
+    }
+    async with still_console(home, few_nodes(), size) as console:
+        console.app.post_message(OpenJob(FAILED))
+        for tab, texts in list(ready.items())[: 1 if size[0] > 80 else None]:
+            await console.sees(*texts)
+            assert picture(console) == snapshot(name=tab)
+            await console.press("tab")
+
+
+@SIZES
+async def test_the_form(home, size, snapshot):
+    async with still_console(home, few_nodes(), size) as console:
+        await console.press("s")
+        await console.sees("press Enter to submit")
+        await console.press(*"align.p", "tab")
+        await console.sees("$ qsub align.pbs")
+        await console.press("tab", "2")
+        await console.sees("overriding 1:ppn=4")
+        assert picture(console) == snapshot
