@@ -23,7 +23,6 @@ CORES = 8
 NAMES = ("align", "assemble", "climate", "fold", "relax", "render", "sample", "train")
 CHANGES_PER_SECOND = 100
 QUIET_SECONDS = 0.2
-STEADY_AFTER_SECONDS = 65  # A job's clock shows seconds during its first minute.
 DOWN, UP, PAGE_DOWN, PAGE_UP, ERASE = "\x1b[B", "\x1b[A", "\x1b[6~", "\x1b[5~", "\x7f"
 # Each round leaves the list as it found it. Keys in brackets are pressed but not timed.
 ROUNDS = {
@@ -157,13 +156,16 @@ def main():
     parser.add_argument("--nodes", type=int, default=1000)
     parser.add_argument("--seconds", type=float, default=15, help="for each rate")
     parser.add_argument("--rounds", type=int, default=2, help="of key presses")
+    parser.add_argument(
+        "--settle", type=float, default=75, help="seconds before idling: a new job's clock ticks"
+    )
     options = parser.parse_args()
     print(f"Console at {SIZE[0]}x{SIZE[1]}: {options.jobs:,} jobs, {options.nodes:,} nodes")
     missed = 0
     with tempfile.TemporaryDirectory(prefix="qdeck-bench-") as folder:
         home = Path(folder, "cluster")
         with synthetic_cluster(home, options.nodes, CORES) as server:
-            steady_at = time.monotonic() + STEADY_AFTER_SECONDS
+            steady_at = time.monotonic() + options.settle
             asyncio.run(fill(home, options.jobs))
             figures = measure(home, psutil.Process(server.pid), options, steady_at)
             for label, value, unit, target in figures:

@@ -25,9 +25,11 @@ def explanation_lines(
     """Compact: no blank lines, and the remedies come before the finer points."""
     glyphs = looks.glyphs
     cause = paragraph(looks, explanation.summary, width, "text bold")
-    for reason in explanation.reasons:
+    further: list[Line] = []
+    for number, reason in enumerate(explanation.reasons):
         if reason.text not in explanation.summary:
-            cause += paragraph(looks, reason.text, width, lead=f"{glyphs.bullet} ")
+            block = further if compact and number else cause
+            block += paragraph(looks, reason.text, width, lead=f"{glyphs.bullet} ")
     outlook = paragraph(looks, explanation.outlook, width, "accent")
     remarks = [
         line for remark in explanation.remarks for line in paragraph(looks, remark, width, "muted")
@@ -42,7 +44,7 @@ def explanation_lines(
         remedies += paragraph(looks, remedy.text, width, "good", f"{glyphs.arrow} ")
         remedies += paragraph(looks, remedy.command or "", width, "muted", "  $ ")
     if compact:
-        return [*cause, *outlook, *errors[-3:], *remedies, *remarks]
+        return [*cause, *errors[-3:], *remedies, *outlook, *further, *remarks]
     lines: list[Line] = []
     for block in filter(None, (cause, outlook, remarks, errors, remedies)):
         lines += [[], *block] if lines else block

@@ -25,9 +25,10 @@ from qdeck_protocol.wire import Disconnected
 
 def is_seen(widget: Widget) -> bool:
     """False in a hidden view and under a full screen; true under a dialog."""
+    full_screens = [screen for screen in widget.app.screen_stack if not screen.is_modal]
     return (
         widget.is_attached
-        and widget.screen.is_current
+        and (widget.screen.is_modal or widget.screen in full_screens[-1:])
         and all(node.display for node in widget.ancestors_with_self)
     )
 

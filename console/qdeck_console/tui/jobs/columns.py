@@ -41,7 +41,7 @@ def elapsed(row: JobRow, now: float) -> int:
 
 def _time(row: JobRow, now: float) -> str:
     if row.started is None:
-        return f"-/{short_duration(row.walltime)}" if row.walltime and not row.state.ended else ""
+        return f"max {short_duration(row.walltime)}" if row.walltime and not row.state.ended else ""
     limited = row.walltime and row.state is State.RUNNING and not row.tasks
     return short_duration(elapsed(row, now)) + f"/{short_duration(row.walltime)}" * bool(limited)
 
@@ -60,7 +60,7 @@ OWNER = Column("USER", lambda row, _: row.owner, 5, 10, Order.OWNER, purpose="mu
 QUEUE = Column("QUEUE", lambda row, _: row.queue, 6, 12, Order.QUEUE, purpose="muted")
 STATE = Column("STATE", lambda row, _: f"  {row.state}", 9, 11, Order.STATE)
 CORES = Column("CORES", lambda row, _: f"{row.cores:,}", 5, 7, Order.CORES, right=True)
-MEMORY = Column("MEMORY", lambda row, _: memory_words(row.memory), 7, 9, Order.MEMORY, right=True)
+MEMORY = Column("MEMORY", lambda row, _: memory_words(row.memory), 8, 9, Order.MEMORY, right=True)
 PEAK = Column("PEAK", _peak, 8, 9, right=True, purpose="muted")
 SUBMITTED = Column("SUBMITTED", _submitted, 9, 16, right=True, purpose="muted")
 TIME = Column("TIME", _time, 9, 13, Order.STARTED, right=True)

@@ -60,7 +60,7 @@ class Gauge(Lines):
     def _history(self, overview: Overview, width: int, height: int) -> list[Line]:
         """What was really used, in front of a fainter chart of what was booked."""
         looks, moments = self.looks, [*overview.history, overview.totals]
-        span = (moments[-1].at - moments[0].at) // MINUTE * MINUTE
+        span = (moments[-2].at - moments[0].at) // MINUTE * MINUTE if overview.history else 0
         period = f"last {duration_words(span)}" if span else "just now"
         self.set_titles(self._resource.title(), f"used and booked, {period}")
         last = len(moments) - 1
