@@ -23,6 +23,7 @@ class Join(Record, tag=True):
     pid: int
     spool: str  # Differs after a reboot or the loss of the spool folder.
     runs: list[RunKey] = []
+    gpus: Annotated[list[str], Meta(max_length=64)] = []  # The model of each.
 
 
 class Started(Record, tag=True):
@@ -47,6 +48,8 @@ class Heartbeat(Record, tag=True):
 
 
 class Launch(Record, tag=True):
+    """Sent to each of a run's nodes. On all but the first it is `standby`."""
+
     key: RunKey
     user: str
     script: bytes
@@ -64,6 +67,17 @@ class Launch(Record, tag=True):
     walltime: int = 0
     cpu_time: int = 0
     kill_delay: float = 2
+    # Run no script, but admit the job's remote commands until `Kill`; then report `Ended`.
+    standby: bool = False
+    nodes: list[tuple[str, int]] = []  # With their cores, if there are several.
+    gpus: tuple[int, ...] = ()
+    name: str = ""  # These three are for prologue and epilogue.
+    queue: str = ""
+    account: str = ""
+    shell_wins: bool = False  # `shell` runs the script even if it has a #! line.
+    append: bool = False  # To the output files, in the first attempt too.
+    input: str = ""
+    stop_signal: int = 15  # Sent `kill_delay` ahead of SIGKILL.
 
 
 class Kill(Record, tag=True):
@@ -76,6 +90,29 @@ class Kill(Record, tag=True):
 class SetWalltime(Record, tag=True):
     key: RunKey
     walltime: int
+
+
+class SendSignal(Record, tag=True):
+    """To all of the run's processes on this node. SIGSTOP and SIGCONT suspend and resume it."""
+
+    key: RunKey
+    signal: int
+
+
+class Configure(Record, tag=True):
+    """The first order on a connection, and again whenever the settings change."""
+
+    cgroups: bool = True
+    prologue: str = ""
+    epilogue: str = ""
+    health_script: str = ""
+    health_seconds: int = 60
+
+
+class RunCommand(Record, tag=True):
+    """An administrator's shell line for a node that has been drained; sent at most once."""
+
+    command: str
 
 
 class Forget(Record, tag=True):
@@ -91,4 +128,4 @@ class Leave(Record, tag=True):
 
 
 Report = Join | Started | Ended | Heartbeat
-Order = Launch | Kill | SetWalltime | Forget | Leave
+Order = Launch | Kill | SetWalltime | SendSignal | Configure | RunCommand | Forget | Leave

@@ -147,6 +147,10 @@ class Verb(StrEnum):
     HOLD = "hold"
     RELEASE = "release"
     CANCEL = "cancel"
+    REQUEUE = "requeue"  # Stop it and run it again under the same id.
+    SUSPEND = "suspend"  # Its cores stay booked and its walltime goes on.
+    RESUME = "resume"
+    SIGNAL = "signal"
 
 
 class Act(Call[list[Outcome]]):
@@ -155,6 +159,7 @@ class Act(Call[list[Outcome]]):
     tasks: str = ""  # Only these indexes of each array: 1-5,9.
     note: Annotated[str, Meta(max_length=1000)] = ""
     administrative: bool = False  # Set or lift a hold that the owner cannot release.
+    signal: Annotated[int, Meta(ge=0, le=64)] = 15
 
 
 class Alter(Call[Outcome]):
@@ -165,6 +170,7 @@ class Alter(Call[Outcome]):
 class NodeVerb(StrEnum):
     DRAIN = "drain"
     RESUME = "resume"
+    DECLARE_DEAD = "declare_dead"  # Write off the jobs of a node that is out of contact.
     REMOVE = "remove"  # Only a node without jobs; its agent is told to leave.
 
 
@@ -172,6 +178,31 @@ class ActOnNodes(Call[list[Outcome]]):
     verb: NodeVerb
     nodes: list[str]
     note: Annotated[str, Meta(max_length=1000)] = ""
+    then: Annotated[str, Meta(max_length=4000)] = ""  # With `DRAIN`: run this once it is idle.
+
+
+class QueueVerb(StrEnum):
+    STOP = "stop"  # Start no more jobs.
+    START = "start"
+    CLOSE = "close"  # Take no more jobs.
+    OPEN = "open"
+
+
+class ActOnQueues(Call[list[Outcome]]):
+    verb: QueueVerb
+    queues: list[str] | None  # None: the cluster as a whole.
+    note: Annotated[str, Meta(max_length=1000)] = ""
+
+
+class Gap(Record):
+    """Cores that a job could have now, and for how long."""
+
+    cores: int
+    seconds: int | None  # None: for any time.
+
+
+class ListGaps(Query[list[Gap]]):
+    """The most cores first."""
 
 
 class Shutdown(Call[None]):

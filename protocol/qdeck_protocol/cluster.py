@@ -22,6 +22,9 @@ class Load(Value, frozen=True):
     job_cores: float = 0
     job_memory: int = 0
     out_of_memory: bool = False
+    unhealthy: str = ""  # What the health script said, while it fails.
+    gpus_busy: tuple[float, ...] = ()  # From 0 to 1, for each GPU.
+    gpus_memory: tuple[int, ...] = ()
 
 
 class Slice(Value, array_like=True, frozen=True):
@@ -71,6 +74,8 @@ class QueueRow(Record, omit_defaults=False):
     held: int = 0
     ended: int = 0  # Recently: those that qstat still lists.
     cores_used: int = 0
+    stopped: bool = False
+    closed: bool = False
     defaults: dict[str, str] = {}
     maxima: dict[str, str] = {}
 

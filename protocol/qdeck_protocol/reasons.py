@@ -39,6 +39,8 @@ class End(StrEnum):
     LAUNCH_FAILED = "launch_failed"
     NODE_OUT_OF_MEMORY = "node_out_of_memory"
     NODE_LOST = "node_lost"
+    NODE_FAULT = "node_fault"  # The node, not the job, kept it from beginning.
+    REQUEUED = "requeued"  # Of an attempt that somebody stopped so that it runs again.
     NOT_KNOWN = "not_known"
     TASKS_FAILED = "tasks_failed"  # Of a whole array.
 
@@ -47,6 +49,7 @@ class Progress(StrEnum):
     """What there is to say of a job that has started and not ended."""
 
     RUNNING = "running"
+    SUSPENDED = "suspended"
     STOPPING = "stopping"
     OUT_OF_CONTACT = "out_of_contact"
 
@@ -70,7 +73,7 @@ WAIT_LABELS = {
 
 
 class Reason(Record):
-    code: str  # A `Wait`, `End` or `Progress`.
+    code: str  # A `Wait`, `End` or `Progress`; after an end's cause, also a likely reason for it.
     text: str
     asked: int | None = None  # The two numbers that were compared, in the code's unit.
     offered: int | None = None

@@ -14,20 +14,24 @@ class Key(StrEnum):
     NAME = "name"
     QUEUE = "queue"
     NODES = "nodes"  # 2:ppn=4:fast+n7. This and the next two replace each other.
-    PROCS = "procs"  # Cores on any nodes.
+    PROCS = "procs"  # Cores on any nodes; 8/4 is eight cores in groups of four that stay together.
     CORES = "cores"  # Cores on one node.
     MEM = "mem"  # For the whole job.
     PMEM = "pmem"  # For each core.
+    GPUS = "gpus"  # On each node; less than one is a share of one.
+    EXCLUSIVE = "exclusive"  # yes or no: whole nodes.
     WALLTIME = "walltime"
     CPU_TIME = "cput"
     FEATURE = "feature"  # fast:big, needed on every node.
     ARRAY = "array"  # 1-9:2,20%4
     THROTTLE = "throttle"  # Tasks running at once; also set by the array's %4.
-    DEPEND = "depend"  # afterok:12:13,afterany:14
+    DEPEND = "depend"  # afterok:12:13,afterany:14; also aftertask:12, beforeok:15 and on:2
     HOLD = "hold"  # yes or no
     START_AFTER = "start_after"  # [[[[CC]YY]MM]DD]hhmm[.SS] or ISO 8601
     PRIORITY = "priority"
     RERUN = "rerun"  # yes or no
+    REQUEUE_ON = "requeue_on"  # An exit code that runs the job again.
+    HOLD_ON = "hold_on"  # An exit code that puts it back on hold.
     SHELL = "shell"
     LOGIN_SHELL = "login_shell"  # yes or no
     FOLDER = "folder"  # Where the job starts; absolute. Unset: the home folder.
@@ -77,6 +81,8 @@ class Submission(Record):
     parameters: list[str] = []  # A sweep: task N gets item N-1 as QDECK_PARAMETER.
     notes: list[str] = []  # Worth knowing, but no reason to refuse.
     command_line: str = ""
+    flavour: Literal["pbs", "gridengine"] = "pbs"  # Picks its variables and output names.
+    extras: dict[str, str] = {}  # What only its dialect reads back.
 
 
 class Part(Value, frozen=True):
@@ -95,6 +101,7 @@ class Demand(Value, frozen=True):
     loose: bool = False  # The one part's cores may be divided over any number of nodes.
     memory: int = 0  # For the whole job, divided over its nodes by cores.
     walltime: int = 0
+    grain: int = 1  # A loose job's cores come in groups of this many, each on one node.
 
     @property
     def cores(self) -> int:
@@ -110,6 +117,7 @@ class After(StrEnum):
     OK = "afterok"
     NOT_OK = "afternotok"
     ANY = "afterany"
+    TASK = "aftertask"  # Each task waits only for the end of the parent's task with its index.
 
 
 class Condition(Value, frozen=True):
@@ -131,10 +139,14 @@ class Request(Value, frozen=True):
     array: Indexes | None = None
     throttle: int = 0
     conditions: tuple[Condition, ...] = ()
+    precedes: tuple[Condition, ...] = ()  # Jobs made to wait for this one; `parent` names them.
+    awaits: int = 0  # How many jobs must first name this one in `precedes`.
     hold: bool = False  # At submission only; later holds are on the job.
     start_after: float = 0
     priority: int = 0
     rerun: bool = True
+    requeue_on: int = 0
+    hold_on: int = 0
     shell: str = ""
     login_shell: bool = True
     folder: str = ""

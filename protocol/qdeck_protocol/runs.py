@@ -21,6 +21,7 @@ class Share(Value, array_like=True, frozen=True):
     node: str
     slots: tuple[int, ...]  # Which of the node's cores, counted from 0.
     memory: int
+    gpus: tuple[int, ...] = ()  # Which of the node's GPUs, whole or shared.
 
 
 class Usage(Value, frozen=True):
@@ -28,6 +29,8 @@ class Usage(Value, frozen=True):
     cpu_seconds: float = 0
     memory: int = 0  # At the last sample.
     memory_peak: int = 0
+    gpu_busy: float = 0  # In GPUs, at the last sample.
+    gpu_memory_peak: int = 0
 
 
 class Sample(Value, array_like=True, frozen=True):
@@ -48,6 +51,7 @@ class Ending(Value, frozen=True):
     by: str = ""  # Who cancelled it.
     note: str = ""  # Their note; the step, path and error of a failed launch; the failed condition.
     error_lines: tuple[str, ...] = ()
+    warning: str = ""  # Trouble after the script ended, such as a failed epilogue.
 
 
 class Setup(Value, frozen=True):
@@ -76,7 +80,9 @@ class Run(Record):
     shares: tuple[Share, ...]  # The script runs on the first.
     started: float
     walltime: int = 0
-    spool: str = ""  # Which agent spool, on which boot, was told to launch it.
+    spools: tuple[str, ...] = ()  # For each share: which spool, on which boot, was told of it.
+    cleared: tuple[str, ...] = ()  # The nodes that have reported that nothing of it is left.
+    suspended_by: str = ""
     usage: Usage = Usage()
     samples: list[Sample] = []
     setup: Setup | None = None

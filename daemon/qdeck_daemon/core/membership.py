@@ -52,7 +52,7 @@ def join(core: Scheduler, hello: Join, now: float) -> None:
                 core.effects.orders.append((node.name, Kill(run.key, run.stopping)))
         elif run.stopping:
             core.end_run(run, run.stopping, run.usage, now)
-        elif run.spool == hello.spool:
+        elif run.spools[0] == hello.spool:
             core.effects.launches.append(run)
         else:
             note = f"{node.name} was restarted, or lost its spool folder, while the job was on it."

@@ -226,7 +226,8 @@ class Scheduler:
             shares.append(Share(node.name, tuple(node.free_slots[:cores]), memory))
             del node.free_slots[:cores]
         facts = start.placement[0][0].facts
-        run = Run(start.key, tuple(shares), now, job.request.demand.walltime, facts.spool)
+        spools = tuple(node.facts.spool for node, _, _ in start.placement)
+        run = Run(start.key, tuple(shares), now, job.request.demand.walltime, spools)
         run.machine = facts.machine
         self._track(job, run)
         self.effects.runs[run.key] = run

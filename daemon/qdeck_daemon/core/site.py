@@ -21,3 +21,12 @@ class Site(Record):
     keep_completed: int = 300
     cgroups: bool = True
     policy: str = "fifo"
+    first_job_number: int = 1
+    shared: bool = False  # Set by how the cluster was started, not by the file.
+    administrators: tuple[str, ...] = ()  # Users, and groups as @name; root always is one.
+    prologue: str = ""
+    epilogue: str = ""
+    health_script: str = ""
+    health_interval: int = 60
+    sendmail: str = ""  # Unset: the system's own.
+    keep_history: int = 365 * 86400  # Zero: for ever.

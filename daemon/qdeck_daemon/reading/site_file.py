@@ -17,6 +17,7 @@ from qdeck_daemon.reading.toml_tables import Table, load
 from qdeck_daemon.reading.values import (
     PARSERS,
     parse_cores,
+    parse_path,
     parse_priority,
     parse_whole,
     parse_yes_no,
@@ -46,13 +47,15 @@ def read_site(data: bytes, path: str, host: str) -> Site:
     """`data` is the file's content, or empty if there is no file; `path` is only for messages."""
     top = load(data, path)
     top.allow_only(
-        [*_TOP_KEYS, "kill_delay", "queues", "nodes"],
+        [*_TOP_KEYS, "kill_delay", "administrators", "queues", "nodes"],
         dict.fromkeys((*_QUEUE_KEYS, "default", "max"), "Put it below a line [queues.NAME]."),
     )
     fields = {key: top.parsed(key, parse) for key, parse in _TOP_KEYS.items() if key in top}
     if "kill_delay" in top:
         seconds = Annotated[float, Meta(ge=0, le=HOUR)]
         fields["kill_delay"] = top.typed("kill_delay", seconds, f"0 to {HOUR} seconds, unquoted")
+    names = top.typed("administrators", list[str], 'a list, such as ["ann", "@wheel"]', [])
+    fields["administrators"] = tuple(name.strip() for name in names)
     fields.setdefault("name", re.sub(r"[^\w-]", "", host.split(".")[0], flags=re.ASCII) or "qdeck")
     site = Site(queues={}, features=_features(top.table("nodes")), **fields)
     tables = top.table("queues")
@@ -81,6 +84,12 @@ def _parse_name(text: str) -> str:
     return text
 
 
+def _parse_program(text: str) -> str:
+    if not text.startswith("/"):
+        raise Misspelling(f"{quoted(text)} is not a full path. Begin it with a slash.")
+    return parse_path(text)
+
+
 def _parse_policy(text: str) -> str:
     if text.lower() not in _POLICIES:
         raise Misspelling(f"There is no policy {quoted(text)}. {real_ones('policy', _POLICIES)}")
@@ -93,9 +102,14 @@ _TOP_KEYS: dict[str, Callable[[str], Any]] = {
     "keep_completed": parse_duration,
     "cgroups": parse_yes_no,
     "policy": _parse_policy,
+    "first_job_number": partial(parse_whole, what="first job number", most=10**12),
+    "keep_history": parse_duration,
+    "health_interval": parse_duration,
+    **dict.fromkeys(("prologue", "epilogue", "health_script", "sendmail"), _parse_program),
 }
 _BELONGS_ON_TOP = dict.fromkeys(
-    (*_TOP_KEYS, "kill_delay"), "Move it to the top of the file, above the first [table]."
+    (*_TOP_KEYS, "kill_delay", "administrators"),
+    "Move it to the top of the file, above the first [table].",
 )
 
 

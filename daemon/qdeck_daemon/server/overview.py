@@ -80,7 +80,7 @@ def list_queues(engine: Engine) -> list[QueueRow]:
         row.running, row.cores_used = core.running_tasks[name], core.running_cores[name]
         row.ended = ended.get(name, 0)
         row.defaults = {str(key): value for key, value in queue.defaults.items()}
-        row.maxima = {key: spell.get(key, str)(most) for key, most in queue.maxima.items()}  # type: ignore[operator]
+        row.maxima = {key: spell.get(key, str)(most) for key, most in queue.maxima.items()}
     for (name, gate), tasks in core.backlog.census.items():
         if tasks:
             row = rows.setdefault(name, QueueRow(name))
@@ -158,7 +158,7 @@ def _stuck_jobs(engine: Engine, now: float) -> list[Concern]:
         Wait.NEVER_FITS: "can no longer run: it is too big for the nodes that are left",
         Wait.NODES_UNAVAILABLE: "needs nodes that are out of service",
     }
-    concerns = []
+    concerns: list[Concern] = []
     for line, block in engine.core.survey(now).blocks.items():
         if block.code in words and len(concerns) < _MOST_OF_A_KIND:
             job, others = line.jobs[0], len(line.jobs) - 1
