@@ -13,6 +13,7 @@ from qdeck_console.cli.listing import named_nodes
 from qdeck_console.cli.options import AsJson, argument, complete_jobs_and_nodes
 from qdeck_console.cli.output import heading, print_facts, print_json, say, styled, warn
 from qdeck_console.cli.session import submit, until, with_cluster
+from qdeck_console.presenting import node_state_words
 from qdeck_console.reading import submitter
 from qdeck_protocol.calls import Act, Diff, GetRow, Submit, Verb
 from qdeck_protocol.client import Client
@@ -64,7 +65,7 @@ def _is_job(word: str) -> bool:
 async def _compare_nodes(client: Client, nodes: list[str], seconds: int) -> Comparison:
     for node in await named_nodes(client, nodes):
         if node.state is not NodeState.UP:
-            state = node.state.replace("_", " ")
+            state = node_state_words(node.state)
             raise Refusal(Fault.WRONG_STATE, f"{node.name} is {state}, so no probe can run on it.")
     probes: list[str] = []
     try:
@@ -95,7 +96,7 @@ def _probe(node: str) -> Submission:
 
 
 async def _await_probes(client: Client, nodes: list[str], probes: list[str], seconds: int) -> None:
-    deadline = asyncio.get_running_loop().time() + seconds
+    deadline = asyncio.get_running_loop().time() + seconds if seconds else None
     for node, probe in zip(nodes, probes, strict=True):
         if (row := await client.call(GetRow(probe))).started is None:
             warn(f"The probe job for {node} is waiting: {row.reason}.")
@@ -115,7 +116,7 @@ def _print_comparison(comparison: Comparison) -> None:
     for likely, differences in groupby(comparison.differences, lambda found: found.likely):
         heading("Likely causes" if likely else "Differences")
         for found in differences:
-            say(f"{found.topic}: {found.name}", indent="  ")
+            say(": ".join(dict.fromkeys((found.topic, found.name))), indent="  ")
             sides = [(comparison.left, found.left), (comparison.right, found.right)]
             print_facts([(side, value or "(not set)") for side, value in sides], indent="    ")
             if found.remark:

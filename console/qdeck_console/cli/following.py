@@ -148,14 +148,14 @@ def wait(
 
     The exit status is 0 if all succeeded, 1 if any did not, and 124 if the time ran out.
     """
-    seconds = None if timeout is None else parse_duration(timeout)
+    seconds = parse_duration(timeout or "0")
 
     async def waiting(client: Client) -> bool:
         rows = [await client.call(GetRow(job)) for job in jobs] if jobs else await _mine(client)
         if not rows:
             say("You have no jobs to wait for.")
         succeeded = True
-        async with asyncio.timeout(seconds):
+        async with asyncio.timeout(seconds or None):
             for row in rows:
                 ended = row if row.state.ended else await _wait_for(client, row)
                 say(ending_words(ended))
@@ -165,7 +165,7 @@ def wait(
     try:
         succeeded = with_cluster(waiting)
     except TimeoutError:
-        warn(f"Gave up waiting after {duration_words(seconds or 0)}. The jobs go on.")
+        warn(f"Gave up waiting after {duration_words(seconds)}. The jobs go on.")
         raise typer.Exit(ExitStatus.TIMED_OUT) from None
     if not succeeded:
         raise typer.Exit(ExitStatus.JOB_FAILED)

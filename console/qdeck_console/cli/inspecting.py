@@ -85,6 +85,8 @@ def check(
     async def previewing(client: Client) -> Preview:
         return await client.call(Check(await read_qsub(client, arguments or [])))
 
+    if os.isatty(0):
+        _stand_in_for_typed_script()
     preview = with_cluster(previewing)
     if as_json:
         print_json(preview)
@@ -92,6 +94,14 @@ def check(
     print_explanation(preview.explanation)
     _print_reading(preview.reading)
     print("\nNothing was submitted.")
+
+
+def _stand_in_for_typed_script() -> None:
+    """With no script named, check the options alone instead of waiting for one to be typed."""
+    reading, writing = os.pipe()
+    os.write(writing, b"true\n")
+    os.close(writing)
+    os.dup2(reading, 0)
 
 
 def show(

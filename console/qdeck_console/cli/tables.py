@@ -65,9 +65,10 @@ def print_jobs(rows: Sequence[JobRow], *, history: bool = False) -> None:
 
 
 def job_detail(row: JobRow) -> str:
-    if row.tasks and row.tasks.waiting < row.tasks.total:
-        return presenting.tally_words(row.tasks)
-    return row.reason
+    if not row.tasks or row.tasks.waiting == row.tasks.total:
+        return row.reason
+    tally = presenting.tally_words(row.tasks)
+    return f"{row.reason}; {tally}" if row.state in (State.WAITING, State.HELD) else tally
 
 
 def print_nodes(nodes: Sequence[NodeRow]) -> None:

@@ -38,7 +38,9 @@ def test_it_cleans_up_however_the_console_is_left(unstarted, terminal, scratch, 
         console.read_until("qdeck run -- ")
     else:
         console.process.send_signal(ending)
-    assert "Traceback" not in console.read_until()
+    shown = console.read_until()
+    assert "Traceback" not in shown
+    assert "\x1b[?1049l" in shown  # The terminal has its own screen back.
     assert console.process.returncode == (0 if ending == "q" else 128 + ending)
 
 

@@ -53,6 +53,10 @@ def test_check_reads_as_qsub_does_and_submits_nothing(shared):
     assert shared.json("jobs", "--all") == before
 
 
+def test_check_on_a_terminal_needs_no_script(shared, terminal):
+    assert "2 GiB" in terminal(shared, "qdeck", "check", "-l", "mem=2gb").read_until()
+
+
 def test_diff_of_jobs_shows_both_sides(shared):
     left = shared.qsub("-v", "MODE=fast", script="echo one\n")
     right = shared.qsub("-v", "MODE=slow", script="echo two\n")

@@ -6,7 +6,11 @@ import signal
 
 import pytest
 
+from qdeck_console.cli import session
+from qdeck_console.commands import command_submission
+from qdeck_protocol.calls import Submit
 from qdeck_protocol.home import SOCKET_FILE
+from qdeck_protocol.refusal import Refusal
 from tests.support.cluster import kill_and_wait, wait_until
 
 
@@ -167,6 +171,15 @@ async def test_a_lost_reply_makes_no_second_job(shared):
         job = await asyncio.to_thread(run, shared, "--hold", "--name", "once", "true", env=env)
     assert cuts
     assert [found["id"] for found in shared.json("jobs", "name:once")] == [job]
+
+
+async def test_a_submission_that_gets_no_answer_says_so(shared, monkeypatch):
+    monkeypatch.setenv("QDECK_HOME", str(shared.work))
+    monkeypatch.setattr(session, "RECONNECT_SECONDS", 0.1)
+    client = await shared.client()
+    await client.close()
+    with pytest.raises(Refusal, match="not known whether the job was queued"):
+        await session.submit(client, Submit(command_submission(["true"], []), "a token."))
 
 
 def test_listings_search_and_show_odd_names_as_text(shared):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.support.cluster import is_alive, kill_and_wait, wait_until
+from tests.support.cluster import BIN, is_alive, kill_and_wait, wait_until
 
 
 def processes_of(cluster):
@@ -175,7 +175,7 @@ def test_down_works_when_the_server_is_dead_and_cannot_start(cluster):
 
 
 def test_qdeck_alone_starts_a_cluster_and_prints_a_snapshot(unstarted):
-    done = unstarted.run("qdeck")
+    done = unstarted.run("qdeck", env={"PATH": str(BIN)})  # This machine may have a scheduler.
     assert "qdeck down" in done.stderr
     assert "1 node" in done.stdout
     assert "qdeck run" in done.stdout
@@ -184,7 +184,7 @@ def test_qdeck_alone_starts_a_cluster_and_prints_a_snapshot(unstarted):
 @pytest.mark.parametrize("rival", ["qsub", "sbatch"])
 def test_no_cluster_starts_by_itself_beside_another_scheduler(unstarted, rival):
     (unstarted.work / rival).touch(0o755)
-    env = {"PATH": f"{unstarted.env['PATH']}:{unstarted.work}"}
+    env = {"PATH": f"{BIN}:{unstarted.work}"}
     for words in [], ["run", "true"]:
         done = unstarted.run("qdeck", *words, env=env)
         assert (done.returncode, rival in done.stderr, "qdeck up" in done.stderr) == (3, True, True)
