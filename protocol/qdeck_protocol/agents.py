@@ -107,6 +107,8 @@ class Configure(Record, tag=True):
     epilogue: str = ""
     health_script: str = ""
     health_seconds: int = 60
+    cores: int = 0  # What the node offers. Jobs are pinned only if it really has as many.
+    gpus: int = 0  # Found or declared. If it has any, a job that asked for none sees none.
 
 
 class RunCommand(Record, tag=True):

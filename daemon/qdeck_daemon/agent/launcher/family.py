@@ -27,7 +27,7 @@ class Family:
         if job.adopted:
             script = [job.pid] if job.birth and job.birth == processes.birth_of(job.pid) else []
             return list({*script, *processes.marked_anywhere(job.booked.mark)})
-        script = [job.pid] if job.phase is Phase.RUNNING else []
+        script = [job.pid] if job.phase is Phase.RUNNING and job.pid else []
         if job.phase is not Phase.STARTING and not os.pread(self._orphans, 1, 0):
             return script
         others = (pid for pid in processes.children(self._pid) if pid not in self.by_pid)

@@ -41,6 +41,8 @@ class Booked(Record, tag=True):
     walltime: int
     cpu_time: int
     kill_delay: float
+    stop_signal: int = 15
+    standby: bool = False
 
 
 class Born(Record, tag=True):

@@ -13,7 +13,16 @@ from qdeck_daemon.agent.launcher.ledger import Ledger
 from qdeck_daemon.agent.launcher.supervisor import Supervisor
 from qdeck_daemon.agent.link import Frames, Poll
 from qdeck_daemon.agent.spool import WATCH_SECONDS, Lock
-from qdeck_protocol.agents import Forget, Kill, Launch, Leave, Order, SetWalltime
+from qdeck_protocol.agents import (
+    Forget,
+    Kill,
+    Launch,
+    Leave,
+    Order,
+    RunCommand,
+    SendSignal,
+    SetWalltime,
+)
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import SOCKET_FILE, attach
 from qdeck_protocol.refusal import Refusal
@@ -117,6 +126,11 @@ class Launcher:
                     self._supervisor.kill(kill)
                 case SetWalltime() as change:
                     self._supervisor.set_walltime(change)
+                case SendSignal() as order:
+                    self._supervisor.send_signal(order)
+                case RunCommand(command):
+                    log.warning("Running an administrator's command: %s", command)
+                    os.posix_spawn("/bin/sh", ["sh", "-c", command], os.environ, setsid=True)
                 case Poll(machine):
                     self._ledger.tell(self._supervisor.heartbeat(machine))
                 case Leave(why):

@@ -34,6 +34,7 @@ class Recipe(Struct, gc=False):
     folder: str
     output: str
     error: str
+    input: str
     append: bool
     umask: int
     first_to_go: bool  # If the machine runs out of memory.
@@ -41,12 +42,16 @@ class Recipe(Struct, gc=False):
     handover: str = ""  # With a login shell: the file that `after_profile` reads.
 
 
-def choose_interpreter(script: bytes, asked_shell: str, own_shell: str) -> tuple[list[str], str]:
+def choose_interpreter(
+    script: bytes, asked_shell: str, own_shell: str, shell_wins: bool = False
+) -> tuple[list[str], str]:
     """The words that go before the script's path, and why.
 
     A `#!` line is split as the kernel does it, into a program and at most one argument. It is
     not left to the kernel, because the spool may be on a mount that forbids execution.
     """
+    if shell_wins and asked_shell:
+        return [asked_shell], "the shell asked for, which wins over a #! line"
     first_line = script[:4096].removeprefix(BOM_UTF8).partition(b"\n")[0]
     if first_line.startswith(b"#!") and (words := first_line[2:].strip().split(None, 1)):
         return [os.fsdecode(word) for word in words], "the script's #! line"
@@ -60,7 +65,9 @@ def choose_interpreter(script: bytes, asked_shell: str, own_shell: str) -> tuple
 def prepare(launch: Launch, account: Account, files: JobFiles) -> Recipe:
     """Writes the files that the job needs, and so may raise `OSError`."""
     number = launch.key.number
-    words, reason = choose_interpreter(launch.script, launch.shell, account.shell)
+    words, reason = choose_interpreter(
+        launch.script, launch.shell, account.shell, launch.shell_wins
+    )
     script = files.provide(number, launch.script, "SC", 0o500)
     paths = {
         name: files.provide(number, os.fsencode(content), "txt", 0o400)
@@ -75,7 +82,8 @@ def prepare(launch: Launch, account: Account, files: JobFiles) -> Recipe:
         folder=folder,
         output=launch.output,
         error=launch.error,
-        append=launch.key.attempt > 1,
+        input=launch.input,
+        append=launch.append or launch.key.attempt > 1,
         umask=launch.umask,
         first_to_go=not launch.memory,
         setup=Setup(" ".join(words), reason, "", folder, 0, _OWN_LIMITS, added | paths),

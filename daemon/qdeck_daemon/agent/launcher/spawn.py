@@ -50,12 +50,12 @@ class Spawner:
         """Return the process id, or 0 if the last-moment `claim` fails. May block for ever."""
         command = _c_strings(recipe.command)
         variables = _c_strings([f"{name}={text}" for name, text in recipe.environment.items()])
-        output, error = _encoded([recipe.output, recipe.error])
+        streams = _encoded([recipe.input, recipe.output, recipe.error])
         try:
             folder = os.open(recipe.folder + "/.", os.O_PATH)
         except OSError as trouble:
             raise LaunchError.of_folder(recipe.folder, trouble.errno) from None
-        pid, actions = ctypes.c_int(), self._file_actions(output, error, recipe.append)
+        pid, actions = ctypes.c_int(), self._file_actions(streams, recipe.append)
         try:
             self._gate.acquire()
             self._holder[mark] = recipe.first_to_go
@@ -90,11 +90,14 @@ class Spawner:
     def _set_score(self, score: bytes) -> None:
         _instant.write(self._score_file, score, len(score))
 
-    def _file_actions(self, output: bytes, error: bytes, append: bool) -> object:
+    def _file_actions(self, streams: list[bytes], append: bool) -> object:
+        source, output, error = streams
         actions, flags = _Opaque(), _WRITE if append else _WRITE | os.O_TRUNC
         _instant.posix_spawn_file_actions_init(actions)
         for descriptor in self.sockets:
             _instant.posix_spawn_file_actions_addclose(actions, descriptor)
+        if source:
+            _instant.posix_spawn_file_actions_addopen(actions, 0, source, os.O_NOCTTY, 0)
         _instant.posix_spawn_file_actions_addopen(actions, 1, output, flags, 0o666)
         if error == output:
             _instant.posix_spawn_file_actions_adddup2(actions, 1, 2)
@@ -117,9 +120,11 @@ def _c_strings(texts: list[str]) -> "ctypes.Array[ctypes.c_char_p]":
 
 def _diagnose(recipe: Recipe, failure: int) -> LaunchError:
     """`posix_spawn` gives the error but not the step, so the steps are tried again."""
-    for name, path in ("output", recipe.output), ("error", recipe.error):
+    streams = [("input", recipe.input, os.O_NOCTTY)] if recipe.input else []
+    streams += ("output", recipe.output, _WRITE), ("error", recipe.error, _WRITE)
+    for name, path, flags in streams:
         try:
-            os.close(os.open(os.path.join(recipe.folder, path), _WRITE | os.O_NONBLOCK, 0o600))
+            os.close(os.open(os.path.join(recipe.folder, path), flags | os.O_NONBLOCK, 0o600))
         except OSError as trouble:
             if trouble.errno == failure:
                 return LaunchError.of(f"open the {name} file {path}", failure)

@@ -26,7 +26,7 @@ from qdeck_daemon.agent.launcher.recipe import (
     setup_after_profile,
 )
 from qdeck_daemon.agent.launcher.spawn import Spawner
-from qdeck_protocol.agents import Ended, Heartbeat, Kill, Launch, SetWalltime, Started
+from qdeck_protocol.agents import Ended, Heartbeat, Kill, Launch, SendSignal, SetWalltime, Started
 from qdeck_protocol.cluster import Load
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, RunKey, Usage
@@ -54,7 +54,15 @@ class Supervisor:
         if self._ledger.knows(launch.key):
             return
         limits = launch.memory, launch.walltime, launch.cpu_time, launch.kill_delay
-        booked = Booked(launch.key, processes.new_mark(), time.monotonic(), launch.error, *limits)
+        booked = Booked(
+            launch.key,
+            processes.new_mark(),
+            time.monotonic(),
+            launch.error,
+            *limits,
+            launch.stop_signal,
+            launch.standby,
+        )
         self._ledger.note(booked)
         self._unstarted.append((self._add(Job(booked, launch.variables)), launch))
 
@@ -63,6 +71,10 @@ class Supervisor:
             self._stop(job, kill.ending)
         elif not self._ledger.knows(kill.key):
             self._ledger.end(Ended(kill.key, kill.ending, Usage()))
+
+    def send_signal(self, order: SendSignal) -> None:
+        if (job := self.jobs.get(order.key)) and 0 < order.signal < signal.NSIG:
+            processes.send_signals(self._family.roots(job), order.signal)
 
     def stop_all(self, why: str) -> None:
         for job in list(self.jobs.values()):
@@ -131,6 +143,8 @@ class Supervisor:
         for job, launch in self._unstarted:
             if trouble:
                 self._not_started(job, LaunchError.of_spool(trouble))
+            elif launch.standby:
+                job.phase = Phase.RUNNING
             else:
                 self._starting.add(partial(self._start, job, launch))
         self._unstarted.clear()
@@ -182,7 +196,7 @@ class Supervisor:
             self._stop(job, cause)
         if now >= job.terminate_at:
             job.terminate_at, job.kill_at = math.inf, now + job.booked.kill_delay
-            processes.send_signals(self._family.roots(job), signal.SIGTERM, signal.SIGCONT)
+            processes.send_signals(self._family.roots(job), job.booked.stop_signal, signal.SIGCONT)
         elif now >= job.kill_at:
             job.kill_at = now + _KILL_AGAIN
             processes.send_signals(self._family.roots(job), signal.SIGKILL)
@@ -197,7 +211,13 @@ class Supervisor:
                 self._not_started(job, None)
         elif job.phase is Phase.CLEARING:
             self._close_if_clear(job)
-        elif job.adopted and (not roots or (job.pid and job.pid not in roots)):
+        elif job.booked.standby and job.cause:
+            self._script_ended(job, None)
+        elif (
+            job.adopted
+            and not job.booked.standby
+            and (not roots or (job.pid and job.pid not in roots))
+        ):
             self._script_ended(job, None)
         else:
             self._read_handover(job)
@@ -263,7 +283,7 @@ class Supervisor:
         if self._family.roots(job):
             return
         job.ending = endings.conclude(job.status, job.cause)
-        if job.ending.cause is End.SUCCESS:
+        if job.ending.cause is End.SUCCESS or job.booked.standby:
             self._finish(job, job.ending)
             return
         now = time.monotonic()
