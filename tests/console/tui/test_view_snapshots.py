@@ -45,7 +45,7 @@ async def test_a_small_cluster(home, size, snapshot):
         await open_nodes(console, "3 jobs", "15[]")
         assert picture(console) == snapshot(name="packing")
         await console.press("b", "m", "v")
-        await console.sees("Heatmap: booked cores")
+        await console.sees("Heatmap: measured CPU")
         assert picture(console) == snapshot(name="heatmap")
 
 
@@ -54,6 +54,8 @@ async def test_a_thousand_nodes_fit_and_only_those_in_view_are_asked_about(home,
     async with still_console(home, many_nodes(1000), size) as console:
         await open_nodes(console, "Heatmap", "1 job")
         assert picture(console) == snapshot
+        await console.press(*"vvvv")
+        await console.sees("where job 50 fits", "has room: 352")
         await console.press("G")
         await console.sees("n1000 ")
         sliced = [call for call in console.asked if isinstance(call, ListNodes) and call.slices]

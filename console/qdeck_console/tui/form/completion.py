@@ -13,6 +13,7 @@ _SPECIAL = re.compile(r"""([\s'"\\$`&|;<>()*?\[\]{}#!])""")
 class Completion(NamedTuple):
     line: str  # With as much added as all the names have in common.
     names: list[str]
+    lines: list[str]  # With each name in turn.
 
 
 def complete(line: str) -> Completion:
@@ -29,5 +30,6 @@ def complete(line: str) -> Completion:
             )
     except (OSError, ValueError):
         names = []
-    added = os.path.commonprefix(names)[len(begun) :]  # noqa: RUF071 (by letter, as meant)
-    return Completion(line + _SPECIAL.sub(r"\\\1", added), names)
+    common = os.path.commonprefix(names)  # noqa: RUF071 (by letter, as meant)
+    lines = [line + _SPECIAL.sub(r"\\\1", name[len(begun) :]) for name in (common, *names)]
+    return Completion(lines[0], names, lines[1:])

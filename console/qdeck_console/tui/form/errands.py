@@ -4,7 +4,9 @@ An errand first `read`s what the fields are filled from, then makes a `Plan` wit
 """
 
 import os
+import re
 import shlex
+from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -124,6 +126,7 @@ class _OnAJob(Errand):
 
 class Alteration(_OnAJob):
     def __init__(self, app: Host, job: str) -> None:
+        job = re.sub(r"\[\d+\]", "[]", job)  # An array's tasks share one request.
         super().__init__(app, job)
         self.title = f"Alter job {job}"
         self.fields = (*_SIZES, "name", "queue", "after", "start", "priority")
@@ -163,7 +166,7 @@ class Repetition(_OnAJob):
         if unsuccessful := _unsuccessful(detail):
             self.options["failed"] = f"Only the tasks that did not succeed ({unsuccessful:,})"
         newer = self._edited or await self._on_disk()
-        if newer and newer != original.script:
+        if newer and newer.removeprefix(BOM_UTF8).splitlines() != original.script.splitlines():
             where = "as edited here" if self._edited else "as its file is now"
             self.options["newer"] = f"Use the changed script, {where}"
             if "newer" in ticked:

@@ -20,17 +20,17 @@ class Entry(NamedTuple):
 
 # By the name of the `qdeck` command's option.
 FIELDS = {
-    "cores": Entry("Cores", Key.CORES, "on each node"),
-    "nodes": Entry("Nodes", Key.NODES, "how many, or which"),
-    "memory": Entry("Memory", Key.MEM, "such as 8gb"),
-    "walltime": Entry("Walltime", Key.WALLTIME, "such as 1:30:00"),
+    "cores": Entry("Cores", Key.CORES, "(on each node)"),
+    "nodes": Entry("Nodes", Key.NODES, "(how many, or which)"),
+    "memory": Entry("Memory", Key.MEM, "(such as 8gb)"),
+    "walltime": Entry("Walltime", Key.WALLTIME, "(such as 1:30:00)"),
     "name": Entry("Name", Key.NAME, ""),
     "queue": Entry("Queue", Key.QUEUE, ""),
-    "array": Entry("Array", Key.ARRAY, "such as 1-100%8"),
-    "throttle": Entry("Throttle", Key.THROTTLE, "tasks at once"),
-    "after": Entry("After", Key.DEPEND, "job ids"),
-    "start": Entry("Start at", Key.START_AFTER, "such as 1830"),
-    "priority": Entry("Priority", Key.PRIORITY, "higher goes first"),
+    "array": Entry("Array", Key.ARRAY, "(such as 1-100%8)"),
+    "throttle": Entry("Throttle", Key.THROTTLE, "(tasks at once)"),
+    "after": Entry("After", Key.DEPEND, "(job ids)"),
+    "start": Entry("Start at", Key.START_AFTER, "(such as 1830)"),
+    "priority": Entry("Priority", Key.PRIORITY, "(higher goes first)"),
 }
 _NAMES = {entry.key: name for name, entry in FIELDS.items()}
 _QSUB_OPTIONS = {

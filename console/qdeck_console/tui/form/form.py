@@ -29,6 +29,8 @@ from qdeck_protocol.text import printable
 
 TYPING_PAUSE_SECONDS = 0.15
 COMPLETION_SECONDS = 1.0
+_MOST_NAMES = 40
+_SCRIPT_ENDINGS = (".pbs", ".sh", ".qsub", ".job")
 _OPTIONS = ("failed", "newer")
 _WELCOME = """Type the path of a script, or a command, and press Enter to submit it.
 
@@ -40,9 +42,11 @@ As you type, this shows how the job is read and when it would start."""
 
 
 class SubmitForm(Screen[str | None]):
+    # Priority keeps keys in order when they come in a burst; a field still gets every letter.
     BINDINGS = [
-        *bindings("edit", "back", "up", "down", "previous_view"),
-        *bindings("page_up", "page_down", send="", open="submit", next_view="next", priority=True),
+        *bindings("edit", "back", "up", "down", "page_up", "page_down", priority=True),
+        *bindings("previous_view", send="", open="submit", next_view="next", priority=True),
+        *bindings(help="", palette=""),  # The footer would name keys that only type here.
     ]
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]
     AUTO_FOCUS = "Field"
@@ -53,13 +57,14 @@ class SubmitForm(Screen[str | None]):
         self._errand: Errand = (
             Alteration(app, alter) if alter else Repetition(app, retry) if retry else NewJob(app)
         )
-        self._line = Field(placeholder="a script's path, or a command", id="line")
+        self._line = Field(placeholder="(a script's path, or a command)", id="line")
         self._fields = {name: Field("", FIELDS[name].example, name) for name in self._errand.fields}
         self._boxes = {name: Checkbox("", True, id=name, compact=True) for name in _OPTIONS}
         self._filled: dict[str, str] = {}
         self._names, self._twin = Hint(id="names"), Hint(id="twin")
         self._preview = PreviewPanel(classes="panel")
         self._script = ScriptPanel(classes="panel")
+        self._round: list[str] = []  # The lines that Tab is going round.
         self._sending = False
         self._tokens: dict[str, str] = {}  # A repeat after a lost answer must not make a twin job.
 
@@ -69,6 +74,7 @@ class SubmitForm(Screen[str | None]):
             with Vertical(id="left"):
                 with Vertical(id="request", classes="panel") as request:
                     request.border_title = "Request"
+                    request.border_subtitle = plain(f"{host(self).keys.every('help')[-1]} help")
                     if isinstance(self._errand, NewJob):
                         yield Horizontal(Label("Run"), self._line)
                         yield self._names
@@ -89,6 +95,8 @@ class SubmitForm(Screen[str | None]):
         self._update(0)
 
     def on_input_changed(self) -> None:
+        if self._line.value not in self._round:
+            self._round = []
         self._update()
 
     def on_checkbox_changed(self) -> None:
@@ -111,11 +119,18 @@ class SubmitForm(Screen[str | None]):
     async def _show_preview(self, pause: float) -> None:
         await asyncio.sleep(pause)
         errand, line = self._errand, self._line.value
-        names = (await self._completion()).names if line else []
+        names = (await self._completion()).names if isinstance(errand, NewJob) else []
         written = isinstance(errand, NewJob) and errand.written and not line
-        unfinished = names and not any(line.endswith(name) for name in names)
-        hint = "The script that you wrote in the editor." if written else ""
-        self._names.show("Tab: " + "  ".join(names[:40]) if unfinished else hint)
+        unfinished = line and names and not any(line.endswith(name) for name in names)
+        if written:
+            self._names.show("The script that you wrote in the editor.")
+        elif line in self._round:
+            self._names.show("Tab gives the next name; Down goes to the next field.")
+        elif unfinished:
+            self._names.show("Tab: " + "  ".join(names[:_MOST_NAMES]))
+        else:
+            scripts = [name for name in names if name.endswith(_SCRIPT_ENDINGS) and not line]
+            self._names.show("Here: " * bool(scripts) + "  ".join(scripts[:_MOST_NAMES]))
         try:
             plan = await self._plan()
         except Refusal as refusal:
@@ -132,7 +147,7 @@ class SubmitForm(Screen[str | None]):
         with suppress(TimeoutError):
             completing = off_thread(partial(complete, self._line.value))
             return await asyncio.wait_for(completing, COMPLETION_SECONDS)
-        return Completion(self._line.value, [])
+        return Completion(self._line.value, [], [])
 
     async def _plan(self) -> Plan:
         """Read afresh, so that what is sent is never an earlier state of the form or the file."""
@@ -203,14 +218,27 @@ class SubmitForm(Screen[str | None]):
     action_open = action_send
 
     async def action_next_view(self) -> None:
-        """In the first line, Tab completes a path while there is anything to add."""
+        """In the first line, Tab completes a path, then goes round the names that could follow."""
         await self._catch_up()
-        if self._line.has_focus and self._line.value and self._line.cursor_at_end:
-            completion = await self._completion()
-            if added := completion.line[len(self._line.value) :]:
-                self._line.insert_text_at_cursor(added)
-                return
-        self.action_down()
+        field = self._line
+        line = field.value
+        if field.has_focus and line and field.cursor_at_end:
+            if line in self._round:
+                line = self._round[(self._round.index(line) + 1) % len(self._round)]
+            else:
+                common, _, lines = await self._completion()
+                self._round = lines if common == line and line not in lines and lines[1:] else []
+                line = self._round[0] if self._round else common
+        if line == field.value:
+            self.focus_next()
+        else:
+            field.value, field.cursor_position = line, len(line)
+
+    async def action_help(self) -> None:
+        await self.app.run_action("help")
+
+    async def action_palette(self) -> None:
+        await self.app.run_action("palette")
 
     def action_down(self) -> None:
         self.focus_next()
@@ -229,7 +257,8 @@ class SubmitForm(Screen[str | None]):
     def action_back(self) -> None:
         self.dismiss(None)
 
-    def action_edit(self) -> None:
+    async def action_edit(self) -> None:
+        await self._catch_up()
         self._work(self._edit, "editing")
 
     async def _edit(self) -> None:

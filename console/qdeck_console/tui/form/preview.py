@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from qdeck_console.tui.explanation import explanation_lines, paragraph
+from qdeck_console.tui.host import host
 from qdeck_console.tui.job_page.facts import choice_lines, note_lines, numbered
 from qdeck_console.tui.layout import fit
 from qdeck_console.tui.lines import Lines, ScrollingLines
 from qdeck_console.tui.looks import Line
 from qdeck_protocol.calls import Preview
+from qdeck_protocol.reasons import Explanation
 from qdeck_protocol.refusal import Refusal
 
 
@@ -16,8 +20,9 @@ class PreviewPanel(ScrollingLines, can_focus=False):
 
     def show(self, shown: Preview | Refusal | str) -> None:
         self.shown = shown
-        self.set_titles("Not accepted as it is" if isinstance(shown, Refusal) else "Preview")
         self.redraw()
+        more = f"{host(self).keys.first('page_down')} shows more" * (self.length > self.size.height)
+        self.set_titles("Not accepted as it is" if isinstance(shown, Refusal) else "Preview", more)
 
     def content(self, width: int) -> Sequence[Line]:
         looks, shown = self.looks, self.shown
@@ -26,13 +31,15 @@ class PreviewPanel(ScrollingLines, can_focus=False):
             return [line for part in parts for line in part]
         if isinstance(shown, Refusal):
             return paragraph(looks, shown.text, width, "bad", f"{looks.glyphs.alert} ")
-        compact = self.size.height < 20
-        return [
-            *note_lines(looks, shown.reading.notes, width),
-            *explanation_lines(looks, shown.explanation, width, compact=compact),
-            [],
-            *choice_lines(looks, shown.reading, width),
-        ]
+        notes, why = note_lines(looks, shown.reading.notes, width), shown.explanation
+        choices = choice_lines(looks, shown.reading, width)
+        whole = [*notes, *explanation_lines(looks, why, width), [], *choices]
+        if len(whole) <= self.size.height:
+            return whole
+        # With little room, when it starts and how it is read come before the finer points.
+        gist = Explanation(why.job, why.summary, outlook=why.outlook)
+        rest = explanation_lines(looks, replace(why, summary="", outlook=""), width, compact=True)
+        return [*notes, *explanation_lines(looks, gist, width, compact=True), *choices, *rest]
 
 
 class ScriptPanel(ScrollingLines, can_focus=False):

@@ -1,5 +1,6 @@
 """What each part of a node's cores and memory is doing, and how many cells of a bar it gets."""
 
+from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import accumulate, pairwise
@@ -72,6 +73,16 @@ def pieces(node: NodeRow, *, memory: bool, by_user: bool = False) -> list[Piece]
     result.append(Piece(Use.FREE if node.state is NodeState.UP else Use.CLOSED, total - idle))
     result.append(Piece(Use.STRANDED, idle))
     return [piece for piece in result if piece.amount]
+
+
+def summed(nodes: Sequence[NodeRow]) -> tuple[Counter[Use], Counter[Use]]:
+    """The cores and the memory of all the nodes, by use."""
+    sums = Counter[Use](), Counter[Use]()
+    for node in nodes:
+        for memory in False, True:
+            for piece in pieces(node, memory=memory):
+                sums[memory][piece.use] += piece.amount
+    return sums
 
 
 def apportion(amounts: Sequence[int], width: int) -> list[int]:

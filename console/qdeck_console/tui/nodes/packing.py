@@ -53,13 +53,13 @@ class PackingPanel(Lines):
         heading = padded(rows.heading(), self._column_width) * columns
         if len(scene.nodes) > columns * height:
             return self._excerpt(rows, heading, columns, height)
-        self.set_titles("Nodes")
         needed = ceil(len(scene.nodes) / columns)
         measured = 2 * needed + 2 <= height and not rows.narrow
         head = [heading] * (needed < height)
         lines = head + self._rows(rows, scene.nodes, columns, len(head), measured)
-        marks = verdict_counts(looks, scene.verdicts.values()) if rows.narrow else []
-        key = flowed(marks, width) + flowed(legend(looks, scene.by_user, measured), width)
+        key = flowed(legend(looks, scene.by_user, measured), width)
+        rarer = f"{looks.glyphs.reserved} reserved {looks.glyphs.stranded} stranded"
+        self.set_titles("Nodes", rarer if len(lines) + len(key) > height else "")
         return [*lines, *[[]] * (height - len(lines) - len(key)), *key]
 
     def _excerpt(self, rows: PackingRows, heading: Line, columns: int, height: int) -> list[Line]:

@@ -1,6 +1,5 @@
 """A node's line of the packing map: its cores and its memory as two bars, side by side."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from rich.cells import cell_len
@@ -9,7 +8,13 @@ from rich.segment import Segment
 from qdeck_console.tui.layout import fit
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_console.tui.nodes.capacity import Piece, Use, apportion, holder_of, outside_load, pieces
-from qdeck_console.tui.nodes.remarks import fit_mark, node_words, state_colour, verdict_words
+from qdeck_console.tui.nodes.remarks import (
+    BRIEF_WIDTH,
+    brief_words,
+    node_words,
+    state_colour,
+    verdict_words,
+)
 from qdeck_console.tui.nodes.scene import Scene
 from qdeck_protocol.cluster import NodeRow, NodeState
 from qdeck_protocol.text import printable
@@ -34,6 +39,10 @@ def memory_figure(used: int, total: int) -> str:
     return "/".join(f"{amount:g}" for amount in amounts) + letter
 
 
+def _in_use(looks: Looks) -> str:
+    return "^" if looks.ascii_only else looks.glyphs.bar
+
+
 def _unbooked(looks: Looks, use: Use) -> tuple[str, str]:
     glyphs = looks.glyphs
     return {
@@ -53,7 +62,7 @@ def legend(looks: Looks, by_user: bool, measured: bool) -> list[Line]:
     ]
     if measured:
         entries += [
-            (looks.glyphs.bar, "text", "in use"),
+            (_in_use(looks), "text", "in use"),
             (looks.glyphs.outside, "outside", "outside qdeck"),
         ]
     return [
@@ -68,10 +77,10 @@ class PackingRows:
     def __init__(self, looks: Looks, scene: Scene, width: int) -> None:
         self._looks, self._scene = looks, scene
         cores = max(node.cores for node in scene.nodes)
-        self.narrow = width < _NARROW  # Only a mark is left of each remark.
+        self.narrow = width < _NARROW  # Only a word is left of each remark.
         self._name = min(max(3 if self.narrow else 4, name_width(scene.nodes)), width // 4)
         self._figures = max(5, 2 * len(str(cores)) + 1), 8
-        self._remark = 1 if self.narrow else min(44, width * 3 // 8)
+        self._remark = BRIEF_WIDTH if self.narrow else min(44, width * 3 // 8)
         room = width - self._name - 2 - self._remark
         if room - sum(self._figures) - 4 < 2 * _NARROWEST_BAR:
             self._figures = 0, 0
@@ -112,7 +121,7 @@ class PackingRows:
             line += self._figure(figures[memory], memory, "text")
         verdict = scene.verdicts.get(node.name)
         if self.narrow:
-            return [*line, looks.text(*fit_mark(looks, verdict.fit))] if verdict else line
+            return [*line, looks.text(*brief_words(looks, verdict.fit))] if verdict else line
         words, colour = verdict_words(looks, verdict) if verdict else node_words(node)
         return [*line, self._remarked(words, colour)]
 
@@ -132,7 +141,7 @@ class PackingRows:
                 for amount in (of_jobs, of_jobs + outside[memory])
             )
             line += [
-                looks.text(looks.glyphs.bar * jobs, "text"),
+                looks.text(_in_use(looks) * jobs, "text"),
                 looks.text(looks.glyphs.outside * (both - jobs), "faint"),
                 looks.text(" " * (width - both)),
                 *self._figure(figures[memory] + unit * memory, memory, "muted"),
@@ -144,11 +153,7 @@ class PackingRows:
     def overall(self, remark: str) -> Line:
         """All the nodes as one."""
         line = [self._looks.text(f" {fit('all', self._name)} ", "accent bold")]
-        for memory in False, True:
-            sums = Counter[Use]()
-            for node in self._scene.nodes:
-                for piece in pieces(node, memory=memory):
-                    sums[piece.use] += piece.amount
+        for memory, sums in zip((False, True), self._scene.totals(), strict=True):
             line += self._bar([Piece(use, sums[use]) for use in Use if sums[use]], memory)
             line += self._figure(f"{sums[Use.BOOKED] / max(1, sums.total()):.0%}", memory, "text")
         return [*line, self._remarked(remark, "muted")]

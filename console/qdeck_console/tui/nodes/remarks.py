@@ -13,6 +13,19 @@ from qdeck_protocol.text import count
 from qdeck_protocol.units import size_words
 
 _PASSING = {Fit.SHORT_OF_CORES: "c", Fit.SHORT_OF_MEMORY: "m", Fit.RESERVED: "r"}
+_BRIEF = {
+    Fit.RUNS_HERE: "here",
+    Fit.FITS: "fits",
+    Fit.RESERVED: "kept",
+    Fit.SHORT_OF_MEMORY: "no mem",
+    Fit.SHORT_OF_CORES: "no CPU",
+    Fit.UNAVAILABLE: "closed",
+}
+BRIEF_WIDTH = 6
+
+
+def brief_words(looks: Looks, fit: Fit) -> tuple[str, str]:
+    return _BRIEF.get(fit, "never"), fit_mark(looks, fit)[1]
 
 
 def fit_mark(looks: Looks, fit: Fit) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """The live data behind the node widgets, and the choices of how to show it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
@@ -7,6 +8,7 @@ from enum import Enum
 from textual.widget import Widget
 
 from qdeck_console.tui.feed import Feed
+from qdeck_console.tui.nodes.capacity import Use, summed
 from qdeck_protocol.calls import ListNodes, Why
 from qdeck_protocol.cluster import NodeRow
 from qdeck_protocol.pages import Page
@@ -16,10 +18,10 @@ NO_NODES = "No node has joined this cluster. Start one with: qdeck up"
 
 
 class Metric(Enum):
-    MEASURED_CORES = "measured CPU"
     BOOKED_CORES = "booked cores"
-    MEASURED_MEMORY = "measured memory"
+    MEASURED_CORES = "measured CPU"
     BOOKED_MEMORY = "booked memory"
+    MEASURED_MEMORY = "measured memory"
     FIT = "where the job fits"
 
 
@@ -32,7 +34,8 @@ class Scene:
     verdicts: dict[str, NodeVerdict] = field(default_factory=dict)
     cursor: int = 0
     by_user: bool = False
-    metric: Metric = Metric.MEASURED_CORES
+    metric: Metric = Metric.BOOKED_CORES
+    _totals: tuple[Counter[Use], Counter[Use]] | None = None
 
     @property
     def chosen(self) -> NodeRow | None:
@@ -41,12 +44,17 @@ class Scene:
     def detailed(self, node: NodeRow) -> NodeRow:
         return self.sliced.get(node.name, node)
 
+    def totals(self) -> tuple[Counter[Use], Counter[Use]]:
+        """Kept, because selecting another job redraws without any node having changed."""
+        self._totals = self._totals or summed(self.nodes)
+        return self._totals
+
     def take_nodes(self, nodes: list[NodeRow]) -> None:
         """The cursor stays on its node."""
         name = self.nodes[self.cursor].name if self.nodes else ""
         nearest = max(0, min(self.cursor, len(nodes) - 1))
         self.cursor = next((at for at, node in enumerate(nodes) if node.name == name), nearest)
-        self.nodes, self.loaded = nodes, True
+        self.nodes, self.loaded, self._totals = nodes, True, None
 
 
 class SceneFeeds:

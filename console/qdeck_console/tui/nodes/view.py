@@ -51,7 +51,7 @@ class NodesView(Widget):
         if (job_id or "") != self.scene.job:
             self.scene.job, self.scene.verdicts = job_id or "", {}
             if self.scene.metric is Metric.FIT and not job_id:
-                self.scene.metric = Metric.MEASURED_CORES
+                self.scene.metric = Metric.BOOKED_CORES
             if self._feeds:
                 self._feeds.follow_job()
                 self._show()

@@ -39,9 +39,9 @@ async def job_count(console):
 
 async def test_a_path_and_enter_submit_once_however_fast_they_come(cluster, work):
     async with open_form(cluster) as console:
-        for key in *"job.pbs", "enter", "enter":
+        for key in *"jo", "down", "1", "shift+tab", *"job.pbs", "enter", "enter":
             console.app.post_message(events.Key(key, key if len(key) == 1 else None))
-        await console.sees("Job 1 is queued.", "$ qsub job.pbs")
+        await console.sees("Job 1 is queued.", "$ qsub -l nodes=1:ppn=1 job.pbs")
         cluster.wait_for("1")
         assert (work / "align.o1").read_text() == "ran\n"
         assert await job_count(console) == 1
@@ -71,6 +71,18 @@ async def test_a_command_runs_in_this_folder(cluster, work):
         await console.sees("Job 1 is queued.")
         cluster.wait_for("1")
         assert (work / "where").read_text() == f"{work}\n"
+
+
+async def test_tab_goes_round_the_scripts_that_could_be_meant(cluster, work):
+    (work / "job.sh").write_text("true\n")
+    async with open_form(cluster) as console:
+        await console.sees("Here: job.pbs  job.sh")
+        await console.press("j", "tab")
+        await console.sees("Tab: job.pbs  job.sh")
+        await console.press("tab", "tab")
+        await console.sees("$ qsub job.sh")
+        await console.press("tab", "down", "3")
+        await console.sees("$ qsub -l nodes=1:ppn=3 job.pbs")
 
 
 async def test_a_misspelt_script_is_not_queued(cluster, work):

@@ -32,7 +32,7 @@ def folder(tmp_path, monkeypatch):
     ],
 )
 def test_paths_are_completed_as_a_shell_would(line, completed, names):
-    assert complete(line) == (completed, names)
+    assert complete(line)[:2] == (completed, names)
 
 
 @pytest.mark.parametrize(

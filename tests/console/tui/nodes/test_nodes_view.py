@@ -33,10 +33,12 @@ async def test_the_maps_follow_the_cluster_and_mark_what_is_stranded(cluster):
         await console.sees("3 stranded without memory", "×××", " 1█")
         await console.press("b")
         await console.sees("Packing by user", f" {console.app.link.status.user}█")
-        await console.press("m", "v")
+        await console.press("m")
         await console.sees("Heatmap: booked cores", " 25%")
         cluster.open_gate()
         await console.sees("0 of 4 booked", "  0%")
+        await console.press("v", "v", "v")
+        await console.sees("Heatmap: measured memory", "outside")
 
 
 async def test_drain_with_a_note_and_resume(start_cluster):
