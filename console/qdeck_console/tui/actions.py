@@ -25,7 +25,6 @@ GROUPS: dict[str, list[Action]] = {
         Action("edit", "ctrl+g", "$EDITOR", "Edit the script in $EDITOR"),
     ],
     "Job page": [
-        Action("remedy", "x", "fix", "Apply a remedy from the explanation"),
         Action("follow", "f", "follow", "Follow the output as it grows, or stop following"),
         Action("stream", "e", "errors", "Switch between the output and the error file"),
         Action("next_match", "n", "next", "Go to the next match"),
@@ -40,6 +39,7 @@ GROUPS: dict[str, list[Action]] = {
         Action("resume", "U", "resume", "Resume a drained node"),
     ],
     "Jobs": [
+        Action("remedy", "x", "fix", "Apply a remedy from the explanation"),
         Action("submit", "s", "submit", "Submit a script or a command"),
         Action("hold", "h", "hold", "Hold the marked jobs, or the selected one"),
         Action("release", "r", "release", "Release the marked jobs, or the selected one"),

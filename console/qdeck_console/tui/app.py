@@ -1,17 +1,21 @@
 """The console as a whole: themes, keys, the connection, and what works on every screen."""
 
+import gc
 import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from textual import events
+from textual.driver import Driver
+from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
 from textual.screen import Screen
 
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.bars import offered
 from qdeck_console.tui.help import Sheet, help_lines, twin_lines
-from qdeck_console.tui.host import Host, OpenForm, OpenJob, ShowJobs, ShowNodes
+from qdeck_console.tui.host import Host, OpenForm, OpenJob, ShowJobs, ShowNodes, host
 from qdeck_console.tui.keymap import Keymap, key_file, read_keymap
 from qdeck_console.tui.looks import Looks
 from qdeck_console.tui.main_screen import MainScreen
@@ -19,6 +23,14 @@ from qdeck_console.tui.notices import announce_endings
 from qdeck_console.tui.palette import Palette
 from qdeck_console.tui.terminal import AsciiFilter, ColourlessFilter, Terminal
 from qdeck_console.tui.themes import PALETTES, textual_theme
+
+_BY_THE_USER = (events.Key, events.MouseDown, events.MouseScrollUp, events.MouseScrollDown)
+
+
+class MeteredDriver(LinuxDriver):
+    def write(self, data: str) -> None:
+        host(self._app).link.pace.sent(len(data.encode(errors="replace")))
+        super().write(data)
 
 
 class Console(Host, inherit_bindings=False):
@@ -51,6 +63,14 @@ class Console(Host, inherit_bindings=False):
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *(f for f in self._terminal_filters if f.enabled)]
+
+    def get_driver_class(self) -> type[Driver]:
+        return MeteredDriver
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, _BY_THE_USER):
+            self.link.pace.touched()
+        await super().on_event(event)
 
     def get_default_screen(self) -> Screen[None]:
         self._main = MainScreen(self._tips)
@@ -113,4 +133,6 @@ class Console(Host, inherit_bindings=False):
 
 def run_console(home: str, tips: Sequence[str] = ()) -> None:
     """Raises `Refusal`, before the screen is taken, for a bad key file or theme."""
-    Console(home, tips, Terminal.of(os.environ), read_keymap(key_file())).run()
+    console = Console(home, tips, Terminal.of(os.environ), read_keymap(key_file()))
+    gc.freeze()  # A full collection of all that was imported would hold up a key.
+    console.run()

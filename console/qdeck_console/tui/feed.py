@@ -8,6 +8,8 @@ The feed starts again by itself after a lost connection, and obeys pause.
 """
 
 import asyncio
+import re
+import time
 from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
@@ -19,8 +21,21 @@ from textual.worker import Worker
 from qdeck_console.tui.host import host
 from qdeck_console.tui.link import RETRY_SECONDS
 from qdeck_protocol.calls import Answer, Query
+from qdeck_protocol.explaining import explanation_lines
+from qdeck_protocol.reasons import Explanation
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.wire import Disconnected
+
+_COUNTDOWN_SECONDS = 10
+_SECONDS = re.compile(r"\d+ seconds?")
+
+
+def only_seconds_differ(old: object, new: object) -> bool:
+    """An explanation's clocks run all the time; an idle console need not draw each second."""
+    if not (isinstance(old, Explanation) and isinstance(new, Explanation)):
+        return False
+    before, after = (_SECONDS.sub("", "\n".join(explanation_lines(each))) for each in (old, new))
+    return before == after and old.nodes == new.nodes
 
 
 def is_seen(widget: Widget) -> bool:
@@ -74,13 +89,17 @@ class Feed(Generic[Answer]):
         while self._query is query:
             try:
                 async with aclosing((await link.client()).watch(query)) as answers:
-                    self._show(await anext(answers))
+                    self._show(shown := await anext(answers))
+                    shown_at = time.monotonic()
                     while True:
                         await link.ready_for_push()
                         answer = await anext(answers)
                         if link.paused:
                             await link.ready_for_push()
-                        link.push(self._show, answer)
+                        recent = time.monotonic() - shown_at < _COUNTDOWN_SECONDS
+                        if not (recent and only_seconds_differ(shown, answer)):
+                            shown, shown_at = answer, time.monotonic()
+                            link.push(self._show, answer)
             except Disconnected:
                 await asyncio.sleep(RETRY_SECONDS)
                 await link.ready_for_push()

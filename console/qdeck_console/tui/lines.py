@@ -6,7 +6,9 @@ anything may have changed. Resizing and a change of theme redraw by themselves.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from functools import lru_cache
+from itertools import chain, compress, count, repeat
+from operator import ne
 from typing import Self
 
 from rich.segment import Segment
@@ -23,14 +25,13 @@ from qdeck_console.tui.layout import padded
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.text import printable
 
-_STYLE_BYTES = 42  # What a change of colours costs on the wire, at worst.
-_CELL_BYTES = 3
 _WORTH_SKIPPING = 24  # Fewer unchanged cells than this are cheaper to send again.
 _WHEEL_LINES = 3
 
 
 class Lines(Widget):
     ALLOW_SELECT = False
+    _base: Style | None = None
     _only: tuple[Region, ...] = ()
 
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
@@ -52,19 +53,18 @@ class Lines(Widget):
             return
         lines = list(self.draw(width, height)[:height])
         lines += [[]] * (height - len(lines))
-        old, self._drawn = self._drawn, [_tidied(line, width) for line in lines]
+        old, self._drawn = self._drawn, [_tidied(tuple(line), width) for line in lines]
         if len(old) != height or Segment.get_line_length(old[0]) != width:
             self.refresh()
             return
-        regions, size = [], 0
-        for y, (before, after) in enumerate(zip(old, self._drawn, strict=True)):
-            if before != after:
-                for start, end, styles in changed_spans(before, after):
-                    regions.append(Region(start, y, end - start, 1))
-                    size += (end - start) * 2 + styles * _STYLE_BYTES
+        regions = [
+            Region(start, y, end - start, 1)
+            for y, (before, after) in enumerate(zip(old, self._drawn, strict=True))
+            if before != after
+            for start, end in changed_spans(before, after)
+        ]
         if regions:
             self.refresh(*regions)
-            host(self).link.painted(size)
 
     def set_titles(self, title: str, subtitle: str = "") -> None:
         """Put plain text on the border, repainting only the edge that changed."""
@@ -82,14 +82,19 @@ class Lines(Widget):
         self._only = (Region(0, y, width, 1).translate(-self.content_offset),) if width else ()
         yield
         self._only = ()
-        host(self).link.painted(width * _CELL_BYTES)
 
     def refresh(self, *regions: Region, **options: bool) -> Self:
         return super().refresh(*(regions or self._only), **options)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base = None
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
+        if self._base is None:  # Working it out costs as much as a line.
+            self._base = self.rich_style
         line = self._drawn[y] if y < len(self._drawn) else []
-        return Strip(padded(line, self.size.width)).apply_style(self.rich_style)
+        return Strip(padded(line, self.size.width)).apply_style(self._base)
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())
@@ -170,10 +175,11 @@ def with_scrollbar(
     ]
 
 
-def _tidied(line: Line, width: int) -> Line:
+@lru_cache(1024)
+def _tidied(line: tuple[Segment, ...], width: int) -> Line:
     """Merge neighbours that look the same; plain spaces look the same in any text colour."""
     merged: Line = []
-    for segment in padded(line, width):
+    for segment in padded(list(line), width):
         text, style, _ = segment
         if merged and (
             merged[-1].style == style
@@ -191,26 +197,20 @@ def _space_looks(style: Style | None) -> object:
     return style.bgcolor if style else None
 
 
-def changed_spans(before: Line, after: Line) -> Iterator[tuple[int, int, int]]:
-    """Where two lines of one width differ: start, end, and the number of styles in between."""
-    old, new = _cells(before), _cells(after)
-    width = Segment.get_line_length(after)
-    if not (len(old) == len(new) == width and _narrow(before) and _narrow(after)):
-        yield 0, width, len(after)
-        return
-    spans: list[list[int]] = []
-    for x in [x for x in range(width) if old[x] != new[x]]:
-        if spans and x - spans[-1][1] < _WORTH_SKIPPING:
-            spans[-1][1] = x + 1
-        else:
-            spans.append([x, x + 1])
-    for start, end in spans:
-        yield start, end, sum(1 for _ in groupby(style for _, style in new[start:end]))
+def changed_spans(before: Line, after: Line) -> list[tuple[int, int]]:
+    """Where two lines of one width differ, as starts and ends."""
+    if not (_narrow(before) and _narrow(after)):
+        return [(0, Segment.get_line_length(after))]
+    spans: list[tuple[int, int]] = []
+    for x in compress(count(), map(ne, _cells(before), _cells(after))):
+        start = spans.pop()[0] if spans and x - spans[-1][1] < _WORTH_SKIPPING else x
+        spans.append((start, x + 1))
+    return spans
 
 
 def _narrow(line: Line) -> bool:
     return all(segment.cell_length == len(segment.text) for segment in line)
 
 
-def _cells(line: Line) -> list[tuple[str, int]]:
-    return [(char, key) for text, style, _ in line for key in [hash(style)] for char in text]
+def _cells(line: Line) -> Iterator[tuple[str, int]]:
+    return chain.from_iterable(zip(text, repeat(hash(style))) for text, style, _ in line)

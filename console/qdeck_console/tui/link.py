@@ -1,10 +1,11 @@
-"""The console's connection to the server, which mends itself, and the pace of live updates."""
+"""The console's connection to the server, which mends itself."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from qdeck_console.tui.pace import Pace
 from qdeck_protocol.calls import Answer, Call, GetStatus
 from qdeck_protocol.client import Client
 from qdeck_protocol.cluster import Status
@@ -13,7 +14,6 @@ from qdeck_protocol.wire import Disconnected
 
 RETRY_SECONDS = 0.5
 PROBE_SECONDS = 5.0  # A server that is stopped or stuck keeps its socket open.
-BYTES_PER_SECOND = 14_000
 
 
 class Link:
@@ -29,8 +29,7 @@ class Link:
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._paused_at: float | None = None
-        self._busy_until = 0.0
-        self._pushing = False
+        self.pace = Pace()
 
     async def keep_connected(self, changed: Callable[[], object]) -> None:
         while True:
@@ -100,19 +99,10 @@ class Link:
 
     async def ready_for_push(self) -> None:
         """Wait until the terminal's line has carried the last update, and nothing is paused."""
-        if (delay := self._busy_until - time.monotonic()) > 0:
-            await asyncio.sleep(delay)
+        await self.pace.wait()
         await self._flowing.wait()
 
     def push(self, show: Callable[[Answer], object], answer: Answer) -> None:
-        """Show an update that nobody asked for; what it paints delays the next one."""
-        self._pushing = True
-        try:
-            show(answer)
-        finally:
-            self._pushing = False
-
-    def painted(self, size: int) -> None:
-        if self._pushing:
-            start = max(self._busy_until, time.monotonic())
-            self._busy_until = start + size / BYTES_PER_SECOND
+        """Show an update that nobody asked for: what it paints counts against the pace."""
+        self.pace.answered()
+        show(answer)

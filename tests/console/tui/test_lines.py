@@ -22,14 +22,14 @@ def cells(line):
 @given(lines, lines)
 def test_repainting_the_changed_spans_gives_the_new_line(before, after):
     screen = cells(before)
-    for start, end, _ in changed_spans(before, after):
+    for start, end in changed_spans(before, after):
         screen[start:end] = cells(after)[start:end]
     assert screen == cells(after)
 
 
 def test_one_changed_cell_repaints_one_cell():
     before, after = [Segment("a" * 50 + "1")], [Segment("a" * 50 + "2")]
-    assert list(changed_spans(before, after)) == [(50, 51, 1)]
+    assert changed_spans(before, after) == [(50, 51)]
 
 
 @given(st.text("aé世\x1b\n[ \udcff"), st.integers(2, 20))

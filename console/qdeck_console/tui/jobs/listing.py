@@ -48,6 +48,7 @@ class JobList(ScrollingLines):
         self.marks: dict[str, JobRow] = {}
         self.only_mine = False
         self.order, self.descending = Order.STATE, False
+        self._page: Page[JobRow] | None = None  # The one on screen.
         self._complaint = ""
         self._announced: object = None
         self._clocks: list[int] = []
@@ -87,6 +88,9 @@ class JobList(ScrollingLines):
         self.level.window.rewind()
         self.marks.clear()
         self._relist(job)
+
+    def go_to_job(self, job: str) -> None:
+        self.show_jobs("", job)
 
     def set_marks(self, rows: Sequence[JobRow]) -> None:
         self.marks = {row.id: row for row in rows if not row.state.ended}
@@ -166,7 +170,10 @@ class JobList(ScrollingLines):
         if job:
             level.window.go_to_job(job)
         self._feed.watch(None)  # An answer is needed even if the query is the same.
-        self._update()
+        if level.window.page and level.window.page is self._page and not host(self).link.trouble:
+            self._feed.watch(level.window.query)  # Drawing the old rows would delay the new.
+        else:
+            self._update()
 
     def _take(self, page: Page[JobRow]) -> None:
         self._complaint = ""
@@ -183,7 +190,7 @@ class JobList(ScrollingLines):
     def _update(self) -> None:
         window = self.level.window
         window.resize(self.size.height - 1)
-        self.length = window.total
+        self.length, self._page = window.total, window.page
         self._feed.watch(window.query)
         self.redraw()
         row = self.selected
@@ -203,7 +210,7 @@ class JobList(ScrollingLines):
     def _tick(self) -> None:
         now = host(self).link.now()
         clocks = [elapsed(row, now) for row in self._rows_in_view() if row.state is State.RUNNING]
-        if clocks != self._clocks and is_seen(self):
+        if clocks != self._clocks and is_seen(self) and not host(self).link.pace.delay:
             self._clocks = clocks
             self.redraw()
 

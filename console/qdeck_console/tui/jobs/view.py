@@ -16,6 +16,7 @@ from qdeck_console.tui.dialogs import Field
 from qdeck_console.tui.explanation import ExplanationView
 from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.host import OpenForm, OpenJob, host
+from qdeck_console.tui.job_page import remedies
 from qdeck_console.tui.jobs.listing import JobList
 from qdeck_console.tui.jobs.surroundings import QueueStrip, Tips
 from qdeck_console.tui.nodes.packing import PackingPanel
@@ -24,7 +25,7 @@ from qdeck_console.tui.overview.menus import Queues
 from qdeck_protocol.calls import MAX_PAGE_ROWS, GetOverview, GetRow, Order, Verb, Why
 from qdeck_protocol.cluster import Overview
 from qdeck_protocol.jobs import JobRow
-from qdeck_protocol.reasons import Explanation
+from qdeck_protocol.reasons import Explanation, Remedy
 from qdeck_protocol.refusal import Refusal
 
 _ON_JOBS = ("hold", "release", "cancel", "copy")
@@ -36,7 +37,7 @@ _LONGEST_SEARCH = 1000
 
 class JobsView(Vertical):
     BINDINGS = bindings(
-        *_ON_JOBS, *_ON_ONE_JOB, "search", "mine", "sort", "reverse", "mark_all", "back"
+        *_ON_JOBS, *_ON_ONE_JOB, "search", "mine", "sort", "reverse", "mark_all", "back", remedy=""
     )
 
     def __init__(self, tips: Sequence[str] = ()) -> None:
@@ -50,6 +51,8 @@ class JobsView(Vertical):
         self._packing = PackingPanel()
         self._summaries = QueueStrip(), Gauge("cores"), Gauge("memory"), Queues()
         self._explaining: Timer | None = None
+        self._asked: str | None = None
+        self._explained: str | None = None
 
     def compose(self) -> ComposeResult:
         yield self._summaries[0]
@@ -91,12 +94,14 @@ class JobsView(Vertical):
 
     def on_job_list_changed(self) -> None:
         self.refresh_bindings()
+        if self.selected_job != self._asked:
+            self._why.watch(None)
         if self._explaining:
             self._explaining.stop()
         self._explaining = self.set_timer(_SETTLE_SECONDS, self._explain)
 
     def _explain(self) -> None:
-        job = self.selected_job
+        job = self._asked = self.selected_job
         self._packing.select_job(job)
         self._why.watch(Why(job, nodes=False) if job else None)
         if not job:
@@ -106,8 +111,10 @@ class JobsView(Vertical):
             )
 
     def _show_explanation(self, explanation: Explanation) -> None:
-        if row := self.jobs.selected:
-            more = f"{host(self).keys.first('why')} shows more"
+        if (row := self.jobs.selected) and row.id == self._asked:
+            self._explained, key = row.id, host(self).keys.first
+            more = f"{key('remedy')} applies the fix · " * bool(remedies.applicable(explanation))
+            more += f"{key('why')} shows more"
             self._explanation.set_titles(f"Why · {row.id} {row.parameter or row.name}", more)
             self._explanation.show(explanation)
 
@@ -120,6 +127,8 @@ class JobsView(Vertical):
             return bool(jobs.selected and job_actions.applies(action, jobs.selected)) or None
         if action in ("sort", "reverse", "mine"):
             return not jobs.level.array or None
+        if action == "remedy":
+            return bool(self._remedies()) or None
         if action == "search":
             return not self._search.has_focus
         return True
@@ -219,6 +228,14 @@ class JobsView(Vertical):
         self.jobs.move(0)
         assert self.jobs.selected, "check_action lets these actions run only on a job"
         return self.jobs.selected
+
+    def _remedies(self) -> list[Remedy]:
+        """None while the explanation on screen is still that of the job selected before."""
+        current = self._explained == self.selected_job
+        return remedies.applicable(self._explanation.shown) if current else []
+
+    def action_remedy(self) -> None:
+        remedies.offer(host(self), self._the_job(), self._remedies(), self.jobs.go_to_job)
 
     def action_why(self) -> None:
         self.post_message(OpenJob(self._the_job().id, "why"))

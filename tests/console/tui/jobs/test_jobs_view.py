@@ -163,3 +163,15 @@ async def test_the_mouse_selects_and_runs_the_footer(cluster):
         await cursor_on(console, "cancelled")
         await console.click("Overview")
         await console.sees("Needs attention")
+
+
+async def test_one_key_applies_the_remedy_that_is_shown(cluster):
+    cluster.qsub("-N", "busy", "-l", "mem=5gb", script=cluster.gated())
+    cluster.qsub("-N", "greedy", "-l", "mem=6gb")
+    async with open_console(cluster) as console:
+        await console.sees("greedy")
+        await console.press("down")
+        await console.sees("$ qalter -l mem=3gb 2", "x applies the fix")
+        await console.press("x")
+        await cursor_on(console, "done")
+        assert cluster.attributes("2")["Resource_List.mem"] == "3gb"
