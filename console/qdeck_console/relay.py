@@ -44,6 +44,10 @@ def main(command: str) -> "NoReturn":
     _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    # If a standard stream was closed, the socket would take its number and be used as it.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(spare)
     try:
         code = run(command, sys.argv[1:])
     except (Failure, Overreach) as failure:

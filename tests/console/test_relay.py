@@ -159,6 +159,11 @@ def test_giving_up_says_that_the_outcome_is_not_known(cluster, nowhere, serve):
     assert len(cluster.ok("qstat").splitlines()[2:]) == 1
 
 
+def test_closed_streams_are_not_confused_with_the_connection(cluster):
+    done = cluster.run("sh", "-c", "qsub <&- >&-")
+    assert done.returncode == 2 and "is empty" in done.stderr
+
+
 def test_a_command_without_a_token_is_not_repeated(nowhere, serve):
     connections = []
     serve(lambda connection: connections.append(greet(connection)))
