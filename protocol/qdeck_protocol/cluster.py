@@ -37,6 +37,8 @@ class Slice(Value, array_like=True, frozen=True):
     memory: int
     busy_cores: float = 0
     used_memory: int = 0
+    gpus: tuple[int, ...] = ()  # Which of the node's GPUs.
+    gpu_share: float = 1  # How much of each of them.
 
 
 class NodeRow(Record, omit_defaults=False):
@@ -55,6 +57,9 @@ class NodeRow(Record, omit_defaults=False):
     reserved_cores: int = 0
     reserved_memory: int = 0
     slices: list[Slice] = []
+    gpus: int = 0
+    gpus_used: float = 0
+    gpu_model: str = ""  # Empty if the GPUs are only declared.
 
     @property
     def key(self) -> str:
