@@ -46,13 +46,13 @@ def choice_lines(looks: Looks, reading: Reading, width: int) -> list[Line]:
     for choice, length in zip(reading.choices, lengths, strict=True):
         label, source = key_label(choice.winner.key), source_words(choice)
         colour = "warning" if choice.beaten else "muted"
-        if length > column:
+        if length > column and _LABEL + length + 3 + cell_len(source) > width:
             lines += labelled(looks, label, choice.meaning, width)
             lead = [looks.text(" " * indent)]
         else:
             lead = [
                 looks.text(fit(label, _LABEL) + " ", "muted"),
-                looks.text(fit(choice.meaning, column) + "  "),
+                looks.text(fit(choice.meaning, max(column, length)) + "  "),
             ]
         for piece in wrap(source, width - indent):
             lines.append([*lead, looks.text(piece, colour)])

@@ -99,9 +99,6 @@ class OutputView(ScrollingLines):
 
     def _take(self, wish: Look, sight: Sight) -> None:
         self._sight, self._delay = sight, ""
-        if wish.known:
-            host(self).link.push(lambda _: self.redraw(), None)
-            return
         if sight.found is not None and sight.found_at is not None:
             self._match = sight.found, sight.found_at
         elif wish.search and self._wish is None:

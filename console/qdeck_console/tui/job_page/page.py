@@ -16,6 +16,7 @@ from qdeck_console.tui.job_page.comparison import ComparisonView
 from qdeck_console.tui.job_page.heading import Heading
 from qdeck_console.tui.job_page.output import OutputView
 from qdeck_console.tui.lines import Lines
+from qdeck_console.tui.nodes.packing import PackingPanel
 from qdeck_protocol.calls import GetJob, Verb, Why
 from qdeck_protocol.jobs import JobDetail, JobRow, State
 from qdeck_protocol.reasons import Explanation
@@ -51,6 +52,7 @@ class JobPage(Screen[None]):
         self._why = ExplanationView(id="why", classes="panel")
         self._output = OutputView()
         self._comparison = ComparisonView()
+        self._packing = PackingPanel(id="nodes")
         self._offered: object = None
 
     def compose(self) -> ComposeResult:
@@ -60,11 +62,12 @@ class JobPage(Screen[None]):
             with Vertical():
                 yield self._why
                 yield sections.FailuresSection("failures")
-                yield sections.LinksSection("links")
                 yield sections.RequestSection("request")
                 yield sections.TimelineSection("timeline")
                 yield self._comparison
             with Vertical():
+                yield self._packing
+                yield sections.LinksSection("links")
                 yield sections.ScriptSection("script")
                 yield sections.UsageSection("usage")
                 yield self._output
@@ -73,6 +76,7 @@ class JobPage(Screen[None]):
     def on_mount(self) -> None:
         Feed(self, self._show_detail, self._show_refusal).watch(GetJob(self.job_id))
         Feed(self._heading, self._show_why, self._show_refusal).watch(Why(self.job_id, nodes=False))
+        self._packing.select_job(self.job_id)
         self.set_interval(1, self._heading.redraw)
         self._show_why_titles()
         self._go_to(self.tab)
@@ -130,6 +134,7 @@ class JobPage(Screen[None]):
         wanted = {
             "failures": detail.failures,
             "links": detail.parents or detail.children,
+            "nodes": not (detail.runs or detail.row.state.ended),
             "usage": detail.runs,
             "output": detail.row.started,
             "script": detail.row.started is None,

@@ -36,7 +36,8 @@ async def test_one_key_shrinks_a_waiting_job_so_that_it_starts(cluster):
     cluster.qsub("-l", "mem=5gb", script=cluster.gated())
     cluster.qsub("-l", "mem=4gb", script=cluster.gated())
     async with open_page(cluster, "2") as console:
-        await console.sees("the remedy")
+        await console.pilot.resize_terminal(200, 60)
+        await console.sees("the remedy", "JOB 2", "3 GiB free, needs 4 GiB", "Timeline ─")
         await console.press("x")
         await console.sees("How it is going")
         assert (await row_of(console, "2")).memory <= 3 * 2**30
