@@ -1,0 +1,46 @@
+# Every target makes .venv and installs what it needs. To choose the Python: make PYTHON=python3.13
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+
+.PHONY: run test lint bench screenshots
+
+run: .venv/has-qdeck
+	@$(BIN)/qdeck demo
+	@printf '\nThose commands are in $(BIN). Put them on your PATH with:  . $(BIN)/activate\n'
+
+# make test ARGS="tests/end_to_end -k backfill"
+test: .venv/has-tools
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/has-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# make bench ARGS="array chain"; ARGS=--help lists the parts.
+bench: .venv/has-tools
+	$(BIN)/python -m tests.bench $(ARGS)
+
+screenshots: .venv/has-tools
+	$(BIN)/python -m tests.support.screenshots
+
+.venv/has-qdeck: pyproject.toml | $(BIN)/pip
+	@echo "Installing qdeck in .venv..."
+	@$(INSTALL) .
+	@touch $@
+
+.venv/has-tools: pyproject.toml | $(BIN)/pip
+	@echo "Installing qdeck and its development tools in .venv..."
+	@$(INSTALL) '.[dev]'
+	@touch $@ .venv/has-qdeck
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	    echo "qdeck needs Python 3.11 or later, and '$(PYTHON)' is older or missing."; \
+	    echo "Install one and name it, as in:  make $(MAKECMDGOALS) PYTHON=python3.11"; exit 1; } >&2
+	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || { \
+	    echo "'$(PYTHON)' cannot make virtual environments."; \
+	    echo "On Debian and Ubuntu, add that with:  sudo apt-get install python3-venv"; exit 1; } >&2
+	@$(PYTHON) -m venv .venv
