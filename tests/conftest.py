@@ -2,9 +2,20 @@ import pytest
 from hypothesis import settings
 
 from tests.support.cluster import NO_PROFILE, Cluster
+from tests.support.leftovers import assert_none_left
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_process_is_left(tmp_path_factory):
+    """The variable marks whatever a test starts with its folder elsewhere, as the demo has."""
+    folder = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("QDECK_TEST_RUN", f"{folder}/")
+        yield
+    assert_none_left(folder)
 
 
 @pytest.fixture

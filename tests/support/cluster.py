@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -41,6 +42,8 @@ def is_alive(pid):
 class Cluster:
     """Commands run in `work`, with `user_home` as HOME."""
 
+    account = None  # A password entry: whom commands run as, if not the tester.
+
     def __init__(self, folder, settings=NO_PROFILE):
         self.home, self.work, self.user_home = folder / "qdeck", folder / "work", folder / "home"
         for path in self.home, self.work, self.user_home:
@@ -59,6 +62,10 @@ class Cluster:
         return self
 
     def run(self, *words, stdin="", env=None):
+        identity = {}
+        if self.account:
+            identity = {"user": self.account.pw_uid, "group": self.account.pw_gid}
+            identity["extra_groups"] = []
         return subprocess.run(
             [str(word) for word in words],
             input=stdin,
@@ -68,12 +75,20 @@ class Cluster:
             cwd=self.work,
             env=self.env | (env or {}),
             timeout=90,
+            **identity,
         )
 
     def ok(self, *words, **options):
         done = self.run(*words, **options)
         assert done.returncode == 0, f"{words}: exit {done.returncode}: {done.stderr}"
         return done.stdout
+
+    def refused(self, *words, stdin="true\n", env=None):
+        """What a command that must fail says."""
+        done = self.run(*words, stdin=stdin, env=env)
+        assert done.returncode > 0 and not done.stdout, f"{words} was not refused: {done.stdout}"
+        assert "Traceback" not in done.stderr, done.stderr
+        return done.stderr
 
     def json(self, *words):
         return json.loads(self.ok("qdeck", *words, "--json"))
@@ -98,6 +113,28 @@ class Cluster:
         """Wait until the job's state is one of Torque's `letters`; return its attributes."""
         wait_until(lambda: self.attributes(job)["job_state"] in letters)
         return self.attributes(job)
+
+    def states(self, *jobs):
+        """Torque's letter for each job."""
+        return "".join(self.attributes(job)["job_state"] for job in jobs)
+
+    def wait_until_idle(self):
+        wait_until(lambda: not self.ok("qstat", "-c"))
+
+    def node(self, name):
+        return next((node for node in self.json("nodes") if node["name"] == name), None)
+
+    @contextmanager
+    def extra_agent(self, name, cores, memory):
+        """A node that `qdeck up` knows nothing of, so it may differ from the others."""
+        options = f"--home={self.home}", f"--name={name}", f"--cores={cores}", f"--memory={memory}"
+        command = sys.executable, "-m", "qdeck_daemon.agent", *options
+        with subprocess.Popen(command, env=self.env) as agent:
+            try:
+                wait_until(lambda: (self.node(name) or {}).get("agent_pid") == agent.pid)
+                yield agent
+            finally:
+                agent.terminate()
 
     async def client(self):
         return await Client.connect(str(self.home))

@@ -11,3 +11,9 @@ def need(found, package):
         assert os.environ.get("CI") != "true", f"{package} must be installed"
         pytest.skip(f"{package} is not installed")
     return found
+
+
+def need_root(purpose):
+    if os.geteuid() != 0:
+        assert os.environ.get("CI") != "true", f"root is needed to {purpose}"
+        pytest.skip(f"root is needed to {purpose}")
