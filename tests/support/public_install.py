@@ -1,0 +1,67 @@
+"""An install of this checkout that every Unix user can run.
+
+The tests' own Python may lie in a private folder, so this one is built on the system's.
+"""
+
+import atexit
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from functools import cache
+from pathlib import Path
+
+from tests.support.needs import need
+
+CHECKOUT = Path(__file__).parents[2]
+SYSTEM_PYTHON = "/usr/bin/python3"
+
+
+def public_folder():
+    """A new folder that all users may enter, unlike pytest's. Removed when the tests end."""
+    folder = Path(tempfile.mkdtemp(prefix="qdeck-test-", dir="/tmp"))
+    folder.chmod(0o755)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+@cache
+def public_install():
+    """The folder that holds `qdeck`, `qsub` and the rest. Made once for each run of the tests."""
+    need(os.path.exists(SYSTEM_PYTHON), "python3")
+    libraries, folder = _libraries(), public_folder()
+    _run(SYSTEM_PYTHON, "-m", "venv", "--without-pip", folder)
+    (next(folder.glob("lib/*/site-packages")) / "libraries.pth").write_text(f"{libraries}\n")
+    _pip(folder / "bin/python", "--no-deps", "--no-build-isolation", CHECKOUT)
+    return folder / "bin"
+
+
+def _libraries():
+    """Kept between runs, for as long as the requirements and the Python stay the same."""
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
+    wanted = project["project"]["dependencies"] + project["build-system"]["requires"]
+    name = hashlib.sha256(repr([wanted, os.path.realpath(SYSTEM_PYTHON)]).encode()).hexdigest()
+    folder = Path(f"/tmp/qdeck-test-libraries-{os.geteuid()}-{name[:12]}")
+    folder.mkdir(exist_ok=True)
+    assert folder.lstat().st_uid == os.geteuid(), f"{folder} belongs to somebody else"
+    folder.chmod(0o755)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            _run(SYSTEM_PYTHON, "-m", "venv", "--without-pip", folder)
+            _pip(folder / "bin/python", *wanted)
+            (folder / "complete").touch()
+    return next(folder.glob("lib/*/site-packages"))
+
+
+def _pip(python, *words):
+    _run(sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *words)
+
+
+def _run(*words):
+    done = subprocess.run(words, capture_output=True, text=True, umask=0o022)
+    assert done.returncode == 0, f"{words}: {done.stderr}"
