@@ -59,7 +59,7 @@ async def test_a_thousand_nodes_fit_and_only_those_in_view_are_asked_about(home,
         await console.press("G")
         await console.sees("n1000 ")
         sliced = [call for call in console.asked if isinstance(call, ListNodes) and call.slices]
-        assert sliced and all(len(call.names) <= 60 for call in sliced)
+        assert max(len(call.names) for call in sliced) <= 2 * size[1]  # Two columns of lines.
 
 
 async def test_ascii_without_colour_still_tells_everything_apart(home, snapshot):
