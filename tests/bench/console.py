@@ -22,7 +22,7 @@ SIZE = 160, 48
 CORES = 8
 NAMES = ("align", "assemble", "climate", "fold", "relax", "render", "sample", "train")
 CHANGES_PER_SECOND = 100
-QUIET_SECONDS = 0.2
+QUIET_SECONDS = 0.5
 DOWN, UP, PAGE_DOWN, PAGE_UP, ERASE = "\x1b[B", "\x1b[A", "\x1b[6~", "\x1b[5~", "\x7f"
 # Each round leaves the list as it found it. Keys in brackets are pressed but not timed.
 ROUNDS = {

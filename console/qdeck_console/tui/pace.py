@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 
-BYTES_PER_SECOND = 14_000
+BYTES_PER_SECOND = 12_000
 _BURST_SECONDS = 0.5  # This much may be sent at once without delaying anything.
 _LONGEST_DELAY = 4.0
 _ANSWER_SECONDS = 0.5  # What is painted this soon after a key was asked for, and is free.

@@ -10,6 +10,8 @@ from qdeck_console.tui.looks import Line
 from qdeck_protocol.cluster import Overview, Totals
 from qdeck_protocol.units import MINUTE, duration_words, size_words
 
+_WIDEST_MOMENT = 3
+
 
 class Gauge(Lines):
     def __init__(self, resource: Literal["cores", "memory"]) -> None:
@@ -64,8 +66,9 @@ class Gauge(Lines):
         period = f"last {duration_words(span)}" if span else "just now"
         self.set_titles(self._resource.title(), f"used and booked, {period}")
         last = len(moments) - 1
-        columns = [
-            self._amounts(moments[round(x * last / max(1, width - 1))]) for x in range(width)
+        drawn = min(width, _WIDEST_MOMENT * len(moments))  # A short history grows from the right.
+        columns = [(0, 0.0, 0)] * (width - drawn) + [
+            self._amounts(moments[round(x * last / max(1, drawn - 1))]) for x in range(drawn)
         ]
         booked = looks.chart([amount / max(total, 1) for amount, _, total in columns], height)
         used = looks.chart([amount / max(total, 1) for _, amount, total in columns], height)

@@ -187,7 +187,13 @@ class Concerns(Menu):
     def preface(self, overview: Overview, width: int) -> list[Line]:
         if overview.concerns:
             return []
-        return [[self.looks.text(f"{self.looks.state_glyph(State.DONE)} Nothing does.", "good")]]
+        return [
+            [
+                self.looks.text(
+                    f"{self.looks.state_glyph(State.DONE)} Nothing needs attention.", "good"
+                )
+            ]
+        ]
 
     def entries(self, overview: Overview, width: int) -> list[Entry]:
         return [self._entry(concern, width) for concern in overview.concerns]
