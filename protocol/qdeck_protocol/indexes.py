@@ -55,6 +55,16 @@ class Indexes(Value, array_like=True, frozen=True):
         rest = self.spans[1:]
         return first, Indexes(rest if first == last else ((first + step, last, step), *rest))
 
+    def plus(self, other: "Indexes") -> "Indexes":
+        if not self or not other:
+            return self or other
+        joined: list[range] = []
+        for span in Indexes.of_ranges([*self.ranges(), *other.ranges()]).ranges():
+            if joined and joined[-1].step == span.step == 1 and joined[-1].stop == span.start:
+                span = range(joined.pop().start, span.stop)
+            joined.append(span)
+        return Indexes.of_ranges(joined)
+
     def without(self, other: "Indexes") -> "Indexes":
         if len(other.spans) != 1 or other.spans[0][2] != 1:
             return Indexes() if other == self else Indexes.of_numbers(set(self) - set(other))

@@ -102,6 +102,7 @@ class Demand(Value, frozen=True):
     memory: int = 0  # For the whole job, divided over its nodes by cores.
     walltime: int = 0
     grain: int = 1  # A loose job's cores come in groups of this many, each on one node.
+    avoid: tuple[str, ...] = ()  # Nodes that failed to start it.
 
     @property
     def cores(self) -> int:

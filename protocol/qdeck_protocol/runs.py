@@ -82,7 +82,10 @@ class Run(Record):
     walltime: int = 0
     spools: tuple[str, ...] = ()  # For each share: which spool, on which boot, was told of it.
     cleared: tuple[str, ...] = ()  # The nodes that have reported that nothing of it is left.
-    suspended_by: str = ""
+    suspended_by: str | None = None  # Empty once it has been resumed.
+    remote_cpu_seconds: float = 0  # On nodes other than the first; added to `usage` at the end.
+    remote_memory_peak: int = 0
+    again: bool = False  # It ended, and the task went back to wait for another attempt.
     usage: Usage = Usage()
     samples: list[Sample] = []
     setup: Setup | None = None

@@ -68,7 +68,7 @@ class Backlog:
         # Unstarted tasks by queue and by what keeps them out of line; None for those in line.
         self.census: Counter[tuple[str, Wait | None]] = Counter()
         self._ordered: SortedKeyList[Line, Rank] = SortedKeyList(key=attrgetter("head"))
-        self._filed: dict[int, tuple[Wait | None, int, int]] = {}
+        self._filed: dict[int, tuple[Wait | None, int, int, int]] = {}
 
     def walk(self) -> Walk:
         return Walk(iter(self._ordered))
@@ -90,7 +90,7 @@ class Backlog:
             self._leave(job)
         elif not was_in_line and not gate:
             self._enter(job)
-        self._filed[job.number] = gate, len(job.ready), len(job.set_aside)
+        self._filed[job.number] = gate, len(job.ready), len(job.set_aside), len(job.awaiting)
         self._count(job, 1)
 
     def withdraw(self, job: Job) -> None:
@@ -105,10 +105,12 @@ class Backlog:
             del self._filed[job.number]
 
     def _count(self, job: Job, sign: int) -> None:
-        gate, ready, set_aside = self._filed[job.number]
+        gate, ready, set_aside, awaiting = self._filed[job.number]
         self.census[job.request.queue, gate] += sign * ready
         if set_aside:
             self.census[job.request.queue, Wait.HELD] += sign * set_aside
+        if awaiting:
+            self.census[job.request.queue, gate or Wait.DEPENDENCY] += sign * awaiting
         if not gate:
             self.lines[job.request.demand].tasks += sign * ready
 

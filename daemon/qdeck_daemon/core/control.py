@@ -1,12 +1,14 @@
 """What people do to jobs: hold, release, cancel and alter."""
 
+from signal import SIGCONT, SIGSTOP
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from qdeck_daemon.core import attempts
 from qdeck_daemon.core.jobs import NO_TASKS, Job
 from qdeck_daemon.core.scheduler import Parents, Scheduler, unmet_conditions
-from qdeck_protocol.agents import Kill, SetWalltime
+from qdeck_protocol.agents import SendSignal, SetWalltime
 from qdeck_protocol.calls import Outcome
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold
@@ -47,7 +49,8 @@ class Target(NamedTuple):
 
 def hold(core: Scheduler, target: Target, new: Hold) -> Outcome:
     job, label, running = target.job, target.label, len(target.runs(core))
-    if not (target.of(job.ready) or target.of(job.set_aside)):
+    free = target.of(job.ready).plus(target.of(job.awaiting))
+    if not (free or target.of(job.set_aside)):
         _require(running, f"Job {label} has already ended.")
         text = (
             f"Job {label} is already running and goes on; a hold stops only what has not started."
@@ -56,15 +59,16 @@ def hold(core: Scheduler, target: Target, new: Hold) -> Outcome:
     if target.tasks is None:
         job.holds = (*(h for h in job.holds if h.administrative != new.administrative), new)
     else:
-        job.set_aside = _union(job.set_aside, target.of(job.ready))
-        job.ready = job.ready.without(target.tasks)
+        job.set_aside = job.set_aside.plus(free)
+        job.ready, job.awaiting = job.ready.without(free), job.awaiting.without(free)
         if not (job.task_hold and job.task_hold.administrative):
             job.task_hold = new
     core.record(job, "held", _deed(target, "held", new.by, new.note), new.at)
     core.refile(job, new.at)
     if not running:
         return Outcome(label, f"Job {label} is held.")
-    text = f"The waiting tasks of job {label} are held; the {count(running, 'task')} running will go on."
+    going = count(running, "running task")
+    text = f"The waiting tasks of job {label} are held; its {going} will go on."
     return Outcome(label, text, notable=True)
 
 
@@ -82,11 +86,13 @@ def release(core: Scheduler, target: Target, actor: Actor, now: float) -> Outcom
     if target.tasks is not None and job.holds:
         # The hold on the whole array stays on the other tasks.
         job.task_hold = max(holds, key=lambda each: each.administrative)
-        job.ready, job.set_aside = NO_TASKS, _union(job.ready, job.set_aside)
+        job.set_aside = job.set_aside.plus(job.ready).plus(job.awaiting)
+        job.ready = job.awaiting = NO_TASKS
     freed = target.of(job.set_aside)
-    job.holds, job.ready, job.set_aside = (), _union(job.ready, freed), job.set_aside.without(freed)
+    job.holds, job.ready, job.set_aside = (), job.ready.plus(freed), job.set_aside.without(freed)
     if not job.set_aside:
         job.task_hold = None
+    core.sort_tasks(job)
     core.record(job, "released", _deed(target, "released", actor.user), now)
     core.refile(job, now)
     return Outcome(label, f"Job {label} is released.")
@@ -99,9 +105,7 @@ def cancel(core: Scheduler, target: Target, by: str, note: str, now: float) -> O
     dropped = core.drop(job, target.tasks, ending, now)
     _require(dropped or len(runs), f"Job {label} has already ended.")
     for run in runs:
-        run.stopping = run.stopping or ending
-        core.effects.runs[run.key] = run
-        core.effects.orders.append((run.shares[0].node, Kill(run.key, run.stopping)))
+        attempts.stop(core, run, ending)
     if runs or job.is_array:
         core.record(job, "cancelled", _deed(target, "cancelled", by, note), now)
     if away := [r.shares[0].node for r in runs if not core.pool.nodes[r.shares[0].node].connected]:
@@ -112,8 +116,57 @@ def cancel(core: Scheduler, target: Target, by: str, note: str, now: float) -> O
     )
 
 
+def requeue(core: Scheduler, target: Target, by: str, note: str, now: float) -> Outcome:
+    job, label, runs = target.job, target.label, _running(core, target)
+    _require(
+        job.request.rerun,
+        f"Job {label} was submitted as not rerunnable. To run it as a new job, cancel it and "
+        f"run: qdeck retry {job.number}",
+    )
+    for run in runs:
+        attempts.stop(core, run, Ending(End.REQUEUED, now, by=by, note=note))
+    return Outcome(label, f"Job {label} is being stopped, and will run again.")
+
+
+def send_signal(core: Scheduler, target: Target, signal: int, by: str, now: float) -> Outcome:
+    """SIGSTOP suspends a job on all its nodes, and SIGCONT resumes it."""
+    label, runs = target.label, _running(core, target)
+    done = {SIGSTOP: "suspended", SIGCONT: "resumed"}.get(signal)  # type: ignore[call-overload]
+    for run in runs:
+        if done:
+            run.suspended_by = by if signal == SIGSTOP else ""
+            core.effects.runs[run.key] = run
+        elif not core.pool.nodes[run.shares[0].node].connected:
+            raise Refusal(Fault.WRONG_STATE, f"Job {label} is out of contact. Try again later.")
+        shares = run.shares if done else run.shares[:1]
+        core.effects.orders += ((share.node, SendSignal(run.key, signal)) for share in shares)
+    done = done or f"sent signal {signal}"
+    core.record(target.job, "signalled", _deed(target, done, by), now)
+    return Outcome(label, f"Job {label} was {done}.")
+
+
+def _running(core: Scheduler, target: Target) -> list[Run]:
+    runs = target.runs(core)
+    _require(len(runs), f"Job {target.label} is not running.")
+    return runs
+
+
+def check_precedence(core: Scheduler, owner: str, request: Request) -> None:
+    """A new job may make only its owner's unstarted jobs wait for it."""
+    for condition in request.precedes:
+        later = core.jobs.get(condition.parent.number)
+        if not later or later.begun or later.owner != owner or condition.parent.task is not None:
+            raise Refusal(
+                Fault.BAD_DEPENDENCY,
+                f"Job {condition.parent} cannot be made to wait: it must be a whole job of yours "
+                "that has not started. Submit it first with -W depend=on:1.",
+            )
+        check_for_cycle(core, later, request)
+
+
 def check_alteration(job: Job, request: Request, actor: Actor) -> None:
-    old, label = job.request, job.label
+    old, label = replace(job.request, demand=replace(job.request.demand, avoid=())), job.label
+    _require(request.precedes == old.precedes, "A before… dependency is set only at submission.")
     _require(request.array == old.array, f"The tasks of job {label} are fixed; submit it again.")
     if job.started is None:
         return
@@ -159,15 +212,19 @@ def alter(core: Scheduler, job: Job, request: Request, parents: Parents, now: fl
     job.request, core.needs_pass = request, True
     if request.conditions != old.conditions:
         core.dependents.remove(job, job.unmet)
-        job.unmet = unmet_conditions(request, parents)
+        imposed = tuple(condition for condition in job.unmet if condition in job.imposed)
+        job.unmet = tuple(dict.fromkeys(unmet_conditions(request, parents) + imposed))
         core.dependents.add(job)
+        core.sort_tasks(job)
     if request.demand.walltime != old.demand.walltime:
         for run in Target(job).runs(core):
             core.unbook(run)
             run.walltime = request.demand.walltime
             core.book(run)
             core.effects.runs[run.key] = run
-            core.effects.orders.append((run.shares[0].node, SetWalltime(run.key, run.walltime)))
+            core.effects.orders += (
+                (s.node, SetWalltime(run.key, run.walltime)) for s in run.shares
+            )
     core.enrol(job, now)
     core.drop_if_doomed(job, parents, now)
 
@@ -175,10 +232,6 @@ def alter(core: Scheduler, job: Job, request: Request, parents: Parents, now: fl
 def _require(condition: int, otherwise: str) -> None:
     if not condition:
         raise Refusal(Fault.WRONG_STATE, otherwise)
-
-
-def _union(left: Indexes, right: Indexes) -> Indexes:
-    return Indexes.of_ranges([*left.ranges(), *right.ranges()])
 
 
 def _deed(target: Target, done: str, by: str, note: str = "") -> str:

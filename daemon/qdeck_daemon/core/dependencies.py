@@ -38,7 +38,7 @@ def is_met(condition: Condition, parent: Standing) -> bool | None:
             so_far, to_come = parent.begun, parent.waiting
         case After.OK:
             so_far, to_come = parent.good, unfinished
-        case After.ANY:
+        case After.ANY | After.TASK:
             so_far, to_come = parent.good + parent.bad, unfinished
         case After.NOT_OK if condition.at_least or condition.every_task:
             so_far, to_come = parent.bad, unfinished
@@ -51,6 +51,8 @@ def is_met(condition: Condition, parent: Standing) -> bool | None:
 
 def wanted_words(condition: Condition, of_array: bool) -> str:
     """`job 12 to succeed`, `every task of array 12 to end`."""
+    if condition.kind is After.TASK:
+        return f"the task with the same index in array {condition.parent} to end"
     verb = {After.START: "start", After.OK: "succeed", After.NOT_OK: "fail", After.ANY: "end"}
     subject = f"job {condition.parent}"
     if of_array:
@@ -100,6 +102,12 @@ class Dependents:
 
     def on(self, parent: JobId) -> dict[Condition, dict[int, Job]]:
         return self._by_parent.get(parent.number, {}).get(parent.task, {})
+
+    def following_tasks(self, number: int) -> list[Job]:
+        """The arrays whose tasks each wait for one of this array's."""
+        if number not in self._by_parent:
+            return []
+        return list(self.on(JobId(number)).get(Condition(After.TASK, JobId(number)), {}).values())
 
     def awaited_tasks(self, number: int, among: Indexes) -> list[int]:
         tasks = self._by_parent.get(number, {})

@@ -5,7 +5,7 @@ it, so they cannot disagree.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
 
@@ -29,6 +29,7 @@ class Need:
     memory: int
     features: frozenset[str]
     host: str
+    avoid: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,9 +49,12 @@ Placement = list[tuple[Node, int, int]]  # Each node with the cores and memory i
 def shape_of(demand: Demand) -> Shape:
     total, needs = demand.cores, []
     for part in demand.parts:
-        count, cores = (total, 1) if demand.loose else (part.count, part.cores)
+        count, cores = (
+            (total // demand.grain, demand.grain) if demand.loose else (part.count, part.cores)
+        )
         memory = demand.memory * cores // total
-        needs.append(Need(count, cores, memory, frozenset(part.features), part.host))
+        features, avoid = frozenset(part.features), frozenset(demand.avoid)
+        needs.append(Need(count, cores, memory, features, part.host, avoid))
     return Shape(tuple(needs), demand.loose, total, demand.walltime)
 
 
@@ -64,7 +68,7 @@ def judge(node: Node, need: Need, spare: Spare = NOTHING_RESERVED) -> Fit:
         return Fit.TOO_FEW_CORES
     if need.memory > node.facts.memory:
         return Fit.TOO_LITTLE_MEMORY
-    if not node.takes_jobs:
+    if not node.takes_jobs or (need.avoid and node.facts.name in need.avoid):
         return Fit.UNAVAILABLE
     if need.cores > node.free_cores:
         return Fit.SHORT_OF_CORES
@@ -83,7 +87,8 @@ def room_now(node: Node, spare: Spare) -> tuple[int, int]:
 def loose_cores(need: Need, room: tuple[int, int]) -> int:
     """How many of a loose job's cores fit in this room."""
     cores, memory = room
-    return max(0, min(cores, memory // need.memory) if need.memory else cores)
+    groups = min(cores // need.cores, memory // need.memory if need.memory else cores)
+    return max(0, groups) * need.cores
 
 
 def place(pool: Pool, shape: Shape, spare: Spare) -> Placement | None:
@@ -96,7 +101,7 @@ def place(pool: Pool, shape: Shape, spare: Spare) -> Placement | None:
     if not shape.loose:
         return assign(shape, fitting)
     need = shape.needs[0]
-    together = Need(1, need.count, need.memory * need.count, need.features, need.host)
+    together = replace(need, count=1, cores=shape.cores, memory=need.memory * need.count)
     for node in fitting(together):
         return [(node, together.cores, together.memory)]
     placement, missing = spread(need, fitting(need), lambda node: room_now(node, spare))
@@ -132,10 +137,10 @@ def spread(
     need: Need, nodes: Iterable[Node], room: Callable[[Node], tuple[int, int]]
 ) -> tuple[Placement, int]:
     """Fill the nodes in turn with a loose job's cores; also give the number left over."""
-    placement, missing = [], need.count
+    placement, missing = [], need.count * need.cores
     for node in nodes:
         if cores := min(missing, loose_cores(need, room(node))):
-            placement.append((node, cores, cores * need.memory))
+            placement.append((node, cores, cores // need.cores * need.memory))
             if not (missing := missing - cores):
                 break
     return placement, missing

@@ -63,13 +63,13 @@ def _play_forward(core: Scheduler, subject: Job, now: float) -> Forecast | None:
     nodes = core.pool.nodes.values()
     if len(nodes) > _MOST_NODES or sum(len(node.bookings) for node in nodes) > _MOST_BOOKINGS:
         return None
-    jobs, walk = {subject.number: replace(subject)}, core.backlog.walk()
+    jobs, walk = {subject.number: _twin(subject)}, core.backlog.walk()
     for line, job in walk:
         if len(jobs) > _MOST_JOBS:
             if job.rank < subject.rank:
                 return None
             break
-        jobs.setdefault(job.number, replace(job))
+        jobs.setdefault(job.number, _twin(job))
         walk.go_on(line)
     pool, backlog, tiebreak = core.pool.scratch_copy(), Backlog(), count()
     nodes_of: dict[RunKey, list[Node]] = {}
@@ -102,6 +102,12 @@ def _play_forward(core: Scheduler, subject: Job, now: float) -> Forecast | None:
             if key.number in jobs:
                 jobs[key.number].running -= 1
     return None
+
+
+def _twin(job: Job) -> Job:
+    return replace(
+        job, ready=job.ready or job.set_aside or job.awaiting, attempts=dict(job.attempts)
+    )
 
 
 def _by_volume(core: Scheduler, job: Job, earliest: float, now: float) -> Forecast:

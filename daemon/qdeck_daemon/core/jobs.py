@@ -2,11 +2,10 @@
 
 from enum import StrEnum
 
-from qdeck_protocol.ids import JobId
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold, State, Tally
 from qdeck_protocol.record import Record
-from qdeck_protocol.request import Condition, Request
+from qdeck_protocol.request import After, Condition, Request
 from qdeck_protocol.runs import Ending, RunKey
 
 NO_TASKS = Indexes()
@@ -30,9 +29,13 @@ class Job(Record, gc=False):
     rank: Rank = (0, 0, 0)
     ready: Indexes = NO_TASKS  # Not started, and not held one by one.
     set_aside: Indexes = NO_TASKS  # Held one by one, by `task_hold`.
+    awaiting: Indexes = NO_TASKS  # Each waits for its own task of another array.
     task_hold: Hold | None = None
     holds: tuple[Hold, ...] = ()
     unmet: tuple[Condition, ...] = ()
+    imposed: tuple[Condition, ...] = ()  # By the jobs that named it in `precedes`.
+    attempts: dict[int, int] = {}  # So far, for each task that waits to run again.
+    faults: tuple[tuple[str, str], ...] = ()  # Nodes that failed to start it, and their errors.
     eligible_since: float | None = None
     started: float | None = None
     passage: Passage = Passage.IN_TURN
@@ -56,7 +59,7 @@ class Job(Record, gc=False):
 
     @property
     def unstarted(self) -> bool:
-        return bool(self.ready or self.set_aside)
+        return bool(self.ready.spans or self.set_aside.spans or self.awaiting.spans)
 
     @property
     def startable(self) -> int:
@@ -66,11 +69,17 @@ class Job(Record, gc=False):
 
     @property
     def is_held(self) -> bool:
-        return bool(self.holds or (self.set_aside and not self.ready))
+        return bool(self.holds or (self.set_aside and not self.ready and not self.awaiting))
+
+    @property
+    def waits_for_others(self) -> bool:
+        if self.request.awaits > len(self.imposed) or (self.awaiting and not self.ready):
+            return True
+        return any(condition.kind is not After.TASK for condition in self.unmet)
 
     @property
     def tally(self) -> Tally:
-        waiting = len(self.ready) + len(self.set_aside)
+        waiting = len(self.ready) + len(self.set_aside) + len(self.awaiting)
         return Tally(waiting, self.running, self.done, self.failed, self.cancelled)
 
     @property
@@ -85,7 +94,7 @@ class Job(Record, gc=False):
         """Whether this task, or with None any task, has yet to start."""
         if task is None:
             return self.unstarted
-        return task in self.ready or task in self.set_aside
+        return task in self.ready or task in self.set_aside or task in self.awaiting
 
     def holds_on(self, task: int | None) -> tuple[Hold, ...]:
         aside = bool(self.set_aside) if task is None else task in self.set_aside
@@ -94,14 +103,12 @@ class Job(Record, gc=False):
     def dropped_ending(self, task: int) -> Ending | None:
         return next((ending for tasks, ending in self.dropped if task in tasks), None)
 
-    def task_id(self, index: int) -> JobId:
-        return JobId(self.number, index if self.is_array else None)
-
     def begin_task(self) -> RunKey:
         index, self.ready = self.ready.split_first()
-        self.begun += 1
+        attempt = self.attempts.pop(index, 0) + 1
+        self.begun += attempt == 1
         self.running += 1
-        return RunKey(self.number, index if self.is_array else None)
+        return RunKey(self.number, index if self.is_array else None, attempt)
 
     def count_ended(self, state: State, tasks: int) -> None:
         if state is State.DONE:

@@ -25,6 +25,8 @@ class NodeFacts(Record):
     drained_by: str = ""
     note: str = ""
     since: float = 0  # When it went down or was drained.
+    command: str = ""  # To run once it is idle.
+    resumes_after_boot: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +43,8 @@ class Node:
     features: frozenset[str] = frozenset()
     connected: bool = False
     out_of_memory: bool = False
+    faults: int = 0  # Jobs in a row that it failed to start and another node did start.
+    strays: set[RunKey] = field(default_factory=set)  # Written off, and not yet gone from it.
     bookings: dict[RunKey, Booking] = field(default_factory=dict)
     free_slots: list[int] = field(default_factory=list)
     # Kept in step by the pool, because placement reads them for every node it looks at.
@@ -106,7 +110,7 @@ class Pool:
         """Add a node, or take in a change to its size or availability."""
         self.nodes[node.name] = node
         node.order = f"{natural_key(node.name)} {node.name}"
-        node.takes_jobs = node.state is NodeState.UP
+        node.takes_jobs = node.state is NodeState.UP and not node.strays
         node.free_cores = node.facts.cores - sum(b.cores for b in node.bookings.values())
         node.free_memory = node.facts.memory - sum(b.memory for b in node.bookings.values())
         self.layout += 1

@@ -5,7 +5,7 @@ After a pass nothing more can start, so `Planner.find` on that state is also the
 """
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 
@@ -67,7 +67,7 @@ class Planner:
         self.first_blocked: Job | None = None
         self.last_examined: Rank | None = None  # Set if the pass reached its depth.
         self.blocks: dict[Line, Block] = {}
-        self._supplies: dict[tuple[int, frozenset[str], str, bool], _Supply] = {}
+        self._supplies: dict[tuple[object, ...], _Supply] = {}
 
     @cached_property
     def reservation(self) -> Reservation:
@@ -157,9 +157,14 @@ class Planner:
             if not (supply := self._supply(need, need.cores, spare, look)):
                 continue
             if shape.loose:
-                if supply.total_cores < need.count:
-                    return Block(Wait.CORES, need.count, supply.total_cores)
-                if sum(loose_cores(need, room) for room in supply.rooms) < need.count:
+                free = (
+                    sum(cores - cores % need.cores for cores in supply.cores)
+                    if need.cores > 1
+                    else supply.total_cores
+                )
+                if free < shape.cores:
+                    return Block(Wait.CORES, shape.cores, free)
+                if sum(loose_cores(need, room) for room in supply.rooms) < shape.cores:
                     return Block(Wait.MEMORY, need.memory * need.count, sum(supply.memories))
             elif len(supply.rooms) < need.count:
                 return self._too_few_cores(shape, need, spare)
@@ -176,9 +181,9 @@ class Planner:
         return Block(Wait.CORES, need.cores, offered, need.count)
 
     def _supply(self, need: Need, cores: int, spare: Spare, look: bool) -> _Supply | None:
-        key = cores, need.features, need.host, bool(spare)
+        key = cores, need.features, need.host, need.avoid, bool(spare)
         if look:
-            probe = Need(1, cores, 0, need.features, need.host)
+            probe = replace(need, cores=cores, memory=0)
             nodes = self.pool.with_free_cores(cores)
             rooms = [room_now(n, spare) for n in nodes if judge(n, probe, spare) is Fit.FITS]
             free = sorted(room[0] for room in rooms)

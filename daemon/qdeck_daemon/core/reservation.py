@@ -54,7 +54,7 @@ def _in_parts(pool: Pool, shape: Shape) -> tuple[float, Placement]:
 def _loose(pool: Pool, need: Need) -> tuple[float, Placement]:
     nodes = list(suitable(pool, need, NOT_NOW_OR_SOON))
     room = {node: (node.free_cores, node.free_memory) for node in nodes}
-    missing = need.count - sum(loose_cores(need, free) for free in room.values())
+    missing = need.count * need.cores - sum(loose_cores(need, free) for free in room.values())
     bookings = [(booking, node) for node in nodes for booking in node.bookings.values()]
     start = 0.0
     for booking, node in sorted(bookings, key=lambda pair: pair[0].end):

@@ -9,20 +9,22 @@ from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
 from math import inf
 
+from qdeck_daemon.core import task_links
 from qdeck_daemon.core.backlog import Backlog
 from qdeck_daemon.core.dependencies import Dependents, Standing, doom_words, is_met
 from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.history import RunTimes
 from qdeck_daemon.core.jobs import NO_TASKS, ONLY_TASK, Job, Passage, Rank
-from qdeck_daemon.core.nodes import Booking, Pool
+from qdeck_daemon.core.nodes import Booking, Node, Pool
 from qdeck_daemon.core.planner import Planner, Start
 from qdeck_daemon.core.site import Site
+from qdeck_protocol.agents import RunCommand
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Event, Hold, State
 from qdeck_protocol.reasons import End, Wait
-from qdeck_protocol.request import Condition, Request
-from qdeck_protocol.runs import Ending, Run, Share, Usage
+from qdeck_protocol.request import After, Condition, Request
+from qdeck_protocol.runs import Ending, Run, Share
 
 # How each parent named in a request stands, and whether it is a whole array.
 Parents = Mapping[JobId, tuple[Standing, bool]]
@@ -31,7 +33,7 @@ Parents = Mapping[JobId, tuple[Standing, bool]]
 class Scheduler:
     def __init__(self, site: Site, next_number: int = 1) -> None:
         self.site = site
-        self.next_number = next_number
+        self.next_number = max(next_number, site.first_job_number)
         self.pool = Pool()
         self.backlog = Backlog()
         self.dependents = Dependents()
@@ -77,6 +79,7 @@ class Scheduler:
         job.rank = self.rank_of(request.queue, request.priority, job.number)
         job.holds = (Hold(owner, now),) if request.hold else ()
         job.unmet = unmet_conditions(request, parents)
+        self.sort_tasks(job)
         return job
 
     def submit(self, owner: str, request: Request, parents: Parents, now: float) -> Job:
@@ -84,8 +87,15 @@ class Scheduler:
         self.next_number += 1
         self.dependents.add(job)
         self.enrol(job, now)
+        for kind, later in {(each.kind, each.parent.number) for each in request.precedes}:
+            self._impose(self.jobs[later], Condition(kind, JobId(job.number)), now)
         self.drop_if_doomed(job, parents, now)
         return job
+
+    def _impose(self, job: Job, condition: Condition, now: float) -> None:
+        job.imposed, job.unmet = (*job.imposed, condition), (*job.unmet, condition)
+        self.dependents.add(job)
+        self.refile(job, now)
 
     def enrol(self, job: Job, now: float) -> None:
         """File a job whose request is new."""
@@ -96,6 +106,8 @@ class Scheduler:
 
     def drop_if_doomed(self, job: Job, parents: Parents, now: float) -> None:
         for condition in job.unmet:
+            if condition in job.imposed:
+                continue
             if is_met(condition, parents[condition.parent][0]) is False:
                 self._doom(job, condition, *parents[condition.parent], now)
                 self.settle(now)
@@ -106,7 +118,7 @@ class Scheduler:
         closed = (
             (Wait.QUEUE_GONE, job.request.queue not in self.site.queues),
             (Wait.HELD, job.is_held),
-            (Wait.DEPENDENCY, job.unmet),
+            (Wait.DEPENDENCY, job.waits_for_others),
             (Wait.START_TIME, job.request.start_after > now),
             (Wait.THROTTLE, 0 < job.request.throttle <= job.running),
         )
@@ -156,32 +168,43 @@ class Scheduler:
             self._survey.survey()
         return self._survey
 
-    def end_run(self, run: Run, ending: Ending, usage: Usage, now: float) -> None:
+    def close_run(self, run: Run, ending: Ending) -> None:
+        """Free what an attempt held. Its task must then be ended or put back."""
         job = self.jobs[run.key.number]
-        run.ending, run.usage, run.stopping = ending, usage, None
+        run.ending, run.stopping = ending, None
         self.effects.runs[run.key] = run
         self._untrack(job, run)
         self.unbook(run)
         job.running -= 1
-        job.cpu_seconds += usage.cpu_seconds
-        job.memory_peak = max(job.memory_peak, usage.memory_peak)
+        job.cpu_seconds += run.usage.cpu_seconds
+        job.memory_peak = max(job.memory_peak, run.usage.memory_peak)
+        for share in run.shares:
+            self._run_command_if_idle(self.pool.nodes[share.node])
+
+    def end_task(self, job: Job, run: Run, ending: Ending, now: float) -> None:
         if ending.cause is End.SUCCESS:
-            self.run_times.add(job.owner, job.request.name, usage.seconds)
+            self.run_times.add(job.owner, job.request.name, run.usage.seconds)
         state = State.after(ending.cause)
         job.count_ended(state, 1)
-        if job.is_array:
+        if run.key.task is not None and job.number in self.dependents:
             self._tell(run.key.job, Standing.of_task(state, begun=True))
+            for child in self.dependents.following_tasks(job.number):
+                task_links.free_after(child, job, run.key.task, self.jobs, self.runs)
+                self.refile(child, now)
         self._after_tasks_ended(job, ending, now)
         self.settle(now)
 
     def drop(self, job: Job, tasks: Indexes | None, ending: Ending, now: float) -> int:
         """End unstarted tasks, all or some, and say how many. `settle` must follow."""
-        gone = [job.ready, job.set_aside]
-        if tasks is None:
-            job.ready = job.set_aside = NO_TASKS
-        else:
-            job.ready, job.set_aside = job.ready.without(tasks), job.set_aside.without(tasks)
-            gone = [gone[0].without(job.ready), gone[1].without(job.set_aside)]
+        gone = before = job.ready, job.set_aside, job.awaiting
+        job.ready = job.set_aside = job.awaiting = NO_TASKS
+        if tasks is not None:
+            job.ready, job.set_aside, job.awaiting = kept = [b.without(tasks) for b in before]
+            gone = (
+                before[0].without(kept[0]),
+                before[1].without(kept[1]),
+                before[2].without(kept[2]),
+            )
         for indexes in filter(None, gone):
             job.cancelled += len(indexes)
             if job.is_array:
@@ -190,7 +213,30 @@ class Scheduler:
                     self._tell(JobId(job.number, task), Standing.of_task(State.CANCELLED, False))
         if any(gone):
             self._after_tasks_ended(job, ending, now)
+            for child in self.dependents.following_tasks(job.number):
+                self.sort_tasks(child)
+                self.refile(child, now)
         return sum(map(len, gone))
+
+    def sort_tasks(self, job: Job) -> None:
+        task_links.sort_tasks(job, self.jobs, self.runs)
+
+    def node_changed(self, node: Node) -> None:
+        self.pool.update(node)
+        self.effects.nodes[node.name] = node.facts
+        self.needs_pass = True
+        self._run_command_if_idle(node)
+
+    def set_drained(self, node: Node, by: str, note: str, now: float) -> None:
+        node.facts.drained_by, node.facts.note, node.facts.since = by, note, now
+        self.node_changed(node)
+
+    def _run_command_if_idle(self, node: Node) -> None:
+        facts = node.facts
+        if facts.command and node.connected and not node.bookings:
+            self.effects.orders.append((node.name, RunCommand(facts.command)))
+            facts.command, facts.resumes_after_boot = "", True
+            self.effects.nodes[node.name] = facts
 
     def settle(self, now: float) -> None:
         """Pass news of parents on to their children, and theirs, without recursion."""
@@ -231,7 +277,7 @@ class Scheduler:
         run.machine = facts.machine
         self._track(job, run)
         self.effects.runs[run.key] = run
-        self.effects.launches.append(run)
+        self.effects.launches += ((run, place) for place in range(len(shares)))
         if job.started is None:
             job.started, job.passage = now, start.passage
         if job.number in self.dependents:
@@ -269,7 +315,9 @@ class Scheduler:
     def _fulfil(self, child: Job, condition: Condition, now: float) -> None:
         self.dependents.remove(child, (condition,))
         child.unmet = tuple(other for other in child.unmet if other != condition)
-        if not child.unmet:
+        if condition.kind is After.TASK:
+            self.sort_tasks(child)
+        elif not child.unmet:
             self.record(child, "eligible", "The jobs it depends on let it go ahead.", now)
         self.refile(child, now)
 

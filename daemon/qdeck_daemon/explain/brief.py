@@ -4,7 +4,7 @@ from qdeck_daemon.core.fitting import obstacle, shape_of
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.planner import Block
 from qdeck_daemon.core.scheduler import Scheduler
-from qdeck_daemon.explain.phrases import jobs_words
+from qdeck_daemon.explain.phrases import jobs_words, progress_words
 from qdeck_protocol.reasons import WAIT_LABELS, Wait
 from qdeck_protocol.text import count
 from qdeck_protocol.units import clock_words, size_pair
@@ -12,7 +12,8 @@ from qdeck_protocol.units import clock_words, size_pair
 
 def gates_of(core: Scheduler, job: Job, task: int | None, now: float) -> list[Wait]:
     gates = core.gates(job, now)
-    return [Wait.HELD, *gates] if task in job.set_aside and Wait.HELD not in gates else gates
+    own = [Wait.HELD] * (task in job.set_aside) + [Wait.DEPENDENCY] * (task in job.awaiting)
+    return [gate for gate in Wait if gate in gates or gate in own] if own else gates
 
 
 def block_of(core: Scheduler, job: Job, now: float) -> Block | None:
@@ -36,12 +37,16 @@ def _gate_words(core: Scheduler, job: Job, task: int | None, gate: Wait, now: fl
         case Wait.HELD:
             hold = job.holds_on(task)[-1]
             return f"held by {hold.by}" + f": {hold.note}" * bool(hold.note)
+        case Wait.DEPENDENCY if not job.unmet:
+            return (
+                f"after {count(job.request.awaits - len(job.imposed), 'job')} yet to be submitted"
+            )
         case Wait.DEPENDENCY:
             first = job.unmet[0].parent
             parent = core.jobs[first.number]
             if len(job.unmet) == 1 and parent.is_array and first.task is None:
                 tally = parent.tally
-                return f"after array {first}: {tally.ended:,} of {tally.total:,} done"
+                return f"after array {first}: {progress_words(tally)}"
             return f"after {jobs_words(condition.parent for condition in job.unmet)}"
         case Wait.START_TIME:
             return f"not before {clock_words(job.request.start_after, now)}"

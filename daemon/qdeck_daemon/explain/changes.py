@@ -110,7 +110,11 @@ class Search:
     def _shrunk(self, base: Change) -> Iterator[Change]:
         """The most cores on a node, and the most nodes, that work together with `base`."""
         demand = self.demand
-        widest = demand.cores if demand.loose else max(part.cores for part in demand.parts)
+        widest = (
+            demand.cores // demand.grain
+            if demand.loose
+            else max(part.cores for part in demand.parts)
+        )
         if cores := self._largest(1, widest - 1, lambda n: base.plus(self._fewer_cores(n))):
             yield self._fewer_cores(cores)
         most = 0 if demand.loose else demand.nodes - 1
@@ -128,9 +132,10 @@ class Search:
         yield from (base.plus(other) for other in others if self.works(base.plus(other)))
 
     def _fewer_cores(self, cores: int) -> Change:
-        words = f"with {count(cores, 'core')}"
+        grain = self.demand.grain
+        words = f"with {count(cores * grain, 'core')}"
         if self.demand.loose:
-            return change(words, Key.PROCS, str(cores))
+            return change(words, Key.PROCS, f"{cores * grain}" + f"/{grain}" * (grain > 1))
         parts = [replace(part, cores=min(part.cores, cores)) for part in self.demand.parts]
         return _nodes(words + " on each node" * (self.demand.nodes > 1), parts)
 

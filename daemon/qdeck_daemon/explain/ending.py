@@ -40,6 +40,8 @@ def explain_ending(detail: JobDetail, now: float) -> Explanation:
         for reason, remedies in findings(detail, ending):
             explanation.reasons.append(reason)
             explanation.remedies += [each for each in remedies if each not in explanation.remedies]
+    if ending.warning:
+        explanation.remarks.append(printable(ending.warning))
     remedy = retry_remedy(detail, ending)
     if detail.runs and ending.cause is not End.LAUNCH_FAILED:
         request, usage = detail.reading.request, detail.runs[-1].usage

@@ -24,6 +24,8 @@ HEADLINES = {
     End.LAUNCH_FAILED: "could not be started",
     End.NODE_OUT_OF_MEMORY: "was killed because its node ran out of memory",
     End.NODE_LOST: "was lost with its node",
+    End.NODE_FAULT: "could not be started by its node",
+    End.REQUEUED: "was stopped so that it could run again",
     End.NOT_KNOWN: "has ended, but whether it succeeded is not known",
     End.TASKS_FAILED: "has ended, and not all of its tasks succeeded",
 }
@@ -41,6 +43,8 @@ _BRIEFS = {
     End.LAUNCH_FAILED: "could not be started",
     End.NODE_OUT_OF_MEMORY: "its node ran out of memory",
     End.NODE_LOST: "lost with its node",
+    End.NODE_FAULT: "its node failed to start it",
+    End.REQUEUED: "stopped to run again",
     End.NOT_KNOWN: "exit status not known",
     End.TASKS_FAILED: "tasks failed",
 }
@@ -140,7 +144,7 @@ def _cause_text(detail: JobDetail, ending: Ending, now: float) -> str:
             return _cancellation_text(detail, ending, now)
         case End.DEPENDENCY_FAILED:
             return note or "A job that it depends on did not end as it required."
-        case End.LAUNCH_FAILED:
+        case End.LAUNCH_FAILED | End.NODE_FAULT:
             return f"Its script never began on {node}. {note}".strip()
         case End.NODE_OUT_OF_MEMORY:
             if memory := detail.reading.request.demand.memory:

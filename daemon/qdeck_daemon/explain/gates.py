@@ -7,7 +7,7 @@ from qdeck_daemon.core.forecast import expected_end
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.explain.brief import brief_wait
-from qdeck_daemon.explain.phrases import jobs_words, titled
+from qdeck_daemon.explain.phrases import jobs_words, progress_words, titled
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.reasons import Reason, Wait
 from qdeck_protocol.text import count
@@ -54,7 +54,7 @@ def gate_reasons(
 def root_of(core: Scheduler, job: Job) -> tuple[Job, int]:
     """The job at the start of the dependency chain, and how many links away it is."""
     links = 0
-    while job.unmet:
+    while job.unmet and job.waits_for_others:
         parents = [core.jobs[condition.parent.number] for condition in job.unmet]
         job, links = (
             min(parents, key=lambda parent: (not parent.is_held, not parent.unmet)),
@@ -65,6 +65,11 @@ def root_of(core: Scheduler, job: Job) -> tuple[Job, int]:
 
 def _dependency_reasons(core: Scheduler, job: Job, now: float) -> list[Reason]:
     reasons = []
+    if (missing := job.request.awaits - len(job.imposed)) > 0:
+        text = (
+            f"It waits for {count(missing, 'more job')} to be submitted with before…:{job.number}."
+        )
+        reasons.append(Reason(Wait.DEPENDENCY, text, since=job.submitted, cleared_by="you"))
     for condition in job.unmet[:_MOST_CONDITIONS]:
         parent = core.jobs[condition.parent.number]
         of_array = parent.is_array and condition.parent.task is None
@@ -97,7 +102,7 @@ def _state_words(core: Scheduler, job_id: JobId, now: float) -> str:
     progress = ""
     if job.is_array and job_id.task is None:
         tally = job.tally
-        progress = f"has {tally.ended:,} of {tally.total:,} done"
+        progress = f"has {progress_words(tally)}"
         if job.running:
             return f"{progress} and {job.running:,} running"
         progress += " and "

@@ -20,7 +20,7 @@ _NO_ESTIMATE = {
 }
 _BASES = {
     Basis.WALLTIMES: "This is an estimate from the walltimes of the jobs before it.",
-    Basis.LIKE_JOBS: "Jobs before it have no walltime, so this is an estimate from ended jobs like them.",
+    Basis.LIKE_JOBS: "Jobs before it have no walltime; this goes by ended jobs like them.",
     Basis.VOLUME: "This is a rough estimate from the amount of work ahead of it.",
 }
 _MOST_ANCESTORS = 50
@@ -66,6 +66,8 @@ def _when(moment: float, now: float) -> str:
 
 def _after_parents(core: Scheduler, job: Job, now: float, budget: list[int]) -> float:
     """When its conditions may be met. `budget` counts down the ancestors looked at."""
+    if job.request.awaits > len(job.imposed):
+        return inf
     latest = now
     for condition in job.unmet:
         parent, budget[0] = core.jobs[condition.parent.number], budget[0] - 1

@@ -7,6 +7,7 @@ from qdeck_daemon.core.fitting import Need, Shape
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import Booking, Node
 from qdeck_protocol.cluster import NodeState
+from qdeck_protocol.jobs import Tally
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, size_words
 
@@ -18,6 +19,13 @@ def titled(job: Job) -> str:
 def jobs_words(ids: Iterable[object]) -> str:
     names = [str(each) for each in ids]
     return f"job{'s' * (len(names) > 1)} {listed(names)}"
+
+
+def progress_words(tally: Tally) -> str:
+    """`22 of 300 done (2 failed)`."""
+    others = {"failed": tally.failed, "cancelled": tally.cancelled}
+    words = ", ".join(f"{number:,} {what}" for what, number in others.items() if number)
+    return f"{tally.done:,} of {tally.total:,} done" + f" ({words})" * bool(words)
 
 
 def where_words(shape: Shape, need: Need) -> str:
@@ -50,4 +58,6 @@ def unavailable_words(node: Node, now: float) -> str:
         return f"has been down{since}"
     if node.state is NodeState.OUT_OF_MEMORY:
         return f"has really been out of memory{since}"
+    if node.state is NodeState.UP:
+        return "is still clearing old jobs away" if node.strays else "failed to start this job"
     return f"has been drained by {facts.drained_by}{since}" + f" ({facts.note})" * bool(facts.note)

@@ -89,7 +89,8 @@ class Room:
         small = self._with(need, {Fit.TOO_FEW_CORES})
         cores, memory, asked, offered = need.cores, need.memory, need.count, len(able)
         if self.shape.loose and able:
-            cores, memory = need.count, need.memory * need.count
+            cores, memory = self.shape.cores, need.memory * need.count
+            asked = cores
             offered = sum(loose_cores(need, (n.facts.cores, n.facts.memory)) for n in able)
             text = f"but the nodes can give at most {count(offered, 'such core')} together"
         elif len(able) >= need.count:
@@ -176,8 +177,9 @@ class Room:
                 loose_cores(need, (node.free_cores, node.free_memory))
                 for node in self._with(need, {Fit.FITS, Fit.RESERVED})
             )
-            each = f", with {size_words(need.memory)} each" * of_memory
-            text = f"It needs {count(need.count, 'core')} {where}{each}. There is room for {free}"
+            each = f", with {size_words(need.memory // need.cores)} each" * of_memory
+            cores = count(self.shape.cores, "core")
+            text = f"It needs {cores} {where}{each}. There is room for {free}"
         else:
             short = self._with(need, {Fit.SHORT_OF_MEMORY}) if of_memory else []
             short = short or self._with(need, {Fit.SHORT_OF_MEMORY, Fit.SHORT_OF_CORES})
@@ -228,5 +230,5 @@ class Room:
                 return f"has room, but it is kept for job {first.number}"
         if self.shape.loose:
             room = loose_cores(need, (node.free_cores, node.free_memory))
-            return f"fits {min(room, need.count)} of its cores"
+            return f"fits {min(room, self.shape.cores)} of its cores"
         return "fits"

@@ -2,7 +2,8 @@
 
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
-from qdeck_daemon.explain.phrases import unavailable_words
+from qdeck_daemon.explain.ending import brief_ending
+from qdeck_daemon.explain.phrases import progress_words, unavailable_words
 from qdeck_protocol.reasons import Explanation, Fit, NodeVerdict, Progress, Reason
 from qdeck_protocol.runs import Run
 from qdeck_protocol.text import count, listed
@@ -15,6 +16,8 @@ def brief_progress(core: Scheduler, runs: list[Run]) -> tuple[Progress, str]:
         return Progress.OUT_OF_CONTACT, f"out of contact on {listed(away, 3)}"
     if all(run.stopping for run in runs):
         return Progress.STOPPING, "being stopped"
+    if all(run.suspended_by for run in runs):
+        return Progress.SUSPENDED, f"suspended by {runs[0].suspended_by}"
     return Progress.RUNNING, f"on {listed(hosts, 3)}"
 
 
@@ -30,17 +33,23 @@ def explain_progress(
     remarks = []
     if whole and job.is_array:
         tally = job.tally
-        text = f"{tally.ended:,} of {tally.total:,} tasks are done, and the rest are running."
+        text = f"It has {progress_words(tally)}; the rest are running."
     else:
-        text = f"It started at {clock_words(run.started, now)} and has run for {duration_words(now - run.started)}"
+        text = f"It started at {clock_words(run.started, now)}"
+        text += f" in attempt {run.key.attempt}" * (run.key.attempt > 1)
+        text += f" and has run for {duration_words(now - run.started)}"
         text += (
             f" of its {duration_words(run.walltime)}." if run.walltime else ", with no time limit."
         )
         remarks = _usage_remarks(run)
     reasons = [Reason(Progress.RUNNING, text, since=run.started)]
     if code is Progress.STOPPING and run.stopping:
-        text = f"{run.stopping.by} cancelled it at {clock_words(run.stopping.at, now)}."
+        text = f"It is ending, and its processes are being removed: {brief_ending(run.stopping)}."
         reasons.insert(0, Reason(code, text, since=run.stopping.at))
+    if code is Progress.SUSPENDED:
+        text = "Its cores stay booked and its walltime goes on until it is resumed: "
+        text += f"qsig -s resume {run.key.job.shell_word}"
+        reasons.insert(0, Reason(code, text, cleared_by="you"))
     nodes = {s.node: core.pool.nodes[s.node] for each in runs for s in each.shares}
     for node in [node for node in nodes.values() if not node.connected][:3]:
         text = (

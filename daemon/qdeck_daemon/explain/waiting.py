@@ -9,7 +9,7 @@ from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.explain.brief import block_of, gates_of
 from qdeck_daemon.explain.gates import gate_reasons, root_of
 from qdeck_daemon.explain.outlook import outlook
-from qdeck_daemon.explain.phrases import titled
+from qdeck_daemon.explain.phrases import progress_words, titled
 from qdeck_daemon.explain.remedies import gate_remedies, room_remedies
 from qdeck_daemon.explain.room import Room
 from qdeck_protocol.ids import JobId
@@ -102,8 +102,8 @@ def _summary(core: Scheduler, job: Job, task: int | None, code: Wait) -> str:
         tally = job.tally
         if tally.waiting < tally.total:
             return (
-                f"Array {job.number} ({job.request.name}) has {tally.ended:,} of {tally.total:,} "
-                f"done and {tally.running:,} running; the rest are {state}."
+                f"Array {job.number} ({job.request.name}) has {progress_words(tally)} "
+                f"and {tally.running:,} running; the rest are {state}."
             )
         return f"Array {job.number} ({job.request.name}, {count(tally.total, 'task')}) is {state}."
     return f"Job {JobId(job.number, task)} ({job.request.name}) is {state}."

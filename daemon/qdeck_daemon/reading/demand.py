@@ -8,7 +8,7 @@ from qdeck_daemon.core.site import Queue, Site
 from qdeck_daemon.reading.blame import blamed, parsed, real_ones
 from qdeck_daemon.reading.precedence import DEFAULT, QUEUE_MAXIMUM, Contests
 from qdeck_daemon.reading.shape import Vocabulary, in_order, parse_features, parse_nodes
-from qdeck_daemon.reading.values import PARSERS, parse_cores
+from qdeck_daemon.reading.values import PARSERS, parse_cores, parse_procs
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Demand, Key, Part, Setting
 from qdeck_protocol.spelling import MAX_SIZE, Misspelling, quoted, shortened
@@ -20,13 +20,13 @@ def settle(contests: Contests, site: Site, nodes: Collection[str]) -> tuple[Queu
     """Also enters in `contests` what the queue supplies."""
     queue = _queue(contests, site)
     contests.add_defaults(queue)
-    parts, loose = _shape(contests, Vocabulary(site, nodes))
+    parts, loose, grain = _shape(contests, Vocabulary(site, nodes))
     walltime = _amount(contests, Key.WALLTIME)
     if not walltime and (walltime := queue.maxima.get("walltime", 0)):
         contests.overrule(Setting(Key.WALLTIME, duration_setting(walltime), QUEUE_MAXIMUM))
     cores = sum(part.count * part.cores for part in parts)
     memory = max(_amount(contests, Key.MEM), min(_amount(contests, Key.PMEM) * cores, MAX_SIZE))
-    demand = Demand(parts, loose, memory, walltime)
+    demand = Demand(parts, loose, memory, walltime, grain)
     if excess := first_excess(demand, queue):
         raise _over_maximum(excess, contests, demand, queue, site)
     return queue, demand
@@ -67,18 +67,20 @@ def _queue_named(text: str, site: Site) -> Queue:
     )
 
 
-def _shape(contests: Contests, known: Vocabulary) -> tuple[tuple[Part, ...], bool]:
-    parts, loose = Demand().parts, False
+def _shape(contests: Contests, known: Vocabulary) -> tuple[tuple[Part, ...], bool, int]:
+    parts, loose, grain = Demand().parts, False, 1
     if setting := contests.winner(Key.NODES):
         if setting.key is Key.NODES:
             parts = parsed(setting, lambda text: parse_nodes(text, known))
+        elif setting.key is Key.PROCS:
+            cores, grain = parsed(setting, parse_procs)
+            parts, loose, grain = (Part(cores=cores),), cores > grain, grain if cores > grain else 1
         else:
             parts = (Part(cores=parsed(setting, parse_cores)),)
-            loose = setting.key is Key.PROCS and parts[0].cores > 1
     if setting := contests.winner(Key.FEATURE):
         wanted = parsed(setting, lambda text: parse_features(text, known))
         parts = tuple(replace(part, features=in_order(part.features + wanted)) for part in parts)
-    return parts, loose
+    return parts, loose, grain
 
 
 def _over_maximum(

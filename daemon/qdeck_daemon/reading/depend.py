@@ -1,6 +1,7 @@
 """Reading dependencies: `afterok:12:13,afteranyarray:14[][2]`."""
 
 import re
+from typing import NamedTuple
 
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.refusal import Fault, Refusal
@@ -12,6 +13,10 @@ MAX_CONDITIONS = 50_000
 
 _TYPES = {
     **{kind.value: kind for kind in After},
+    "before": After.START,
+    "beforeok": After.OK,
+    "beforenotok": After.NOT_OK,
+    "beforeany": After.ANY,
     "afterstartarray": After.START,
     "afterokarray": After.OK,
     "afternotokarray": After.NOT_OK,
@@ -22,13 +27,25 @@ _COUNTED = re.compile(r"(\d+(?:\[\]|(?:\[\])?\.[\w.-]+))\[(\d{1,9})\]([^\[]*)", 
 _EXAMPLE = "Write a type and job ids, such as afterok:12:13."
 
 
-def parse_depend(text: str) -> tuple[Condition, ...]:
+class Dependencies(NamedTuple):
+    conditions: tuple[Condition, ...]
+    precedes: tuple[Condition, ...]
+    awaits: int
+
+
+def parse_depend(text: str) -> Dependencies:
     if len(re.findall(r"[:,\s]+", text)) > 2 * MAX_CONDITIONS:
         raise _too_many()
     conditions: dict[Condition, None] = {}
-    kind = ""
+    precedes: dict[Condition, None] = {}
+    kind, awaits = "", 0
     for item in text.strip().split(","):
         head, _, rest = item.strip().partition(":")
+        if head.strip().lower() == "on":
+            if not re.fullmatch(r"[0-9]{1,4}", rest.strip()):
+                raise _bad(f"{quoted(item)} needs the number of jobs to wait for, such as on:2.")
+            kind, awaits = "", int(rest)
+            continue
         if head[:1].isalpha():
             kind, ids = _type_named(head, text), rest
         elif kind:
@@ -42,17 +59,18 @@ def parse_depend(text: str) -> tuple[Condition, ...]:
                     f"A job id is missing in {quoted(text)}. If a shell variable stands there, "
                     "it is empty or not set: check that the earlier submission worked."
                 )
-            conditions.update((_condition(kind, word), None) for word in field.split())
-    if len(conditions) > MAX_CONDITIONS:
+            found = precedes if kind.startswith("before") else conditions
+            found.update((_condition(kind, word), None) for word in field.split())
+    if len(conditions) + len(precedes) > MAX_CONDITIONS:
         raise _too_many()
-    return tuple(conditions)
+    return Dependencies(tuple(conditions), tuple(precedes), awaits)
 
 
 def _type_named(word: str, whole: str) -> str:
     kind = word.strip().lower()
     if kind in _TYPES:
         return kind
-    if kind == "on" or kind.startswith(("before", "sync")):
+    if kind.startswith("sync") or (kind.startswith("before") and kind.endswith("array")):
         raise _bad(
             f"Dependencies of the type {quoted(word)} are not supported. Submit the earlier "
             "job first, then give the later one afterok: and the earlier one's id."

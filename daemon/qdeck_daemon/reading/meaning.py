@@ -18,6 +18,7 @@ _EVENTS = {
     After.OK: "succeeds",
     After.NOT_OK: "fails",
     After.ANY: "ends",
+    After.TASK: "ends its task with the same index",
 }
 
 
@@ -45,7 +46,11 @@ def meaning(winner: Setting, request: Request) -> str:
             most = request.throttle
             return f"at most {count(most, 'task')} at once" if most else "no limit"
         case Key.DEPEND:
-            return "after " + listed([_condition_words(each) for each in request.conditions])
+            return _dependency_words(request)
+        case Key.REQUEUE_ON:
+            return f"runs again after exit code {request.requeue_on}"
+        case Key.HOLD_ON:
+            return f"goes back on hold after exit code {request.hold_on}"
         case Key.HOLD:
             return "submitted on hold" if request.hold else "not held"
         case Key.START_AFTER:
@@ -70,7 +75,10 @@ def meaning(winner: Setting, request: Request) -> str:
 def shape_words(demand: Demand) -> str:
     """`2 nodes with 3 cores each`."""
     if demand.loose:
-        return f"{count(demand.cores, 'core')} on any nodes{_feature_words(demand.parts[0])}"
+        groups = f" in groups of {demand.grain}" * (demand.grain > 1)
+        return (
+            f"{count(demand.cores, 'core')}{groups} on any nodes{_feature_words(demand.parts[0])}"
+        )
     return listed([_part_words(part) for part in demand.parts])
 
 
@@ -106,6 +114,14 @@ def _priority_words(priority: int) -> str:
     if not priority:
         return "the usual priority"
     return f"{abs(priority)} {'above' if priority > 0 else 'below'} the usual priority"
+
+
+def _dependency_words(request: Request) -> str:
+    after = [_condition_words(each) for each in request.conditions]
+    after += [f"{count(request.awaits, 'job')} to be named later"] * bool(request.awaits)
+    before = [f"job {each.parent}" for each in request.precedes]
+    sides = {"after": after, "before": before}
+    return "; ".join(f"{side} {listed(words)}" for side, words in sides.items() if words)
 
 
 def _condition_words(condition: Condition) -> str:

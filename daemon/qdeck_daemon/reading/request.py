@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from qdeck_daemon.core.site import Site
 from qdeck_daemon.reading.blame import parsed
 from qdeck_daemon.reading.demand import settle
+from qdeck_daemon.reading.depend import parse_depend
 from qdeck_daemon.reading.meaning import meaning
 from qdeck_daemon.reading.moments import moment_setting, parse_moment
 from qdeck_daemon.reading.notes import notes_on
@@ -23,7 +24,6 @@ MAX_CHARACTERS = 1_000_000
 _FIELDS = {
     **{key: key.value for key in PARSERS if key.value in Request.__struct_fields__},
     Key.CPU_TIME: "cpu_time",
-    Key.DEPEND: "conditions",
 }
 _PLACES = {key: place for place, key in enumerate(Key)}
 
@@ -40,6 +40,8 @@ def read_request(
     for key in contests.by_key:
         if key in _FIELDS and (setting := contests.winner(key)):
             fields[_FIELDS[key]] = parsed(setting, PARSERS[key])
+    if setting := contests.winner(Key.DEPEND):
+        fields |= parsed(setting, parse_depend)._asdict()
     if setting := contests.winner(Key.START_AFTER):
         fields["start_after"] = parsed(setting, lambda text: parse_moment(text, now))
     request = Request(queue=queue.name, demand=demand, **fields)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 from qdeck_daemon.reading.depend import parse_depend
@@ -41,6 +42,15 @@ def parse_whole(text: str, what: str, least: int = 1, most: int = MAX_COUNT) -> 
 
 def parse_cores(text: str) -> int:
     return parse_whole(text, "number of cores")
+
+
+def parse_procs(text: str) -> tuple[int, int]:
+    """Cores, and how many of them must stay together: `8`, or `8/4`."""
+    total, slash, group = text.partition("/")
+    cores, grain = parse_cores(total), parse_cores(group) if slash else 1
+    if cores % grain:
+        raise Misspelling(f"{cores} cores cannot be divided into groups of {grain}.")
+    return cores, grain
 
 
 def parse_priority(text: str) -> int:
@@ -142,7 +152,7 @@ def parse_path(text: str) -> str:
 
 PARSERS: dict[Key, Callable[[str], Any]] = {
     Key.NAME: parse_name,
-    Key.PROCS: parse_cores,
+    Key.PROCS: parse_procs,
     Key.CORES: parse_cores,
     Key.MEM: parse_size,
     Key.PMEM: parse_size,
@@ -154,6 +164,8 @@ PARSERS: dict[Key, Callable[[str], Any]] = {
     Key.HOLD: parse_yes_no,
     Key.PRIORITY: parse_priority,
     Key.RERUN: parse_yes_no,
+    Key.REQUEUE_ON: partial(parse_whole, what="exit code", most=255),
+    Key.HOLD_ON: partial(parse_whole, what="exit code", most=255),
     Key.SHELL: parse_path,
     Key.LOGIN_SHELL: parse_yes_no,
     Key.FOLDER: parse_path,

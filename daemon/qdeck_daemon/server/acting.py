@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from signal import SIGCONT, SIGSTOP
 from typing import Any
 
 from qdeck_daemon.core import control, membership
@@ -40,6 +41,10 @@ async def act(engine: Engine, actor: Actor, call: Act) -> list[Outcome]:
                 return control.release(core, target, actor, now)
             case Verb.CANCEL:
                 return control.cancel(core, target, actor.user, call.note, now)
+            case Verb.REQUEUE:
+                return control.requeue(core, target, actor.user, call.note, now)
+        signal = {Verb.SUSPEND: SIGSTOP, Verb.RESUME: SIGCONT}.get(call.verb, call.signal)
+        return control.send_signal(core, target, signal, actor.user, now)
 
     if call.jobs is None:
         own = [job for job in core.jobs.values() if job.owner == actor.user]
@@ -55,20 +60,23 @@ async def act(engine: Engine, actor: Actor, call: Act) -> list[Outcome]:
 
 
 async def act_on_nodes(engine: Engine, actor: Actor, call: ActOnNodes) -> list[Outcome]:
-    _require_administrator(actor, f"{call.verb} a node")
-    core, removed = engine.core, []
+    _require_administrator(actor, "change a node")
+    core, removed, now = engine.core, [], time.time()
 
     def apply(name: str) -> Outcome:
         node = membership.find_node(core, name)
         match call.verb:
             case NodeVerb.DRAIN:
-                membership.drain(core, node, actor.user, call.note, time.time())
+                membership.drain(core, node, actor.user, call.note, call.then, now)
                 going = f"; the {count(len(node.bookings), 'job')} on it will finish"
                 return Outcome(name, f"{name} takes no new jobs{going * bool(node.bookings)}.")
             case NodeVerb.RESUME:
-                membership.resume(core, node)
+                membership.resume(core, node, now)
                 again = "again" if node.connected else "once its agent is back"
                 return Outcome(name, f"{name} takes jobs {again}.", notable=not node.connected)
+            case NodeVerb.DECLARE_DEAD:
+                lost = count(membership.declare_dead(core, node, actor.user, now), "job")
+                return Outcome(name, f"{name} is declared dead, and {lost} on it written off.")
             case NodeVerb.REMOVE:
                 membership.remove(core, node)
                 removed.append(engine.agents.pop(name, None))

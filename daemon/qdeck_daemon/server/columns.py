@@ -38,7 +38,7 @@ def row_of_job(job: Job, hosts: str) -> JobRow:
         demand.nodes,
         demand.walltime,
         job.submitted,
-        job.started,
+        job.started if job.running or job.is_array or ending else None,
         cpu_seconds=job.cpu_seconds,
         memory_peak=job.memory_peak,
         hosts=hosts,
@@ -69,6 +69,7 @@ def of_job(job: Job, hosts: str) -> tuple[Any, ...]:
 def of_run(run: Run) -> tuple[Any, ...]:
     key, ending = run.key, run.ending
     state = State.after(ending.cause) if ending else State.RUNNING
+    state = State.CANCELLED if run.again else state  # As the task is, if no attempt follows.
     failure = line = pattern = None
     if ending and state is State.FAILED:
         failure = f"{ending.cause} {printable(brief_ending(ending))}"

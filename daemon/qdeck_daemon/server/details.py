@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from qdeck_daemon.core.control import Actor
 from qdeck_daemon.core.dependencies import is_met
 from qdeck_daemon.core.jobs import Job
-from qdeck_daemon.dialects.launching import build_launch, output_paths
+from qdeck_daemon.dialects.launching import output_paths
 from qdeck_daemon.explain.ending import brief_ending, explain_ending
 from qdeck_daemon.explain.running import explain_progress
 from qdeck_daemon.explain.waiting import explain_wait, wait_comment
 from qdeck_daemon.reading.request import choices_for
 from qdeck_daemon.server import lookup
 from qdeck_daemon.server.engine import Engine
+from qdeck_daemon.server.launches import launch_order
 from qdeck_daemon.server.lookup import Subject
 from qdeck_daemon.server.rows import live_runs, row_of
 from qdeck_protocol.indexes import Indexes
@@ -62,6 +63,11 @@ def why(engine: Engine, actor: Actor, subject: Subject, with_nodes: bool) -> Exp
         settings = engine.store.submission(job.number).settings
         overtakers = engine.store.overtakers(job, _MOST_OVERTAKERS)
         said = explain_wait(engine.core, job, task, settings, overtakers, now)
+        if job.attempts.get(task or 0) and (past := lookup.runs_of(engine, subject)):
+            last = past[-1].ending
+            assert last
+            words = f"{brief_ending(last)}. {last.note}".strip()
+            said.remarks.insert(0, f"Attempt {len(past)} on {past[-1].shares[0].node}: {words}")
         here = {share.node for run in live_runs(engine, subject) for share in run.shares}
         said.nodes = [
             NodeVerdict(each.node, Fit.RUNS_HERE, f"runs here; for more: {each.text}")
@@ -92,8 +98,8 @@ def _environment(
 ) -> dict[str, str]:
     if not runs or not (setup := runs[-1].setup):
         return {}
-    given = build_launch(engine.site, job.owner, job.request, submission, runs[-1]).variables
-    seen = given | {"QDECK_HOME": engine.home} | setup.variables_set
+    given = launch_order(engine.site, engine.home, job, submission, runs[-1]).variables
+    seen = given | setup.variables_set
     return {name: seen[name] for name in sorted(seen) if name not in setup.variables_unset}
 
 
@@ -110,6 +116,10 @@ def _timeline(
         cores = count(sum(len(share.slots) for share in run.shares), "core")
         nodes = listed([share.node for share in run.shares])
         events.append(Event(run.started, "started", f"Started on {nodes} with {cores}."))
+        if run.again and run.ending:
+            words = f"{brief_ending(run.ending)}. {run.ending.note}".strip()
+            text = f"Attempt {run.key.attempt} ended, and it went back to wait: {words}"
+            events.append(Event(run.ending.at, "requeued", text))
     events.sort(key=lambda event: event.at)
     if ending:
         at = max(ending.at, events[-1].at) if subject.task is None else ending.at
@@ -127,7 +137,7 @@ def _link(engine: Engine, other: Subject, condition: Condition) -> Link:
 
 
 def _parents(engine: Engine, job: Job, budget: list[int], depth: int) -> list[Link]:
-    conditions = job.request.conditions[: budget[0]] if depth else ()
+    conditions = (job.request.conditions + job.imposed)[: budget[0]] if depth else ()
     budget[0] -= len(conditions)
     links = []
     for condition in conditions:
@@ -143,7 +153,8 @@ def _children(engine: Engine, job: Job, budget: list[int], depth: int) -> list[L
     links = []
     for child in filter(None, (lookup.find_job(engine, number) for number in numbers)):
         # An alteration may have taken the dependency away again.
-        for condition in [c for c in child.request.conditions if c.parent.number == job.number][:1]:
+        conditions = child.request.conditions + child.imposed
+        for condition in [c for c in conditions if c.parent.number == job.number][:1]:
             links.append(_link(engine, Subject(child, None), condition))
             links[-1].links = _children(engine, child, budget, depth - 1)
     return links

@@ -5,12 +5,13 @@ import logging
 import sqlite3
 import time
 from collections import defaultdict
+from itertools import groupby
+from operator import itemgetter
 
-from qdeck_daemon.core import membership
 from qdeck_daemon.core.effects import Effects
-from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.site import Site
-from qdeck_daemon.dialects.launching import build_launch
+from qdeck_daemon.server.launches import launch_order, standby_order
+from qdeck_daemon.server.restoring import restore
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.agents import Forget, Order
 from qdeck_protocol.cluster import Load
@@ -37,7 +38,7 @@ class Engine:
         self.closing = False  # Nothing more is started.
         self.stopped = asyncio.Event()
         self.paused_until = 0.0  # On the loop's clock, after the store failed.
-        self.core = self._load()
+        self.core = restore(self.site, self.store)
         self._loop = asyncio.get_running_loop()
         self._news = asyncio.Event()
         self._waiting: list[asyncio.Future[None]] = []
@@ -91,16 +92,16 @@ class Engine:
 
     def _dispatch(self, effects: Effects, fresh: dict[int, Submission]) -> None:
         orders: defaultdict[str, list[Order]] = defaultdict(list)
-        for run in effects.launches:
-            if run.ending:
-                continue
-            job = self.core.jobs[run.key.number]
-            submission = fresh.get(job.number) or self.store.submission(job.number)
-            launch = build_launch(self.site, job.owner, job.request, submission, run)
-            launch.variables["QDECK_HOME"] = self.home
-            orders[run.shares[0].node].append(launch)
-        for node, order in effects.orders:
-            orders[node].append(order)
+        for run, places in groupby(effects.launches, key=itemgetter(0)):
+            if not run.ending:
+                job = self.core.jobs[run.key.number]
+                submission = fresh.get(job.number) or self.store.submission(job.number)
+                first = launch_order(self.site, self.home, job, submission, run)
+                for _, place in places:
+                    order = standby_order(first, job, run, place) if place else first
+                    orders[run.shares[place].node].append(order)
+        for node, other in effects.orders:
+            orders[node].append(other)
         for node, keys in self.to_forget.items():
             orders[node].append(Forget(keys))
         self.to_forget.clear()
@@ -116,7 +117,7 @@ class Engine:
         self.agents.clear()
         self.to_forget.clear()
         self.paused_until = self._loop.time() + _PAUSE_AFTER_TROUBLE
-        self.core = self._load()
+        self.core = restore(self.site, self.store)
         cause = (
             f"cannot write its store ({error})" if isinstance(error, sqlite3.Error) else "failed"
         )
@@ -125,16 +126,6 @@ class Engine:
             f"The server {cause}, so nothing was changed. Check the free space and the server's "
             f"log in {self.home}, then try again.",
         )
-
-    def _load(self) -> Scheduler:
-        core, now = Scheduler(self.site, self.store.next_number()), time.time()
-        for facts in self.store.nodes():
-            facts.since = facts.since if facts.drained_by else now
-            membership.add_node(core, facts)
-        core.restore(self.store.live_jobs(), self.store.live_runs(), now)
-        for owner, name, seconds in self.store.recent_run_times():
-            core.run_times.add(owner, name, seconds)
-        return core
 
     def _set_alarm(self) -> None:
         if self._alarm:

@@ -62,7 +62,8 @@ def runs_of(engine: Engine, subject: Subject) -> list[Run]:
 def ending_of(subject: Subject, runs: list[Run]) -> Ending | None:
     if subject.task is None:
         return subject.job.ending
-    return subject.job.dropped_ending(subject.task) or (runs[-1].ending if runs else None)
+    last = runs[-1].ending if runs and not runs[-1].again else None
+    return subject.job.dropped_ending(subject.task) or last
 
 
 def state_of(subject: Subject, runs: list[Run]) -> State:

@@ -40,7 +40,7 @@ def row_of(
     engine: Engine, actor: Actor, subject: Subject, runs: list[Run], explain: bool = True
 ) -> JobRow:
     job, task = subject
-    row = columns.row_of_job(job, columns.hosts(runs[-1]) if runs else "")
+    row = columns.row_of_job(job, columns.hosts(runs[-1]) if runs and not runs[-1].again else "")
     if task is not None:
         _narrow_to_task(row, subject, runs)
         parameters = engine.store.submission(job.number).parameters if actor.may_see(job) else []
@@ -63,7 +63,7 @@ def _narrow_to_task(row: JobRow, subject: Subject, runs: list[Run]) -> None:
     row.ended = ending.at if ending else None
     row.reason_code, row.reason = (ending.cause, brief_ending(ending)) if ending else ("", "")
     row.started, row.cpu_seconds, row.memory_peak = None, 0, 0
-    if run:  # The array may have been altered since this task started.
+    if run and not run.again:  # The array may have been altered since this task started.
         row.started, row.walltime = run.started, run.walltime
         row.cores = sum(len(share.slots) for share in run.shares)
         row.memory = sum(share.memory for share in run.shares)
@@ -119,7 +119,9 @@ def _matching(engine: Engine, actor: Actor, job: Job, word: Word) -> set[int]:
         case "state":
             wanted = {state for value in values for state in states_named(value)}
             states = engine.store.task_states(job.number)
-            states |= dict.fromkeys(job.ready, State.HELD if job.holds else State.WAITING)
+            states |= dict.fromkeys(
+                job.ready.plus(job.awaiting), State.HELD if job.holds else State.WAITING
+            )
             states |= dict.fromkeys(job.set_aside, State.HELD)
             return {task for task in tasks if states.get(task, State.CANCELLED) in wanted}
         case "node":

@@ -38,6 +38,7 @@ class Store:
     def stage(self, job: Job, submission: Submission, token: str = "") -> None:
         self._submissions[job.number] = submission
         self._links += ((c.parent.number, job.number) for c in job.request.conditions)
+        self._links += ((job.number, c.parent.number) for c in job.request.precedes)
         if token:
             self._tokens[job.owner, token] = job.number
 
@@ -46,7 +47,11 @@ class Store:
         submissions, tokens, links = self._submissions, self._tokens, self._links
         self._submissions, self._tokens, self._links = {}, {}, []
         runs = effects.runs.values()
-        hosts = {run.key.number: columns.hosts(run) for run in runs if run.key.task is None}
+        hosts = {
+            run.key.number: columns.hosts(run)
+            for run in runs
+            if run.key.task is None and not run.again
+        }
         nodes = effects.nodes.items()
         batches: list[tuple[str, list[Any]]] = [
             (_SAVE_JOB, [columns.of_job(j, hosts.get(n, "")) for n, j in effects.jobs.items()]),

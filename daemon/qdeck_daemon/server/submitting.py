@@ -23,7 +23,7 @@ from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold, State
 from qdeck_protocol.reasons import End, Explanation, Reason
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.request import Key, Reading, Request, Setting, Submission
+from qdeck_protocol.request import After, Key, Reading, Request, Setting, Submission
 from qdeck_protocol.units import MIB, clock_words, size_words
 
 # Leaves room in a frame for all that is sent along with a submission.
@@ -55,7 +55,8 @@ def check(engine: Engine, actor: Actor, call: Check) -> Preview:
         _check_sendable(submission)
         reading, draft, parents = _admit(engine, actor.user, submission)
     core, now = engine.core, time.time()
-    if doom := next((c for c in draft.unmet if is_met(c, parents[c.parent][0]) is False), None):
+    own = (condition for condition in draft.unmet if condition.parent in parents)
+    if doom := next((c for c in own if is_met(c, parents[c.parent][0]) is False), None):
         reason = Reason(End.DEPENDENCY_FAILED, doom_words(doom, *parents[doom.parent]))
         return Preview(reading, Explanation("", "It would end at once, without running.", [reason]))
     if not draft.unstarted:
@@ -109,7 +110,8 @@ async def retry(engine: Engine, actor: Actor, call: Retry) -> Submitted:
 
 def _unsuccessful(engine: Engine, job: Job) -> Indexes:
     states = engine.store.task_states(job.number)
-    bad = [task for task, state in states.items() if state in (State.FAILED, State.CANCELLED)]
+    over = (State.FAILED, State.CANCELLED)
+    bad = [task for task, state in states.items() if state in over and not job.waits(task)]
     tasks = Indexes.of_numbers([*bad, *(task for tasks, _ in job.dropped for task in tasks)])
     if not tasks:
         raise Refusal(Fault.WRONG_STATE, f"No task of job {job.label} has failed.")
@@ -142,6 +144,7 @@ def _admit(engine: Engine, owner: str, submission: Submission) -> tuple[Reading,
     reading, now = _read(engine, submission, settings), time.time()
     reading.notes = list(dict.fromkeys([*submission.notes, *reading.notes]))
     parents = _parents(engine, reading.request)
+    control.check_precedence(engine.core, owner, reading.request)
     draft = engine.core.draft(owner, reading.request, parents, now)
     check_size(engine.core, draft, settings, now)
     return reading, draft, parents
@@ -176,6 +179,12 @@ def _parents(engine: Engine, request: Request) -> Parents:
             raise Refusal(
                 Fault.BAD_DEPENDENCY, f"It cannot depend on that job. {refusal}"
             ) from None
+        if condition.kind is After.TASK and not (parent.is_whole_array and request.array):
+            raise Refusal(
+                Fault.BAD_DEPENDENCY,
+                f"To follow job {condition.parent} task by task, both must be arrays. To wait for "
+                f"all of it, use afterany:{condition.parent}.",
+            )
         parents[condition.parent] = lookup.standing_of(engine, parent), parent.is_whole_array
     return parents
 

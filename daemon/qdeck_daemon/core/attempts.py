@@ -1,0 +1,135 @@
+"""How an attempt ends: every node reports, and then the task is finished or runs again."""
+
+from msgspec.structs import replace
+
+from qdeck_daemon.core.fitting import obstacle, shape_of
+from qdeck_daemon.core.jobs import Job
+from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_protocol.agents import Kill
+from qdeck_protocol.indexes import Indexes
+from qdeck_protocol.jobs import Hold
+from qdeck_protocol.reasons import End
+from qdeck_protocol.runs import Ending, Run, Usage
+
+SYSTEM = "qdeck"
+ATTEMPTS_BEFORE_HOLD = 20
+FAULTS_BEFORE_DRAIN = 3
+PASSING = (End.REQUEUED, End.NODE_FAULT, End.NODE_LOST)  # Causes that may lead to another attempt.
+
+
+def stop(core: Scheduler, run: Run, ending: Ending) -> None:
+    """Have the run killed. The first cause stands, except that cancelling beats running again."""
+    if not run.stopping or (ending.cause is End.CANCELLED and run.stopping.cause in PASSING):
+        run.stopping = ending
+    core.effects.runs[run.key] = run
+    for share in run.shares:
+        if share.node not in run.cleared:
+            core.effects.orders.append((share.node, Kill(run.key, run.stopping)))
+
+
+def report_end(
+    core: Scheduler, run: Run, node: str, ending: Ending, usage: Usage, now: float
+) -> None:
+    """One node says that nothing of the run is left on it."""
+    if node in run.cleared:
+        return
+    job, cancelled = core.jobs[run.key.number], _cancellation(run)
+    if ending.cause is End.NODE_FAULT:
+        job.faults += ((node, ending.note),)
+    if node == run.shares[0].node:
+        run.usage = usage
+        run.stopping = cancelled if cancelled and _runs_again(job, ending) else ending
+        if ending.cause not in PASSING:
+            began(core, run, now)
+    else:
+        run.remote_cpu_seconds += usage.cpu_seconds
+        run.remote_memory_peak += usage.memory_peak
+        # The script has begun on the first node, so running it again is a rerun.
+        lost = ending.cause is End.NODE_FAULT
+        run.stopping = run.stopping or (replace(ending, cause=End.NODE_LOST) if lost else ending)
+    run.cleared += (node,)
+    if not finish_if_clear(core, run, now):
+        stop(core, run, run.stopping)
+
+
+def finish_if_clear(core: Scheduler, run: Run, now: float) -> bool:
+    """A silent node other than the first is not waited for: it cleans up before it works again."""
+    if not run.stopping or run.shares[0].node not in run.cleared:
+        return False
+    if any(s.node not in run.cleared and core.pool.nodes[s.node].connected for s in run.shares):
+        return False
+    job, ending, usage = core.jobs[run.key.number], run.stopping, run.usage
+    if len(run.shares) > 1:
+        cpu_seconds = usage.cpu_seconds + run.remote_cpu_seconds
+        peak = usage.memory_peak + run.remote_memory_peak
+        run.usage = replace(usage, cpu_seconds=cpu_seconds, memory_peak=peak)
+    run.cleared = ()
+    core.close_run(run, ending)
+    if _runs_again(job, ending):
+        _requeue(core, job, run, ending, now)
+    else:
+        core.end_task(job, run, ending, now)
+    return True
+
+
+def began(core: Scheduler, run: Run, now: float) -> None:
+    """The job can be started, so the nodes that failed to start it were at fault.
+
+    Blaming them only now keeps one broken job or account from setting every node aside.
+    """
+    job, here = core.jobs[run.key.number], run.shares[0].node
+    if not job.faults:
+        core.pool.nodes[here].faults = 0
+        return
+    for name, error in job.faults:
+        node = core.pool.nodes.get(name)
+        if node and name != here and not node.facts.drained_by:
+            node.faults += 1
+            if node.faults >= FAULTS_BEFORE_DRAIN:
+                note = f"it failed to start {node.faults} jobs in a row: {error}"
+                core.set_drained(node, SYSTEM, note, now)
+    job.faults = ()
+    _avoid(core, job, (), now)
+
+
+def _cancellation(run: Run) -> Ending | None:
+    return run.stopping if run.stopping and run.stopping.cause is End.CANCELLED else None
+
+
+def _runs_again(job: Job, ending: Ending) -> bool:
+    request = job.request
+    if ending.cause is End.EXIT_CODE:
+        return ending.exit_code in (request.requeue_on, request.hold_on)
+    return ending.cause in PASSING and (ending.cause is not End.NODE_LOST or request.rerun)
+
+
+def _requeue(core: Scheduler, job: Job, run: Run, ending: Ending, now: float) -> None:
+    index, attempt = run.key.task or 0, run.key.attempt
+    task, why_held = Indexes.of_numbers([index]), ""
+    run.again = True
+    job.attempts[index] = attempt
+    if ending.cause is End.EXIT_CODE and ending.exit_code == job.request.hold_on:
+        why_held = f"its script asked for that with exit code {ending.exit_code}"
+    elif attempt % ATTEMPTS_BEFORE_HOLD == 0:
+        why_held = f"it has been started {attempt} times"
+    if why_held and job.is_array:
+        job.set_aside = job.set_aside.plus(task)
+        job.task_hold = job.task_hold or Hold(SYSTEM, now, why_held)
+    else:
+        job.ready = job.ready.plus(task)
+        job.holds += (Hold(SYSTEM, now, why_held),) if why_held else ()
+    if job.faults:
+        _avoid(core, job, tuple(sorted({name for name, _ in job.faults})), now)
+        if obstacle(core.pool, shape_of(job.request.demand)):
+            name, error = job.faults[-1]
+            note = f"no node could start it; {name} said: {error}"
+            job.holds, job.faults = job.holds or (Hold(SYSTEM, now, note),), ()
+            _avoid(core, job, (), now)
+    core.refile(job, now)
+
+
+def _avoid(core: Scheduler, job: Job, nodes: tuple[str, ...], now: float) -> None:
+    core.backlog.withdraw(job)
+    job.request = replace(job.request, demand=replace(job.request.demand, avoid=nodes))
+    core.needs_pass = True
+    core.refile(job, now)
