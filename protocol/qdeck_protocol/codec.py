@@ -19,7 +19,7 @@ def encode(value: object) -> bytes:
 
 def decode(data: bytes, kind: Any) -> Any:
     try:
-        plain = msgpack.unpackb(data, unicode_errors="surrogateescape")
+        plain = msgpack.unpackb(data, unicode_errors="surrogateescape", strict_map_key=False)
     except (ValueError, TypeError) as error:
         raise Refusal(Fault.BAD_MESSAGE, f"The message is not valid msgpack: {error!r}") from None
     return typed(plain, kind)

@@ -59,14 +59,7 @@ class Submitter(Record):
 
     host: str
     folder: str
-    variables: dict[str, str] = {}  # Only those in SUBMITTER_VARIABLES.
-
-
-SUBMITTER_VARIABLES = (
-    "HOME", "LOGNAME", "PATH", "SHELL", "LANG", "MAIL", "TZ",
-    "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CONDA_EXE", "LOADEDMODULES",
-    "MODULESHOME",
-)  # fmt: skip
+    variables: dict[str, str] = {}  # Only the few that say how a shell was set up.
 
 
 class Submission(Record):

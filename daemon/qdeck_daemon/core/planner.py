@@ -164,8 +164,9 @@ class Planner:
                 )
                 if free < shape.cores:
                     return Block(Wait.CORES, shape.cores, free)
-                if sum(loose_cores(need, room) for room in supply.rooms) < shape.cores:
-                    return Block(Wait.MEMORY, need.memory * need.count, sum(supply.memories))
+                groups = sum(loose_cores(need, room) for room in supply.rooms) // need.cores
+                if groups < need.count:
+                    return Block(Wait.MEMORY, need.memory * need.count, need.memory * groups)
             elif len(supply.rooms) < need.count:
                 return self._too_few_cores(shape, need, spare)
             elif len(supply.rooms) - bisect_left(supply.memories, need.memory) < need.count:

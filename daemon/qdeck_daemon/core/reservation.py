@@ -34,11 +34,11 @@ class Reservation:
 def reserve(pool: Pool, shape: Shape, now: float) -> Reservation:
     """The earliest sure start, going by walltimes, for a job that fits the nodes in service."""
     start, placement = _loose(pool, shape.needs[0]) if shape.loose else _in_parts(pool, shape)
-    start, spare = max(start, now), {}
+    spare = {}
     for node, cores, memory in placement:
         room = node.room_at(start)
         spare[node] = max(0, room[0] - cores), max(0, room[1] - memory)
-    return Reservation(start, placement, spare)
+    return Reservation(max(start, now), placement, spare)
 
 
 def _in_parts(pool: Pool, shape: Shape) -> tuple[float, Placement]:

@@ -44,6 +44,7 @@ class Scheduler:
         self.running_cores: Counter[str] = Counter()
         self.effects = Effects()
         self.needs_pass = False
+        self._last_scheduled = 0.0
         self._start_times: list[tuple[float, int]] = []
         self._news: deque[tuple[JobId, Standing, bool]] = deque()
         self._survey: Planner | None = None
@@ -147,6 +148,9 @@ class Scheduler:
 
     def schedule(self, now: float) -> None:
         """Start whatever can start."""
+        # A clock that is set back widens the gap before the reserved start.
+        self.needs_pass |= now < self._last_scheduled
+        self._last_scheduled = now
         while self.next_start_time <= now:
             if job := self.jobs.get(heappop(self._start_times)[1]):
                 self.refile(job, now)

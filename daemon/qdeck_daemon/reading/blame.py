@@ -25,7 +25,7 @@ def blamed(setting: Setting, trouble: Refusal, meant: str | None = None) -> Refu
     lines = [located(setting, trouble.text)]
     if "$" in setting.value and setting.source.startswith("script"):
         lines.append(
-            "Variables are not expanded in a script's directives; "
+            "A script's directives are read before any shell runs; "
             "give this value on the command line instead."
         )
     if setting.line:

@@ -273,7 +273,7 @@ def test_a_refusal_shows_the_line_corrected(pair, corrected):
         ("nodes=2:n1", Fault.BAD_VALUE, "n1 is one node"),
         ("depend=afterok:", Fault.BAD_DEPENDENCY, "shell variable"),
         ("depend=afterok:1::2", Fault.BAD_DEPENDENCY, "shell variable"),
-        ("depend=beforeok:1", Fault.BAD_DEPENDENCY, "not supported"),
+        ("depend=syncwith:1", Fault.BAD_DEPENDENCY, "not supported"),
         ("depend=afterokarray:7[2]", Fault.BAD_DEPENDENCY, "afterokarray:7[][2]"),
         ("array=1-9%", Fault.BAD_ARRAY, "limit on running tasks"),
         ("array=1-99999999999", Fault.BAD_ARRAY, "1,000,000 tasks"),
@@ -304,7 +304,7 @@ def test_the_right_one_of_two_equal_values_is_corrected():
 
 
 def test_a_variable_in_a_directive_is_explained():
-    assert "not expanded" in refusal(before=typed("mem=$MEM", source="script line 2")).text
+    assert "before any shell runs" in refusal(before=typed("mem=$MEM", source="script line 2")).text
 
 
 @given(st.text(st.characters(exclude_categories=()), max_size=300))

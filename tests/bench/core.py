@@ -1,0 +1,63 @@
+"""The core alone, with 1,000 full nodes and 100,000 waiting jobs of 1,000 shapes."""
+
+import gc
+import random
+import statistics
+from time import process_time
+
+from qdeck_protocol.units import MINUTE
+from tests.support.core import Rig
+
+TARGET_MS = 50
+
+
+def loaded(nodes=1000, waiting=100_000, shapes=1000):
+    rng, rig = random.Random(1), Rig([(32, 128)] * nodes)
+    kinds = [
+        {
+            "nodes": f"{rng.choice([1, 1, 1, 1, 2, 8])}:ppn={rng.choice([1, 2, 4, 8, 16, 32])}",
+            "pmem": f"{rng.randrange(500, 4000)}mb" if rng.random() < 0.7 else None,
+            "mem": f"{rng.randrange(20, 120)}gb",
+            "walltime": rng.randrange(10, 2880) * MINUTE,
+        }
+        for _ in range(shapes)
+    ]
+    for kind in kinds:
+        del kind["mem" if kind["pmem"] else "pmem"]
+    schedule, rig.schedule = rig.schedule, lambda: None
+    for _ in range(waiting + 4 * nodes):
+        rig.submit(f"user{rng.randrange(200)}", **rng.choice(kinds))
+    rig.schedule = schedule
+    rig.schedule()
+    rig.core.take_effects()
+    gc.freeze()
+    return rig
+
+
+def timed(action):
+    began = process_time()
+    action()
+    return 1000 * (process_time() - began)
+
+
+def main():
+    rig, rng = loaded(), random.Random(2)
+    queued = [job for job in rig.core.jobs.values() if job.unstarted]
+    passes, answers = [], []
+    for job in [*queued[:10], *rng.sample(queued, 90)]:
+        # A job ends before each question, so that no answer is helped by the one before.
+        running = rig.jobs[rng.choice(list(rig.core.runs))]
+        passes.append(timed(lambda: rig.finish(running)))  # noqa: B023
+        if job.unstarted:
+            answers.append(timed(lambda: rig.why(job)))  # noqa: B023
+    print(f"{len(rig.core.pool.nodes):,} nodes, {len(queued):,} waiting jobs")
+    print(f"a job ends and the next start: median {statistics.median(passes):.1f} ms")
+    print(
+        f"a full explanation with remedies: median {statistics.median(answers):.1f} ms, worst "
+        f"{max(answers):.1f} ms (target {TARGET_MS} ms: "
+        f"{'met' if max(answers) <= TARGET_MS else 'MISSED'})"
+    )
+
+
+if __name__ == "__main__":
+    main()
