@@ -10,6 +10,7 @@ SUBMITTER_VARIABLES = (
     "HOME", "LOGNAME", "PATH", "SHELL", "LANG", "MAIL", "TZ",
     "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CONDA_EXE", "LOADEDMODULES", "MODULESHOME",
 )  # fmt: skip
+_DEFAULTS_FILES = ("sge_request", ".sge_request", "sge_qstat", ".sge_qstat")
 
 
 class Overreach(Exception):
@@ -46,6 +47,8 @@ class Hand:
         self.script = script
         self._arguments = arguments
         self._values: dict[str, str | None] = {}
+        self._files: dict[str, bytes | None] = {}
+        self._file_errors: dict[str, str] = {}
         self._found: dict[str, tuple[str, bool]] = {}
 
     def over(
@@ -55,6 +58,8 @@ class Hand:
         environment: bool,
         variables: list[str],
         paths: list[str],
+        files: list[str],
+        file_bytes: int,
     ) -> dict[str, object]:
         """The fields of a `Handed`, for those of a `Wanted`."""
         handed: dict[str, object] = {}
@@ -63,6 +68,10 @@ class Hand:
                 handed["script"] = self._read(script, script_bytes)
             except OSError as error:
                 handed["script_error"] = error.strerror
+        if files:
+            for path in files:
+                self._read_options(path, file_bytes)
+            handed |= {"files": self._files, "file_errors": self._file_errors}
         if environment:
             self._check_typed(["V"], "an environment")
             handed["environment"] = dict(os.environ)
@@ -84,9 +93,25 @@ class Hand:
                 self.script = file.read(most)
         return self.script[:most]
 
+    def _read_options(self, path: str, most: int) -> None:
+        if path in self._files:
+            return
+        if (name := os.path.basename(path)) not in _DEFAULTS_FILES:
+            self._check_typed(["-@", name], "a file")
+        self._files[path] = None
+        try:
+            with open(path, "rb") as file:
+                self._files[path] = file.read(most)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            pass
+        except OSError as error:
+            self._file_errors[path] = str(error.strerror)
+
     def _check_typed(self, words: list[str], what: str) -> None:
         texts = [*self._arguments, *filter(None, self._values.values())]
-        typed = os.fsencode(" ".join(texts)) + (self.script or b"")
+        typed = b" ".join(
+            filter(None, [os.fsencode(" ".join(texts)), self.script, *self._files.values()])
+        )
         if not all(os.fsencode(word) in typed for word in words):
             raise Overreach(what)
 

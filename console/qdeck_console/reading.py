@@ -1,11 +1,12 @@
 """qsub's reading of arguments and a script, for the console and `qdeck check`."""
 
-import asyncio
 import os
+from functools import partial
 
 from msgspec.structs import astuple
 
 from qdeck_console.handing import Hand, Overreach, current_folder, submitter_variables
+from qdeck_console.tui.blocking import off_thread
 from qdeck_protocol.codec import typed
 from qdeck_protocol.commands import Handed, ReadQsub
 from qdeck_protocol.refusal import Fault, Refusal
@@ -20,7 +21,10 @@ def submitter() -> Submitter:
 async def read_qsub(
     service: Service, arguments: list[str], *, script: bytes | None = None
 ) -> Submission:
-    """What qsub would submit from here. `script` stands in for stdin or the named file."""
+    """What qsub would submit from here, in the flavour of the script's directives.
+
+    `script` stands in for stdin or the named file.
+    """
     hand, handed, origin = Hand(arguments, script), Handed(), submitter()
     while True:
         reading = await service.call(ReadQsub(arguments, origin, handed))
@@ -29,7 +33,7 @@ async def read_qsub(
             return reading.submission
         try:
             # In a thread, because a hung mount must not freeze the console.
-            more = await asyncio.to_thread(hand.over, *astuple(reading.wanted))
+            more = await off_thread(partial(hand.over, *astuple(reading.wanted)))
         except Overreach as overreach:
             raise Refusal(Fault.NOT_ALLOWED, str(overreach)) from None
         handed = handed.plus(typed(more, Handed))

@@ -39,7 +39,11 @@ class Lost(Exception):
         self.turned_away = bool(text)
 
 
-def main(command: str) -> "NoReturn":
+class Interrupted(Exception):
+    """A signal came while the command waited for its job's end."""
+
+
+def main(command: str, flavour: str = "pbs") -> "NoReturn":
     # Like any Unix tool, end quietly on Ctrl-C and when the reader of a pipe has gone.
     _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
@@ -49,70 +53,120 @@ def main(command: str) -> "NoReturn":
         pass
     os.close(spare)
     try:
-        code = run(command, sys.argv[1:])
+        code = run(command, sys.argv[1:], flavour)
     except (Failure, Overreach) as failure:
         _write(2, os.fsencode(f"{command}: {failure}\n"))
         code = 1
     os._exit(code)  # Nothing is buffered, and an orderly end would take a tenth longer.
 
 
-def run(command: str, arguments: list[str]) -> int:
-    home, hand = homes.find_home(), Hand(arguments)
-    variables = submitter_variables() if command in ("qsub", "qalter") else {}
-    submitter = {"host": os.uname().nodename, "folder": current_folder(), "variables": variables}
-    invocation = [command, arguments, submitter, os.urandom(16).hex(), os.isatty(2)]
-    opening = _frame([PROTOCOL_VERSION, "relay"]) + _frame(invocation)
-    patience = os.environ.get("PBS_CLIENTRETRY", "")
-    seconds = int(patience) if patience.isdecimal() else RETRY_SECONDS
-    deadline = time.monotonic() + seconds if patience.isdecimal() else None
-    lost, pause = False, 0.02
-    while True:
-        connection = _socket.socket(_socket.AF_UNIX)
-        try:
-            homes.connect(connection, home)
-        except OSError as error:
-            trouble = homes.why_unreachable(home, error)
-            if isinstance(error, PermissionError) and not lost:
-                raise Failure(trouble) from None
-            if not lost and not os.path.exists(os.path.join(home, homes.STORE_FILE)):
-                _hand_over(command, arguments)
-                raise Failure(trouble) from None
-        else:
+def run(command: str, arguments: list[str], flavour: str) -> int:
+    conversation = Conversation(command, arguments, flavour)
+    try:
+        return conversation.hold()
+    except Interrupted:
+        conversation.interrupted = True
+    try:
+        return conversation.hold()
+    except Failure as failure:
+        job = conversation.following.removesuffix("[]")
+        raise Failure(f"Interrupted, but job {job} is still there. {failure}") from None
+
+
+class Conversation:
+    def __init__(self, command: str, arguments: list[str], flavour: str) -> None:
+        self.following, self.interrupted = "", False
+        self._command, self._arguments, self._flavour = command, arguments, flavour
+        self._home, self._hand = homes.find_home(), Hand(arguments)
+        self._token = os.urandom(16).hex()
+
+    def hold(self) -> int:
+        """Talk until there is an exit code, connecting again where that is safe."""
+        patience = os.environ.get("PBS_CLIENTRETRY", "")
+        seconds = int(patience) if patience.isdecimal() else RETRY_SECONDS
+        deadline = time.monotonic() + seconds if patience.isdecimal() else None
+        lost, pause = False, 0.02
+        while True:
+            connection = _socket.socket(_socket.AF_UNIX)
             try:
-                return _converse(connection, opening, hand)
-            except Lost as loss:
-                trouble = str(loss)
-                if loss.turned_away and not lost:
+                homes.connect(connection, self._home)
+            except OSError as error:
+                trouble = homes.why_unreachable(self._home, error)
+                if isinstance(error, PermissionError) and not lost:
                     raise Failure(trouble) from None
-            if command != "qsub":  # Only a submission carries a token that makes a repeat safe.
-                raise Failure(f"{trouble} See what was done with: qstat")
-            if not lost:
-                lost, deadline = True, time.monotonic() + seconds
-                if os.isatty(2):
-                    _write(2, f"qsub: {trouble} Trying again for {seconds} seconds.\n".encode())
-        finally:
-            connection.close()
-        if deadline is None or time.monotonic() >= deadline:
-            raise Failure(trouble if hand.script is None else f"{_NOT_KNOWN} {trouble}")
-        time.sleep(pause)
-        pause = min(pause * 2, 0.5)
+                if not homes.is_set_up(self._home) and (not lost or self.following):
+                    if not self.following:
+                        _hand_over(self._command, self._arguments)
+                    raise Failure(trouble) from None
+            else:
+                try:
+                    return self._converse(connection)
+                except Lost as loss:
+                    trouble = str(loss)
+                    if loss.turned_away and not lost and not self.following:
+                        raise Failure(trouble) from None
+                if self._command != "qsub":  # Only its token makes a repeat safe.
+                    raise Failure(f"{trouble} See what was done with: qstat")
+                if not lost:
+                    lost, deadline = True, time.monotonic() + seconds
+                    how_long = "until it is back" if self.following else f"for {seconds} seconds"
+                    if os.isatty(2):
+                        _write(2, os.fsencode(f"qsub: {trouble} Trying again {how_long}.\n"))
+            finally:
+                connection.close()
+            if self.interrupted:
+                raise Failure(trouble)
+            if not self.following and (deadline is None or time.monotonic() >= deadline):
+                sent = lost or self._hand.script is not None
+                raise Failure(f"{_NOT_KNOWN} {trouble}" if sent else trouble)
+            time.sleep(pause)
+            pause = min(pause * 2, 0.5)
+
+    def _converse(self, connection: _socket.socket) -> int:
+        _send(connection, _frame([PROTOCOL_VERSION, "relay"]) + _frame(self._invocation()))
+        welcome = _receive(connection)
+        if len(welcome) > 2 and welcome[2]:
+            raise Lost(welcome[2][1])
+        while True:
+            step, *fields = _receive(connection)
+            if step == "exit":
+                return int(fields[0])
+            if step == "print":
+                _write(*fields)
+            elif step == "wanted":
+                _send(connection, _frame(self._hand.over(*fields)))
+            elif step == "follow":
+                self.following = fields[0]
+                _on_interruption(_interrupt)
+            elif step == "attend":
+                from qdeck_console.reach.interactive import attend
+
+                connection.close()
+                return attend(self._home, fields[0])
+            else:
+                raise Lost(fields[1][1])  # A `Reply` that refuses the whole connection.
+
+    def _invocation(self) -> list[object]:
+        submits = self._command in ("qsub", "qalter") or self._flavour != "pbs"
+        variables = submitter_variables() if submits else {}
+        if self._flavour == "gridengine":
+            variables["SGE_ROOT"] = os.path.dirname(os.path.dirname(os.path.abspath(sys.argv[0])))
+        origin = {"host": os.uname().nodename, "folder": current_folder(), "variables": variables}
+        return [
+            self._command, self._arguments, origin, self._token, os.isatty(2),
+            self._flavour, self.following, self.interrupted,
+        ]  # fmt: skip
 
 
-def _converse(connection: _socket.socket, opening: bytes, hand: Hand) -> int:
-    _send(connection, opening)
-    welcome = _receive(connection)
-    if len(welcome) > 2 and welcome[2]:
-        raise Lost(welcome[2][1])
-    while True:
-        step, *fields = _receive(connection)
-        if step == "exit":
-            return int(fields[0])
-        if step == "print":
-            _write(*fields)
-        elif step == "wanted":
-            _send(connection, _frame(hand.over(*fields)))
-        else:
-            raise Lost(fields[1][1])  # A `Reply` that refuses the whole connection.
+def _on_interruption(handler: object) -> None:
+    for number in (_signal.SIGINT, _signal.SIGTERM):
+        if _signal.getsignal(number) != _signal.SIG_IGN:
+            _signal.signal(number, handler)
+
+
+def _interrupt(number: int, frame: object) -> None:
+    _on_interruption(_signal.SIG_DFL)
+    raise Interrupted
 
 
 def _frame(message: object) -> bytes:

@@ -1,8 +1,9 @@
 """What a q-command and the server say to each other.
 
 The command sends `Hello` and an `Invocation` at once. After the welcome the server sends steps:
-a `Wanted`, which is answered with a `Handed`; a `Print`; and last an `Exit`. The command builds
-these by hand as plain lists and maps, so the order of their fields is part of the protocol.
+a `Wanted`, which is answered with a `Handed`; a `Print`; a `Follow`; and last an `Exit`, which an
+`Attend` may forestall. The command builds these by hand as plain lists and maps, so the order of
+their fields is part of the protocol.
 """
 
 from typing import Annotated, Literal
@@ -13,6 +14,8 @@ from qdeck_protocol.calls import Query
 from qdeck_protocol.record import Record, Value
 from qdeck_protocol.request import Submission, Submitter
 
+Flavour = Literal["pbs", "gridengine"]
+
 
 class Invocation(Record, array_like=True):
     command: str
@@ -20,6 +23,9 @@ class Invocation(Record, array_like=True):
     submitter: Submitter
     token: Annotated[str, Meta(min_length=8, max_length=64)]  # The same in every retry.
     terminal: bool  # Somebody is watching stderr.
+    flavour: Flavour = "pbs"
+    following: str = ""  # The job of an earlier `Follow`, when the command connects again.
+    interrupted: bool = False  # That job is to be deleted.
 
 
 class Wanted(Record, array_like=True, tag="wanted", omit_defaults=False):
@@ -30,6 +36,8 @@ class Wanted(Record, array_like=True, tag="wanted", omit_defaults=False):
     environment: bool = False
     variables: list[str] = []
     paths: list[str] = []
+    files: list[str] = []  # Of options. No more than `file_bytes` are read of each.
+    file_bytes: int = 0
 
 
 class Found(Value, array_like=True, frozen=True):
@@ -45,6 +53,8 @@ class Handed(Record):
     environment: dict[str, str] | None = None
     variables: dict[str, str | None] = {}  # None: not set.
     paths: dict[str, Found] = {}
+    files: dict[str, bytes | None] = {}
+    file_errors: dict[str, str] = {}  # For those that exist and could not be read.
 
     def plus(self, more: "Handed") -> "Handed":
         return Handed(
@@ -53,12 +63,26 @@ class Handed(Record):
             self.environment if more.environment is None else more.environment,
             self.variables | more.variables,
             self.paths | more.paths,
+            self.files | more.files,
+            self.file_errors | more.file_errors,
         )
 
 
 class Print(Record, array_like=True, tag="print"):
     stream: Literal[1, 2]
     data: bytes
+
+
+class Follow(Record, array_like=True, tag="follow"):
+    """The command now waits for this job's end, however often the server is restarted."""
+
+    job: str
+
+
+class Attend(Record, array_like=True, tag="attend"):
+    """The command becomes the terminal of this interactive job."""
+
+    job: str
 
 
 class Exit(Record, array_like=True, tag="exit"):
@@ -78,3 +102,4 @@ class ReadQsub(Query[QsubReading]):
     arguments: list[str]
     submitter: Submitter
     handed: Handed
+    flavour: Flavour | None = None  # None: that of the script's directives.

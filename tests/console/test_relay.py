@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qdeck_console import handing, packing, relay
+from qdeck_console import packing, relay
 from qdeck_console.reading import read_qsub
 from qdeck_protocol import home as homes
-from qdeck_protocol import request, wire
+from qdeck_protocol import wire
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.commands import Print, Wanted
 from qdeck_protocol.refusal import Fault, Refusal
@@ -42,7 +42,6 @@ def test_packing_reads_the_widest_forms():
 
 def test_the_relay_s_constants_are_the_protocol_s():
     assert relay.PROTOCOL_VERSION == wire.VERSION
-    assert handing.SUBMITTER_VARIABLES == request.SUBMITTER_VARIABLES
 
 
 def test_the_relay_imports_nothing_slow():

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from qdeck_daemon.dialects.scripts import MAX_SCRIPT
 from qdeck_protocol.commands import Handed, Wanted
+from qdeck_protocol.units import KIB
+
+MAX_FILE = 256 * KIB
 
 
 class Lacking(Exception):
@@ -19,16 +22,20 @@ def need(
     environment: bool = False,
     variables: Iterable[str] = (),
     paths: Iterable[str] = (),
+    files: Iterable[str] = (),
 ) -> None:
     """Raise `Lacking` unless all of this has been handed over."""
     if handed.script is not None or handed.script_error:
         script = None
+    unread = sorted(set(files) - handed.files.keys())
     wanted = Wanted(
         script,
         0 if script is None else MAX_SCRIPT + 1,
         environment and handed.environment is None,
         sorted(set(variables) - handed.variables.keys()),
         sorted(set(paths) - handed.paths.keys()),
+        unread,
+        MAX_FILE + 1 if unread else 0,
     )
     if wanted != Wanted():
         raise Lacking(wanted)

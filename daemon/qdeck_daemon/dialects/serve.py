@@ -4,10 +4,15 @@ import logging
 from contextlib import suppress
 
 from qdeck_daemon.dialects.asking import Lacking
-from qdeck_daemon.dialects.pbs.flavour import run_command
-from qdeck_daemon.dialects.pbs.submission import read_submission
+from qdeck_daemon.dialects.following import give_up
+from qdeck_daemon.dialects.foreign import flavour_of
+from qdeck_daemon.dialects.gridengine import flavour as gridengine_flavour
+from qdeck_daemon.dialects.gridengine import submission as gridengine_submission
+from qdeck_daemon.dialects.pbs import flavour as pbs_flavour
+from qdeck_daemon.dialects.pbs import submission as pbs_submission
 from qdeck_daemon.dialects.session import Session
-from qdeck_protocol.commands import Invocation, QsubReading, ReadQsub
+from qdeck_protocol.commands import Flavour, Invocation, QsubReading, ReadQsub
+from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.service import Service
 from qdeck_protocol.text import printable
 from qdeck_protocol.wire import Channel, Disconnected
@@ -19,7 +24,7 @@ async def serve_command(channel: Channel, service: Service) -> None:
     with suppress(Disconnected):
         session = Session(channel, service, await channel.receive(Invocation))
         try:
-            code = await run_command(session)
+            code = await _run(session)
         except Disconnected:
             raise
         except Exception:  # Were the connection just dropped, qsub would try the same again.
@@ -32,8 +37,30 @@ async def serve_command(channel: Channel, service: Service) -> None:
         await session.finish(code)
 
 
+async def _run(session: Session) -> int:
+    if session.invocation.interrupted:
+        return await give_up(session)
+    if session.invocation.flavour == "gridengine":
+        return await gridengine_flavour.run_command(session)
+    return await pbs_flavour.run_command(session)
+
+
 def read_qsub(call: ReadQsub) -> QsubReading:
+    flavour = call.flavour or flavour_of(call.handed.script or b"")
     try:
-        return QsubReading(read_submission(call.arguments, call.submitter, call.handed).submission)
+        return _read(call, flavour or "pbs")
+    except Refusal:
+        # Grid Engine's options get as far as the script, whose directives then decide.
+        if flavour is None and call.handed.script is None:
+            with suppress(Refusal):
+                return _read(call, "gridengine")
+        raise
+
+
+def _read(call: ReadQsub, flavour: Flavour) -> QsubReading:
+    reader = gridengine_submission if flavour == "gridengine" else pbs_submission
+    try:
+        read = reader.read_submission(call.arguments, call.submitter, call.handed)
     except Lacking as lacking:
         return QsubReading(wanted=lacking.wanted)
+    return QsubReading(read.submission)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
 
 from qdeck_daemon.dialects.asking import Lacking
-from qdeck_protocol.commands import Exit, Handed, Invocation, Print
+from qdeck_protocol.commands import Attend, Exit, Follow, Handed, Invocation, Print
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.service import Service
 from qdeck_protocol.text import printable
 from qdeck_protocol.wire import Channel
 
 Result = TypeVar("Result")
-_MOST_QUESTIONS = 8
+_MOST_QUESTIONS = 24
 _CHUNK = 64 * 1024
 
 
@@ -24,7 +24,7 @@ class Session:
         self.service = service
         self.invocation = invocation
         self._channel = channel
-        self._pending: list[Print] = []
+        self._pending: list[Print | Follow | Attend] = []
         self._pending_bytes = 0
 
     async def read(self, reader: Callable[[Handed], Result]) -> Result:
@@ -57,6 +57,16 @@ class Session:
         """Say something only to a person: workflow tools take extra output for a failure."""
         if self.invocation.terminal:
             self.complain(f"{self.invocation.command}: note: {text}")
+
+    def attend(self, job: str) -> None:
+        """Have the command become this interactive job's terminal, in place of exiting."""
+        self._pending.append(Attend(job))
+
+    async def follow(self, job: str) -> None:
+        """Tell the command that it waits for this job. Returns if the command speaks again."""
+        self._pending.append(Follow(job))
+        self._flush()
+        await self._channel.receive(Handed)
 
     async def finish(self, code: int) -> None:
         self._flush(Exit(code))

@@ -21,6 +21,8 @@ _PLAIN = str.maketrans(
 )
 _TYPOGRAPHIC = re.compile(f"[{DASHES}{QUOTES}]")
 INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff\u00ad"
+BLANK = rf"(?:[^\S\n]|[\udca0{INVISIBLE}])*+"
+OPTION = rf"{BLANK}[-{DASHES}]{{1,2}}[A-Za-z]"
 _PIECE = re.compile(
     rf"""(?P<space>[\s\udca0]+)|(?P<invisible>[{INVISIBLE}]+)|'(?P<single>[^']*)'"""
     rf"""|"(?P<double>[^"]*)"|\\(?P<escaped>.?)|(?P<bare>[^\s\udca0{INVISIBLE}'"\\]+)|(?P<open>.)""",
@@ -39,6 +41,13 @@ class Origin(Value, frozen=True):
     def of(source: str, line: str) -> "Origin":
         """Of a huge line, only the start is ever shown."""
         return Origin(source, line[:_KEPT_CHARACTERS])
+
+    @staticmethod
+    def at(script: str, place: int) -> "Origin":
+        """The script's line that begins at this character."""
+        number = script.count("\n", 0, place) + 1
+        line = script[place : place + _KEPT_CHARACTERS].partition("\n")[0]
+        return Origin(f"script line {number}", line.strip())
 
     @property
     def in_script(self) -> bool:

@@ -25,7 +25,7 @@ class Qsub:
         env = {"HOME": "/home/ann", **(env or {})}
         submitter = Submitter("login.example.org", folder, {"HOME": "/home/ann"})
         handed, self.asked = Handed(), []
-        while wanted := (reading := read_qsub(ReadQsub(words, submitter, handed))).wanted:
+        while wanted := (reading := read_qsub(ReadQsub(words, submitter, handed, "pbs"))).wanted:
             self.asked.append(wanted)
             assert len(self.asked) < 6
             handed = handed.plus(

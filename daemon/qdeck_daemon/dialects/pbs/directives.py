@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
 from itertools import islice, pairwise
 
+from qdeck_daemon.dialects.foreign import check_directives, lines_starting
 from qdeck_daemon.dialects.options import MAX_OPTIONS
-from qdeck_daemon.dialects.words import DASHES, INVISIBLE, Origin
+from qdeck_daemon.dialects.words import BLANK, OPTION, Origin
 from qdeck_protocol.record import Record
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import shortened
@@ -15,15 +15,10 @@ from qdeck_protocol.units import KIB, size_words
 
 PREFIX = "#PBS"
 MAX_DIRECTIVE_TEXT = 256 * KIB
-_BLANK = rf"(?:[^\S\n]|[\udca0{INVISIBLE}])*+"
-_OPTION = rf"{_BLANK}[-{DASHES}]{{1,2}}[A-Za-z]"
 _NEAR_MISS = re.compile(
-    rf"^{_BLANK}(#(?:[^\S\n]+PBS|!PBS|PSB|BPS|PB|PS|PBSS|PPBS|PBBS)){_OPTION}.*", re.M | re.I
+    rf"^{BLANK}(#(?:[^\S\n]+PBS|!PBS|PSB|BPS|PB|PS|PBSS|PPBS|PBBS)){OPTION}.*", re.M | re.I
 )
-_FOREIGN = rf"(?:#\$|#SBATCH|#BSUB)[^\S\n]{_OPTION}"
-_SYSTEMS = {"#$": "Grid Engine", "#S": "Slurm", "#B": "LSF"}
 _MOST_REMARKS = 5
-_MOST_HERE_DOCUMENTS = 1000
 
 
 class Directive(Record):
@@ -46,25 +41,24 @@ def read_header(script: bytes, prefix: str = PREFIX) -> Header:
     start = _start_pattern(prefix)
     end = _collect(text, start, header)
     _note_near_misses(text[:end], prefix, header)
-    strays = list(_strays(text, end, start))
-    late = [origin for origin in strays if not re.match(_BLANK + _FOREIGN, origin.line)]
-    if late:
-        header.notes.append(_late_note(late, _origin_at(text, end), prefix))
-    if foreign := [origin for origin in strays if origin not in late]:
-        _judge_foreign(foreign[0], prefix, header)
+    below = islice(lines_starting(text, start + OPTION, end), 4 * _MOST_REMARKS)
+    if late := [Origin.at(text, place) for place in below]:
+        header.notes.append(_late_note(late, Origin.at(text, end), prefix))
+    if prefix == PREFIX:
+        header.notes += check_directives(script, "pbs", has_own=bool(header.directives))
     return header
 
 
 def _start_pattern(prefix: str) -> str:
     if prefix != PREFIX:
         return re.escape(prefix)
-    return rf"#(?:PBS(?![A-Za-z0-9_])|(?i:PBS)(?={_OPTION}))"
+    return rf"#(?:PBS(?![A-Za-z0-9_])|(?i:PBS)(?={OPTION}))"
 
 
 def _collect(text: str, start: str, header: Header) -> int:
     """Fill in the directives, and return where the first command begins."""
-    directive_or_command = re.compile(rf"^(?:{_BLANK}({start})|(?!:|{_BLANK}(?:#|$)))|\Z", re.M)
-    repeated_prefix = re.compile(rf"{_BLANK}{start}")
+    directive_or_command = re.compile(rf"^(?:{BLANK}({start})|(?!:|{BLANK}(?:#|$)))|\Z", re.M)
+    repeated_prefix = re.compile(rf"{BLANK}{start}")
     place, number, size = 0, 1, 0
     uncommented: list[int] = []
     while (match := directive_or_command.search(text, place)) and match[1]:
@@ -110,33 +104,13 @@ def _note_near_misses(text: str, prefix: str, header: Header) -> None:
     if prefix != PREFIX:
         return
     for match in islice(_NEAR_MISS.finditer(text), _MOST_REMARKS):
-        origin = _origin_at(text, match.start())
+        origin = Origin.at(text, match.start())
         header.notes.append(
             origin.note(
                 f"This is only a comment, because it starts with '{shortened(match[1])}'. "
                 f"To make it count, write: {shortened(origin.line.replace(match[1], PREFIX, 1))}"
             )
         )
-
-
-def _strays(text: str, header_end: int, start: str) -> Iterator[Origin]:
-    """Directives below a command, and other systems' anywhere; not those in here-documents."""
-    foreign = re.compile(rf"^{_BLANK}(?!{start}){_FOREIGN}", re.M)
-    if match := foreign.search(text, 0, header_end):
-        yield _origin_at(text, match.start())
-    sought = re.compile(
-        rf"""^{_BLANK}(?:{start}{_OPTION}|{_FOREIGN})|<<-?[ \t]*['"\\]?([A-Za-z_]\w*)""", re.M
-    )
-    place, left = header_end, 4 * _MOST_REMARKS
-    for _ in range(_MOST_HERE_DOCUMENTS):
-        if not left or not (match := sought.search(text, place)):
-            return
-        place = match.end()
-        if not match[1]:
-            left -= 1
-            yield _origin_at(text, match.start())
-        elif closing := re.compile(rf"^\t*{match[1]}$", re.M).search(text, place, place + 64 * KIB):
-            place = closing.end()
 
 
 def _late_note(late: list[Origin], command: Origin, prefix: str) -> str:
@@ -147,21 +121,3 @@ def _late_note(late: list[Origin], command: Origin, prefix: str) -> str:
         f"({shortened(command.line, 40)}) is a command: {shortened(late[0].line)}. "
         f"Move every {prefix} line above the first command."
     )
-
-
-def _judge_foreign(origin: Origin, prefix: str, header: Header) -> None:
-    system = _SYSTEMS[origin.line[origin.line.index("#") :][:2]]
-    if header.directives:
-        header.notes.append(origin.note(f"{system}'s directives are passed over."))
-        return
-    raise origin.refusal(
-        Fault.USAGE,
-        f"This is a directive for {system}, and the script has no {prefix} line, so the job would "
-        f"get none of what it asks for. Write the requests as {prefix} lines (see qsub --help), "
-        "or give them on the command line and add -C '' to pass over the script's.",
-    )
-
-
-def _origin_at(text: str, place: int) -> Origin:
-    number = text.count("\n", 0, place) + 1
-    return Origin.of(f"script line {number}", text[place : place + 1000].partition("\n")[0].strip())

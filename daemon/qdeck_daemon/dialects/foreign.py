@@ -1,0 +1,73 @@
+"""Whose directives a script carries, and what to say when they are another system's."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from qdeck_daemon.dialects.sbatch import as_pbs
+from qdeck_daemon.dialects.words import BLANK, OPTION, Origin
+from qdeck_protocol.commands import Flavour
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.units import KIB
+
+_SYSTEMS = {"#PBS": "PBS", "#$": "Grid Engine", "#SBATCH": "Slurm", "#BSUB": "LSF"}
+_PREFIXES: dict[Flavour, str] = {"pbs": "#PBS", "gridengine": "#$"}
+_ANY = rf"(?:#(?i:PBS)|(?:#\$|#SBATCH|#BSUB)[^\S\n]){OPTION}"
+_MOST_DIRECTIVES = _MOST_HERE_DOCUMENTS = 1000
+
+
+def lines_starting(text: str, pattern: str, place: int = 0) -> Iterator[int]:
+    """Where each such line begins. Here-documents are passed over: they hold other scripts."""
+    sought = re.compile(rf"""^({BLANK}{pattern})|(?<!<)<<-?[ \t]*['"\\]?([A-Za-z_]\w*)""", re.M)
+    left = _MOST_HERE_DOCUMENTS
+    while left and (match := sought.search(text, place)):
+        place = match.end()
+        if match[1]:
+            yield match.start()
+        elif match[2]:
+            left -= 1
+            if end := re.compile(rf"^\t*{match[2]}$", re.M).search(text, place, place + 64 * KIB):
+                place = end.end()
+
+
+def flavour_of(script: bytes) -> Flavour | None:
+    found = _directives(os.fsdecode(script))
+    return next((flavour for flavour, prefix in _PREFIXES.items() if prefix in found), None)
+
+
+def check_directives(script: bytes, flavour: Flavour, *, has_own: bool = False) -> list[str]:
+    """Refuse a script whose requests would all be lost. Otherwise, return notes."""
+    text, own = os.fsdecode(script), _PREFIXES[flavour]
+    found = _directives(text)
+    has_own |= found.pop(own, None) is not None
+    if not found:
+        return []
+    prefix = next(each for each in _SYSTEMS if each in found)
+    origin = Origin.at(text, found[prefix][0])
+    if has_own:
+        return [origin.note(f"{_SYSTEMS[prefix]}'s directives are passed over.")]
+    refusal = origin.refusal(
+        Fault.USAGE,
+        f"This is a directive for {_SYSTEMS[prefix]}, and the script has no {own} line, so the "
+        "job would get none of what it asks for.",
+    )
+    if prefix == "#$":
+        way = ["To switch this shell to Grid Engine's qsub:", '    eval "$(qdeck env gridengine)"']
+    elif prefix == "#PBS":
+        way = ["To switch this shell to PBS's qsub:", '    eval "$(qdeck env pbs)"']
+    elif prefix == "#SBATCH" and flavour == "pbs":
+        way = as_pbs([text[at : at + 1000].partition("\n")[0] for at in found[prefix]])
+    else:
+        way = [f"Write the requests as {own} lines (see qsub --help)."]
+    passing_over = "To submit it without its directives, add: -C ''"
+    raise Refusal(Fault.USAGE, "\n".join([refusal.text, *way, passing_over]))
+
+
+def _directives(text: str) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for place in islice(lines_starting(text, _ANY), _MOST_DIRECTIVES):
+        start = text.index("#", place)
+        prefix = next(each for each in _SYSTEMS if text[start : start + 7].upper().startswith(each))
+        found.setdefault(prefix, []).append(place)
+    return found
