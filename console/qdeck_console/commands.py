@@ -3,9 +3,12 @@
 import os
 import re
 import shlex
+from typing import NamedTuple, Self
+
+from msgspec.structs import replace
 
 from qdeck_console.reading import submitter
-from qdeck_protocol.request import Key, Setting, Submission
+from qdeck_protocol.request import Key, Setting, Submission, Submitter
 
 PLACEHOLDER = "{}"
 PARAMETER = "QDECK_PARAMETER"
@@ -17,8 +20,27 @@ _SHELL_SYNTAX = re.compile(r"[\s;&|<>$`*]")
 _SHELL_TOKEN = re.compile(r"\{\}|\$\(\(|\$\(|\)\)|.", re.DOTALL)
 
 
+class Surroundings(NamedTuple):
+    """The folder and environment that a command is to run in."""
+
+    submitter: Submitter
+    variables: dict[str, str]
+
+    @classmethod
+    def current(cls) -> Self:
+        return cls(
+            submitter(), {name: os.environ[name] for name in os.environ if name != PARAMETER}
+        )
+
+    def in_folder(self, folder: str) -> Self:
+        return self._replace(submitter=replace(self.submitter, folder=folder))
+
+
 def command_submission(
-    words: list[str], settings: list[Setting], parameters: list[str] | None = None
+    words: list[str],
+    settings: list[Setting],
+    parameters: list[str] | None = None,
+    here: Surroundings | None = None,
 ) -> Submission:
     """Run `words` in the current folder and environment; with `parameters`, once for each.
 
@@ -29,7 +51,7 @@ def command_submission(
         words = ["bash", "-c", words[0]]
     elif _ASSIGNMENT.match(words[0]):
         words = ["env", *words]
-    origin = submitter()
+    origin, variables = here or Surroundings.current()
     implied = {Key.NAME: job_name(words), Key.FOLDER: origin.folder, Key.LOGIN_SHELL: "no"}
     if parameters:
         implied[Key.ARRAY] = f"1-{len(parameters)}"
@@ -42,7 +64,7 @@ def command_submission(
         # Unlike sh, bash hands exported functions such as `module` on to the command.
         os.fsencode(f"#!/bin/bash\nexec -- {line}\n"),
         origin,
-        variables={name: value for name, value in os.environ.items() if name != PARAMETER},
+        variables=variables,
         parameters=parameters or [],
         notes=notes,
         command_line=shlex.join(["qdeck", "run", "--", *words]),

@@ -8,6 +8,7 @@ from qdeck_console.cli import options
 from qdeck_console.cli.options import Job, Jobs, Note, argument, complete_nodes, text_option
 from qdeck_console.cli.output import say
 from qdeck_console.cli.session import ask, report
+from qdeck_console.settings import dependency_settings, settings_from
 from qdeck_protocol.calls import Act, ActOnNodes, Alter, NodeVerb, Verb
 from qdeck_protocol.refusal import Fault, Refusal
 
@@ -54,31 +55,37 @@ def alter(
     queue: options.Queue = None,
     name: options.Name = None,
     nodes: options.Nodes = None,
+    gpus: options.Gpus = None,
     priority: options.Priority = None,
     throttle: options.Throttle = None,
     start: options.Start = None,
     after: options.After = None,
 ) -> None:
     """Change what a job asks for, or an array's throttle."""
-    settings = options.settings_from(
+    settings = settings_from(
         cores=cores,
         memory=memory,
         walltime=walltime,
         queue=queue,
         name=name,
         nodes=nodes,
+        gpus=gpus,
         priority=priority,
         throttle=throttle,
         start=start,
-    ) + options.dependency_settings(after)
+    ) + dependency_settings(after)
     if not settings:
         raise Refusal(Fault.USAGE, "Say what to change, as in: qdeck alter 12 --memory 4gb")
     report([ask(Alter(job, settings))])
 
 
-def drain(nodes: NodeNames, note: Note = "") -> None:
+def drain(
+    nodes: NodeNames,
+    note: Note = "",
+    then: Annotated[str, text_option("COMMAND", "Run this on each once it is idle: reboot.")] = "",
+) -> None:
     """Let nodes finish their jobs, but start no new ones."""
-    report(ask(ActOnNodes(NodeVerb.DRAIN, nodes, note)))
+    report(ask(ActOnNodes(NodeVerb.DRAIN, nodes, note, then)))
 
 
 def resume(nodes: NodeNames, note: Note = "") -> None:

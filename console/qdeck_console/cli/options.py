@@ -1,7 +1,7 @@
 """Arguments and options that several subcommands share, with their shell completion."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -9,9 +9,7 @@ import typer
 from qdeck_protocol.calls import Answer, ListJobs, ListNodes, ListQueues, Order, Query
 from qdeck_protocol.client import Client
 from qdeck_protocol.ids import JobId
-from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.request import Key, Setting
-from qdeck_protocol.text import printable
+from qdeck_protocol.refusal import Refusal
 
 _COMPLETION_SECONDS = 2
 
@@ -83,38 +81,4 @@ After = Annotated[
         autocompletion=complete_jobs,
     ),
 ]
-
-_KEYS = {"memory": Key.MEM, "start": Key.START_AFTER}
-
-
-def settings_from(**options: str | None) -> list[Setting]:
-    """The options that were given, by their names on the command line."""
-    nodes, cores = options.get("nodes"), options.get("cores")
-    if nodes and cores:
-        if "ppn=" in nodes.lower():
-            raise Refusal(
-                Fault.USAGE,
-                f"Both --nodes {printable(nodes)} and --cores {printable(cores)} say how many "
-                "cores each node needs. Leave one of them out.",
-            )
-        parts = (f"{part}:ppn={cores}" for part in nodes.split("+"))
-        options |= {"nodes": "+".join(parts), "cores": None}
-    return _settings({name: value for name, value in options.items() if value is not None})
-
-
-def _settings(options: Mapping[str, str]) -> list[Setting]:
-    return [
-        Setting(_KEYS.get(name) or Key(name), value, "command line", f"--{name} {value}")
-        for name, value in options.items()
-    ]
-
-
-def dependency_settings(after: list[str] | None) -> list[Setting]:
-    if not after:
-        return []
-    conditions = (
-        part if part[:1].isalpha() else f"afterok:{part}"
-        for given in after
-        for part in map(str.strip, given.split(","))
-    )
-    return [Setting(Key.DEPEND, ",".join(conditions), "command line")]
+Gpus = Annotated[str | None, text_option("N", "GPUs on each node; 0.5 is half of one.")]

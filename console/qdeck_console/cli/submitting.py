@@ -15,11 +15,11 @@ from qdeck_console.cli.output import print_json, say, warn
 from qdeck_console.cli.session import submit, with_cluster
 from qdeck_console.cli.sweeps import read_parameters
 from qdeck_console.commands import command_submission, job_name
+from qdeck_console.settings import dependency_settings, output_settings, settings_from
 from qdeck_protocol.calls import GetRow, Retry, Submit, Submitted
 from qdeck_protocol.client import Client
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.request import Key, Setting
 from qdeck_protocol.text import count
 
 
@@ -31,6 +31,11 @@ def run(
     queue: options.Queue = None,
     name: options.Name = None,
     nodes: options.Nodes = None,
+    gpus: options.Gpus = None,
+    exclusive: Annotated[
+        bool, typer.Option("--exclusive", help="Whole nodes, shared with no other job.")
+    ] = False,
+    account: Annotated[str | None, text_option("NAME", "The account to count it against.")] = None,
     priority: options.Priority = None,
     start: options.Start = None,
     after: options.After = None,
@@ -62,7 +67,7 @@ def run(
             Fault.USAGE, "--each and --array both say which tasks to make. Give only one."
         )
     parameters = None if each is None else read_parameters(each)
-    settings = options.settings_from(
+    settings = settings_from(
         cores=cores,
         memory=memory,
         walltime=walltime,
@@ -73,15 +78,18 @@ def run(
         start=start,
         array=array,
         throttle=throttle,
+        gpus=gpus,
+        account=account,
+        exclusive="yes" if exclusive else None,
         hold="yes" if hold else None,
-    ) + options.dependency_settings(after)
+    ) + dependency_settings(after)
     ensure_cluster()
     logs = ""
     if parameters:
         logs = output = os.path.join(output or f"{job_name([name] if name else command)}-logs", "")
     made = bool(logs) and _make_folder(logs)
     try:
-        settings += _output_settings(output, error)
+        settings += output_settings(os.curdir, output, error)
         submission = command_submission(command, settings, parameters)
         _send(Submit(submission, secrets.token_hex(16)), as_json, logs)
     except Refusal as refusal:
@@ -105,36 +113,6 @@ def _make_folder(path: str) -> bool:
     return True
 
 
-def _output_settings(output: str | None, error: str | None) -> list[Setting]:
-    paths = {Key.OUTPUT: _writable(output or "./"), Key.ERROR: _writable(error or output or "./")}
-    given = {Key.OUTPUT: output, Key.ERROR: error or output}
-    settings = [Setting(key, path, "command line") for key, path in paths.items() if given[key]]
-    if paths[Key.OUTPUT] == paths[Key.ERROR] and not paths[Key.OUTPUT].endswith("/"):
-        return [settings[0], Setting(Key.JOIN, "oe", "qdeck run")]
-    return settings
-
-
-def _writable(given: str) -> str:
-    """The absolute path, ending in / if it is a folder. Better refused now than after the wait."""
-    path = os.path.abspath(os.path.expanduser(given))
-    if given.endswith("/") or os.path.isdir(path):
-        path = os.path.join(path, "")
-    folder = os.path.dirname(path)
-    if not os.path.isdir(folder):
-        raise Refusal(
-            Fault.BAD_PATH,
-            f"The job's output cannot go in {folder}: there is no such folder. "
-            "Make it, or choose another place with --output.",
-        )
-    if not os.access(target := path if os.path.exists(path) else folder, os.W_OK):
-        raise Refusal(
-            Fault.BAD_PATH,
-            f"The job's output cannot go in {target}: you may not write there. "
-            "Choose another place with --output.",
-        )
-    return path
-
-
 def retry(
     job: Job,
     failed: Annotated[
@@ -145,12 +123,19 @@ def retry(
     walltime: options.Walltime = None,
     queue: options.Queue = None,
     nodes: options.Nodes = None,
+    gpus: options.Gpus = None,
     throttle: options.Throttle = None,
     as_json: AsJson = False,
 ) -> None:
     """Submit a job again, with a changed request if wanted."""
-    settings = options.settings_from(
-        cores=cores, memory=memory, walltime=walltime, queue=queue, nodes=nodes, throttle=throttle
+    settings = settings_from(
+        cores=cores,
+        memory=memory,
+        walltime=walltime,
+        queue=queue,
+        nodes=nodes,
+        gpus=gpus,
+        throttle=throttle,
     )
     _send(Retry(job, secrets.token_hex(16), settings, failed_only=failed), as_json)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from qdeck_console.cli.options import dependency_settings, settings_from
+from qdeck_console.settings import dependency_settings, settings_from
 from qdeck_protocol.request import Key, Setting
 
 SOURCE = "the form"

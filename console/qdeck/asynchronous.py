@@ -1,0 +1,140 @@
+"""The client for asyncio programs. The blocking one runs this in a thread."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from itertools import islice
+from secrets import token_hex
+from typing import Self
+
+from qdeck.job import Job, Path, python_settings
+from qdeck_console.commands import Surroundings
+from qdeck_console.reading import read_qsub
+from qdeck_console.steady import SteadyClient
+from qdeck_protocol import calls
+from qdeck_protocol.cluster import NodeRow
+from qdeck_protocol.jobs import JobDetail, JobRow
+from qdeck_protocol.reasons import Explanation
+from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.request import Submission
+from qdeck_protocol.service import all_jobs
+
+# Submissions sent together share a commit.
+_IN_FLIGHT = 200
+
+
+class PartlySubmitted(Refusal):
+    """One of several jobs was refused. `jobs` has the id of each that was queued, else None."""
+
+    def __init__(self, place: int, refusal: Refusal, jobs: list[str | None]) -> None:
+        queued = sum(job is not None for job in jobs)
+        super().__init__(
+            refusal.fault, f"Job {place} of the list: {refusal} ({queued} were queued.)"
+        )
+        self.jobs = jobs
+
+
+class AsyncCluster:
+    """`async with AsyncCluster() as cluster`. Whatever is turned down raises `Refusal`."""
+
+    def __init__(self, home: Path | None = None) -> None:
+        self._home = None if home is None else os.fspath(home)
+
+    async def __aenter__(self) -> Self:
+        self._client = await SteadyClient.connect(self._home)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+    async def submit(self, job: Job) -> str:
+        """Queue a job and give its id, once it is on disk."""
+        return await self._submit(job.submission(Surroundings.current()))
+
+    async def submit_all(self, jobs: Iterable[Job]) -> list[str]:
+        """Queue many, in order, and give their ids."""
+        here, ids = Surroundings.current(), list[str | None]()
+        submissions = iter([job.submission(here) for job in jobs])
+        while batch := list(islice(submissions, _IN_FLIGHT)):
+            first = len(ids)
+            results = await asyncio.gather(*map(self._submit, batch), return_exceptions=True)
+            ids += (result if isinstance(result, str) else None for result in results)
+            for place, result in enumerate(results, first):
+                if isinstance(result, Refusal):
+                    raise PartlySubmitted(place, result, ids + [None for _ in submissions])
+                if isinstance(result, BaseException):
+                    raise result
+        return [job for job in ids if job]
+
+    async def qsub(self, *arguments: Path) -> str:
+        """Queue a script as qsub would: `qsub("-l", "mem=4gb", "align.pbs")`."""
+        return await self._submit(
+            await read_qsub(self._client, [os.fspath(each) for each in arguments])
+        )
+
+    async def status(self, job: str) -> JobRow:
+        return await self._client.call(calls.GetRow(job))
+
+    async def show(self, job: str) -> JobDetail:
+        return await self._client.call(calls.GetJob(job))
+
+    async def why(self, job: str) -> Explanation:
+        return await self._client.call(calls.Why(job))
+
+    async def jobs(self, search: str = "state:active", *, array: str = "") -> list[JobRow]:
+        """The jobs that match; with `array`, its tasks that do."""
+        pages = all_jobs(self._client, calls.ListJobs(search, array=array))
+        return [row async for page in pages for row in page]
+
+    async def nodes(self) -> list[NodeRow]:
+        return (await self._client.call(calls.ListNodes())).rows
+
+    async def watch(self, job: str) -> AsyncGenerator[JobRow, None]:
+        """The job now and whenever it changes, until it has ended."""
+        async with aclosing(self._client.watch(calls.GetRow(job))) as rows:
+            async for row in rows:
+                yield row
+                if row.state.ended:
+                    return
+
+    async def wait(self, job: str, timeout: float | None = None) -> JobRow:
+        """Until it has ended, well or not. Raises `TimeoutError`; the job then goes on."""
+        return (await self.wait_all([job], timeout))[0]
+
+    async def wait_all(self, jobs: Iterable[str], timeout: float | None = None) -> list[JobRow]:
+        async with asyncio.timeout(timeout):
+            # The last to be submitted is usually the last to end; the others then cost one call.
+            until, backwards = self._client.until, reversed(list(jobs))
+            return [await until(calls.GetRow(job), _has_ended) for job in backwards][::-1]
+
+    async def hold(self, *jobs: str) -> None:
+        await self._act(calls.Verb.HOLD, jobs)
+
+    async def release(self, *jobs: str) -> None:
+        await self._act(calls.Verb.RELEASE, jobs)
+
+    async def cancel(self, *jobs: str) -> None:
+        await self._act(calls.Verb.CANCEL, jobs)
+
+    async def alter(self, /, job: str, **changes: object) -> None:
+        """`alter(job, memory="4gb")`, with the names that `Job` uses."""
+        await self._client.call(calls.Alter(job, python_settings(**changes)))
+
+    async def retry(self, /, job: str, *, failed_only: bool = False, **changes: object) -> str:
+        """Queue a job again as a new one."""
+        call = calls.Retry(job, token_hex(16), python_settings(**changes), failed_only)
+        return (await self._client.call(call)).job
+
+    async def _submit(self, submission: Submission) -> str:
+        return (await self._client.call(calls.Submit(submission, token_hex(16)))).job
+
+    async def _act(self, verb: calls.Verb, jobs: tuple[str, ...]) -> None:
+        """All that can be done is done before the first refusal is raised."""
+        for outcome in await self._client.call(calls.Act(verb, list(jobs))):
+            if outcome.fault:
+                raise Refusal(outcome.fault, outcome.text)
+
+
+def _has_ended(row: JobRow) -> bool:
+    return row.state.ended

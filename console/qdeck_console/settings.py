@@ -1,0 +1,81 @@
+"""Named options, from `qdeck` or a Python program, as the settings of a job."""
+
+import os
+
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Key, Setting
+from qdeck_protocol.text import closest, printable
+
+COMMAND_LINE = "command line"
+_KEYS = {key.value: key for key in Key} | {"memory": Key.MEM, "start": Key.START_AFTER}
+
+
+def settings_from(source: str = COMMAND_LINE, /, **options: str | None) -> list[Setting]:
+    """The options that were given, by their names on the command line."""
+    nodes, cores = options.get("nodes"), options.get("cores")
+    if nodes and cores:
+        if "ppn=" in nodes.lower():
+            raise Refusal(
+                Fault.USAGE,
+                f"Both --nodes {printable(nodes)} and --cores {printable(cores)} say how many "
+                "cores each node needs. Leave one of them out.",
+            )
+        parts = (f"{part}:ppn={cores}" for part in nodes.split("+"))
+        options |= {"nodes": "+".join(parts), "cores": None}
+    spelling = "--{} {}" if source == COMMAND_LINE else "{}={}"
+    return [
+        Setting(_key(name), value, source, spelling.format(name, value))
+        for name, value in options.items()
+        if value is not None
+    ]
+
+
+def _key(name: str) -> Key:
+    if name not in _KEYS:
+        hint = f" Did you mean {guess}?" if (guess := closest(name, _KEYS)) else ""
+        raise Refusal(Fault.USAGE, f"A job has no setting '{printable(name)}'.{hint}")
+    return _KEYS[name]
+
+
+def dependency_settings(after: list[str] | None, source: str = COMMAND_LINE) -> list[Setting]:
+    if not after:
+        return []
+    conditions = (
+        part if part[:1].isalpha() else f"afterok:{part}"
+        for given in after
+        for part in map(str.strip, given.split(","))
+    )
+    return [Setting(Key.DEPEND, ",".join(conditions), source)]
+
+
+def output_settings(
+    folder: str, output: str | None, error: str | None, source: str = COMMAND_LINE
+) -> list[Setting]:
+    """Paths are taken from `folder`. Errors go with the output unless given a place of their own."""
+    given = {Key.OUTPUT: output, Key.ERROR: error or output}
+    paths = {key: _writable(folder, path or "./") for key, path in given.items()}
+    settings = [Setting(key, path, source) for key, path in paths.items() if given[key]]
+    if paths[Key.OUTPUT] == paths[Key.ERROR] and not paths[Key.OUTPUT].endswith("/"):
+        return [settings[0], Setting(Key.JOIN, "oe", "qdeck run")]
+    return settings
+
+
+def _writable(base: str, given: str) -> str:
+    """The absolute path, ending in / if it is a folder. Better refused now than after the wait."""
+    path = os.path.abspath(os.path.join(base, os.path.expanduser(given)))
+    if given.endswith("/") or os.path.isdir(path):
+        path = os.path.join(path, "")
+    folder = os.path.dirname(path)
+    if not os.path.isdir(folder):
+        raise Refusal(
+            Fault.BAD_PATH,
+            f"The job's output cannot go in {folder}: there is no such folder. "
+            "Make it, or choose another place with --output.",
+        )
+    if not os.access(target := path if os.path.exists(path) else folder, os.W_OK):
+        raise Refusal(
+            Fault.BAD_PATH,
+            f"The job's output cannot go in {target}: you may not write there. "
+            "Choose another place with --output.",
+        )
+    return path
