@@ -51,7 +51,7 @@ def dependency_settings(after: list[str] | None, source: str = COMMAND_LINE) -> 
 def output_settings(
     folder: str, output: str | None, error: str | None, source: str = COMMAND_LINE
 ) -> list[Setting]:
-    """Paths are taken from `folder`. Errors go with the output unless given a place of their own."""
+    """Paths are taken from `folder`. Errors go with the output unless given their own place."""
     given = {Key.OUTPUT: output, Key.ERROR: error or output}
     paths = {key: _writable(folder, path or "./") for key, path in given.items()}
     settings = [Setting(key, path, source) for key, path in paths.items() if given[key]]
