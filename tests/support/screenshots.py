@@ -2,19 +2,26 @@
 
 import asyncio
 import os
+import random
 import re
 import socket
 import sys
+import tempfile
 from contextlib import chdir
 from pathlib import Path
+from types import SimpleNamespace
 
 from qdeck_console.cli.demo_cluster import demo_cluster
+from qdeck_console.tui.looks import Looks
 from qdeck_console.tui.terminal import Terminal
+from qdeck_protocol.calls import Act, ActOnNodes, NodeVerb, Verb
+from qdeck_protocol.client import Client
+from tests.bench.synthetic import submit, synthetic_cluster
 from tests.support.console import open_console
 
 ROOT = Path(__file__).parents[2]
-SMALL, LARGE = (80, 24), (150, 44)
-WARM_UP_SECONDS = 70  # For the charts to have some history.
+SMALL, MEDIUM, LARGE = (80, 24), (120, 32), (150, 44)
+WARM_UP_SECONDS = 100  # For the charts to have some history.
 DRAW_SECONDS = 1.5
 
 
@@ -22,7 +29,7 @@ async def picture(demo, path, size, job, keys, terminal=None):
     async with open_console(demo, size, terminal=terminal) as console:
         await console.sees("● running" if not (terminal and terminal.ascii_only) else "> running")
         listing = console.app.screen.query_one("JobList")
-        listing.show_jobs("", job)
+        listing.go_to_job(job)
         await console.until(lambda: listing.selected and listing.selected.id == job)
         for key in keys:
             await console.press(*([key] if isinstance(key, str) else key))
@@ -31,7 +38,9 @@ async def picture(demo, path, size, job, keys, terminal=None):
         console.app.clear_notifications()
         await console.pilot.pause()
         for private in socket.gethostname(), str(ROOT), sys.prefix:
-            assert not re.search(rf"{re.escape(private)}\b", console.text()), f"{path}: {private}"
+            assert not re.search(rf"(?<!\w){re.escape(private)}\b", console.text()), (
+                f"{path}: {private}"
+            )
         path.write_text(console.svg())
     print(path)
 
@@ -44,10 +53,11 @@ def scenes(jobs):
         ("jobs-80x24", SMALL, waiting, []),
         ("overview", LARGE, waiting, ["1"]),
         ("nodes", LARGE, waiting, ["3"]),
-        ("array", LARGE, array, ["enter"]),
+        ("array", LARGE, array, ["enter", "down"]),
         ("job-why", LARGE, waiting, ["w"]),
-        ("job-output", LARGE, jobs["train"], ["o"]),
-        ("submit", LARGE, waiting, ["s", list("model.pbs")]),
+        ("job-ended", MEDIUM, jobs["greedy"], ["w"]),
+        ("job-output", MEDIUM, jobs["train"], ["o"]),
+        ("submit", MEDIUM, waiting, ["s", list("model.pbs")]),
         ("help", LARGE, waiting, ["?"]),
         ("light", LARGE, jobs["greedy"], [], Terminal("light")),
         ("ascii-80x24", SMALL, waiting, [], Terminal("ansi", ascii_only=True)),
@@ -60,13 +70,36 @@ async def picture_all(demo, folder):
         await picture(demo, folder / f"{name}.svg", *scene)
 
 
+async def picture_large_cluster(home, path):
+    """The demo has six nodes, so this one picture is of synthetic ones."""
+    chance = random.Random(1)
+    async with await Client.connect(str(home)) as client:
+        sizes = [chance.choice((1, 2, 4)) for _ in range(3200)]
+        jobs = await asyncio.gather(*(submit(client, cores=n, mem=f"{3 * n}gb") for n in sizes))
+        await client.call(Act(Verb.CANCEL, chance.sample(jobs[1:], len(jobs) // 3)))
+        await client.call(
+            ActOnNodes(NodeVerb.DRAIN, [f"n{n}" for n in range(601, 613)], "new disks")
+        )
+    await picture(SimpleNamespace(home=home), path, MEDIUM, jobs[0], ["3"])
+
+
+def hide_host_name():
+    text, name = Looks.text, re.compile(rf"\b{re.escape(socket.gethostname())}\b")
+    Looks.text = lambda self, words, *rest: text(self, name.sub("host", words), *rest)
+
+
 def main():
+    hide_host_name()
     folder = Path(sys.argv[1] if sys.argv[1:] else ROOT / "screenshots").resolve()
     folder.mkdir(exist_ok=True)
     os.environ.pop("NO_COLOR", None)
     with demo_cluster() as demo, chdir(demo.work):
         os.environ["PWD"] = str(demo.work)
         asyncio.run(picture_all(demo, folder))
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Path(scratch, "cluster")
+        with synthetic_cluster(home, 1000, 8, 'name = "synthetic"\n'):
+            asyncio.run(picture_large_cluster(home, folder / "nodes-1000-synthetic.svg"))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """The console as a whole: themes, keys, the connection, and what works on every screen."""
 
+import asyncio
 import gc
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,11 +14,12 @@ from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
 from textual.screen import Screen
 
-from qdeck_console.tui.actions import bindings
+from qdeck_console.tui.actions import ACTIONS, bindings
 from qdeck_console.tui.bars import offered
 from qdeck_console.tui.help import Sheet, help_lines, twin_lines
 from qdeck_console.tui.host import Host, OpenForm, OpenJob, ShowJobs, ShowNodes, host
 from qdeck_console.tui.keymap import Keymap, key_file, read_keymap
+from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.looks import Looks
 from qdeck_console.tui.main_screen import MainScreen
 from qdeck_console.tui.notices import announce_endings
@@ -25,6 +28,15 @@ from qdeck_console.tui.terminal import AsciiFilter, ColourlessFilter, Terminal
 from qdeck_console.tui.themes import PALETTES, textual_theme
 
 _BY_THE_USER = (events.Key, events.MouseDown, events.MouseScrollUp, events.MouseScrollDown)
+
+
+async def _settled(screen: Screen[object]) -> None:
+    """Wait until a new screen has been built and has given out its focus."""
+    for _ in range(2):  # Focusing is itself put off until the screen's next turn.
+        reached = asyncio.Event()
+        if screen.call_later(reached.set):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(reached.wait(), 1)
 
 
 class MeteredDriver(LinuxDriver):
@@ -70,7 +82,24 @@ class Console(Host, inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, _BY_THE_USER):
             self.link.pace.touched()
-        await super().on_event(event)
+        if not (isinstance(event, events.Key) and await self._run_at_once(event)):
+            await super().on_event(event)
+
+    async def _run_at_once(self, key: events.Key) -> bool:
+        """Finish a key's action before the next key is routed.
+
+        On a slow link keys come in bursts, and letters after `/` or `s` are text, not actions.
+        """
+        screen = self.screen
+        if key.is_forwarded or not isinstance(screen.focused, Lines):
+            return False
+        active = screen.active_bindings.get(key.key)
+        if not (active and active.binding.id in ACTIONS):
+            return False
+        await self.run_action(active.binding.action, active.node)
+        if self.screen is not screen:
+            await _settled(self.screen)
+        return True
 
     def get_default_screen(self) -> Screen[None]:
         self._main = MainScreen(self._tips)
@@ -93,17 +122,23 @@ class Console(Host, inherit_bindings=False):
         await self._return_to_main()
         await self._main.show_nodes(message.node)
 
-    # These two screens are imported late, to keep them out of the time to the first paint.
-
     def on_open_job(self, message: OpenJob) -> None:
-        from qdeck_console.tui.job_page.page import JobPage
-
-        self.push_screen(JobPage(message.job, tab=message.tab))
+        self.open_job(message.job, message.tab)
 
     def on_open_form(self, message: OpenForm) -> None:
+        self.open_form(message.alter, message.retry)
+
+    # These two screens are imported late, to keep them out of the time to the first paint.
+
+    def open_job(self, job: str, tab: str = "why") -> None:
+        from qdeck_console.tui.job_page.page import JobPage
+
+        self.push_screen(JobPage(job, tab=tab))
+
+    def open_form(self, alter: str | None = None, retry: str | None = None) -> None:
         from qdeck_console.tui.form.form import SubmitForm
 
-        self.push_screen(SubmitForm(alter=message.alter, retry=message.retry))
+        self.push_screen(SubmitForm(alter=alter, retry=retry))
 
     def action_help(self) -> None:
         self.push_screen(Sheet("Help", partial(help_lines, self, offered(self.screen))))
@@ -118,7 +153,7 @@ class Console(Host, inherit_bindings=False):
             if chosen in available:
                 self.call_later(self.run_action, chosen, available[chosen].node)
             elif chosen:
-                self.post_message(OpenJob(chosen))
+                self.open_job(chosen)
 
         self.push_screen(Palette(available), run)
 

@@ -1,6 +1,7 @@
 """What every view can count on from the app: `host(widget).link`, `.looks`, `.perform` and so on.
 
-To go elsewhere, post one of the messages here.
+To go elsewhere, post one of the messages here. A key's action calls `open_job` or `open_form`
+instead, so that the keys behind it reach the new screen.
 """
 
 from dataclasses import dataclass
@@ -44,8 +45,6 @@ class ShowNodes(Message):
 
 @dataclass
 class OpenForm(Message):
-    """The form for a new job, or for altering or retrying the job named."""
-
     alter: str | None = None
     retry: str | None = None
 
@@ -62,6 +61,13 @@ class Host(App[None]):
 
     def watch_theme(self, theme: str) -> None:
         self.looks = Looks(PALETTES[theme], self.looks.ascii_only)
+
+    def open_job(self, job: str, tab: str = "why") -> None:
+        raise NotImplementedError
+
+    def open_form(self, alter: str | None = None, retry: str | None = None) -> None:
+        """The form for a new job, or for altering or retrying the job named."""
+        raise NotImplementedError
 
     def tell(self, text: str, severity: SeverityLevel = "information") -> None:
         """Show a notice. Use this and never `notify`, which would read the text as markup."""

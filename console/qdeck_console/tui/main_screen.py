@@ -9,7 +9,7 @@ from textual.widget import Widget
 
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.bars import KeyBar, TopBar
-from qdeck_console.tui.host import OpenForm, host
+from qdeck_console.tui.host import host
 from qdeck_console.tui.jobs.view import JobsView
 from qdeck_console.tui.nodes.view import NodesView
 from qdeck_console.tui.overview.view import OverviewView
@@ -82,4 +82,4 @@ class MainScreen(Screen[None]):
         await self.run_action(_TABS[_TABS.index(self._tab) - 1])
 
     def action_submit(self) -> None:
-        self.post_message(OpenForm())
+        host(self).open_form()

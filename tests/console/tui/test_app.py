@@ -1,3 +1,5 @@
+import psutil
+
 from qdeck_console.tui.keymap import Keymap
 from tests.support.cluster import kill_and_wait
 from tests.support.console import open_console
@@ -66,7 +68,7 @@ async def test_markup_in_a_name_is_text_everywhere(cluster):
         await console.press("c")
         await console.sees("1  a[/x][b] (")
         await console.press("escape", "escape")
-        await console.sees_no("Things to try")
+        await console.sees_no("hides this")
         cluster.open_gate()
         await console.sees("Job 1 (a[/x][b]) is done.")
 
@@ -84,3 +86,29 @@ async def test_only_the_view_on_screen_watches_the_server(cluster):
         await console.until(lambda: watching() == {"NodesView"})
         await console.press("s")
         await console.until(lambda: not watching())
+
+
+async def test_a_server_that_stops_answering_is_stale_too(cluster, monkeypatch):
+    monkeypatch.setattr("qdeck_console.tui.link.PROBE_SECONDS", 0.3)
+    server = psutil.Process(cluster.json("status")["server"]["pid"])
+    async with open_console(cluster) as console:
+        await console.sees("No jobs yet")
+        server.suspend()
+        try:
+            await console.sees("STALE since")
+        finally:
+            server.resume()
+        await console.sees("live")
+
+
+async def test_every_view_survives_each_theme_and_a_tiny_terminal(cluster):
+    cluster.qsub("-h", "-N", "kept")
+    async with open_console(cluster) as console:
+        await console.sees("kept")
+        themes = []
+        for size in (12, 4), (200, 60), (80, 24):
+            await console.pilot.resize_terminal(*size)
+            await console.press("T", "1", "3", "2", "?", "q")
+            themes.append(console.app.looks.palette.name)
+        assert themes == ["light", "ansi", "dark"]
+        await console.sees("Why · 1 kept")

@@ -78,3 +78,19 @@ def test_a_bad_key_file_is_reported_before_the_screen_is_taken(cluster, tmp_path
         console.sees("Did you mean hold?")
         assert console.process.wait() == 2
     assert b"Traceback" not in console.sent
+
+
+def test_keys_that_arrive_in_one_burst_mean_what_they_would_one_by_one(cluster):
+    job = cluster.qsub("-h", "-N", "scratch")
+    with PtyConsole(cluster.home) as console:
+        console.sees("scratch")
+        console.press("/scratch\r")
+        console.sees("filter: scratch")
+        console.sees("─ 1 job ─")
+        console.press("secho char")
+        console.sees("Run       echo char")
+        assert cluster.attributes(job)["job_state"] == "H"
+        console.press("\x1b")
+        console.sees("c cancel")
+        console.press("cy")
+        console.sees("$ qdel 3")

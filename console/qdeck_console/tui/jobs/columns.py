@@ -178,7 +178,10 @@ def tally_bar(looks: Looks, tally: Tally, width: int) -> Line:
         "accent": tally.running,
         "faint": tally.waiting,
     }
-    parts = {purpose: number for purpose, number in parts.items() if number}
+    # A sliver is not worth a whole cell, unless it is of failures or of what is left to do.
+    least = {"failed": 1, "faint": 1}
+    sliver = tally.total / width / 2
+    parts = {kind: n for kind, n in parts.items() if n >= least.get(kind, sliver)} or {"faint": 1}
     glyphs = {"faint": looks.glyphs.track}
     return [
         looks.text(glyphs.get(purpose, looks.glyphs.bar) * cells, purpose)

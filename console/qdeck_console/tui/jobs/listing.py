@@ -10,7 +10,7 @@ from textual.message import Message
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.feed import Feed, is_seen
-from qdeck_console.tui.host import OpenJob, host
+from qdeck_console.tui.host import host
 from qdeck_console.tui.jobs.columns import GUTTER, Table, elapsed
 from qdeck_console.tui.jobs.window import Window
 from qdeck_console.tui.layout import padded
@@ -127,7 +127,7 @@ class JobList(ScrollingLines):
             self.action_right()
         elif row:
             self.move(0)
-            self.post_message(OpenJob(row.id))
+            host(self).open_job(row.id)
 
     def action_right(self) -> None:
         if (row := self.selected) and row.tasks:

@@ -60,12 +60,9 @@ class Tips(Lines):
     """Things to try, until they are sent away."""
 
     def __init__(self, tips: Sequence[str]) -> None:
-        super().__init__(classes="panel")
+        super().__init__()
         self._tips = tips
         self.display = bool(tips)
-
-    def on_mount(self) -> None:
-        self.set_titles("Things to try", f"{host(self).keys.first('back')} hides this")
 
     def on_click(self) -> None:
         self.display = False
@@ -74,5 +71,17 @@ class Tips(Lines):
         return len(self.draw(width, 0))
 
     def draw(self, width: int, height: int) -> list[Line]:
-        lead = f" {self.looks.glyphs.arrow} "
-        return [line for tip in self._tips for line in paragraph(self.looks, tip, width, lead=lead)]
+        looks, label = self.looks, " Try "
+        lines: list[Line] = []
+        for number, tip in enumerate(self._tips, 1):
+            for line in paragraph(looks, tip, width - len(label), lead=f" {number}. "):
+                lead = (
+                    looks.text(" " * len(label))
+                    if lines
+                    else looks.text(label, "good bold reverse")
+                )
+                lines.append([lead, *line])
+        hint = [looks.text(f" {host(self).keys.first('back')} hides this ", "muted")]
+        if lines and width_of(lines[-1] + hint) <= width:
+            return [*lines[:-1], spread(lines[-1], hint, width)]
+        return [*lines, spread([], hint, width)]

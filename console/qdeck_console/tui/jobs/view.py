@@ -15,7 +15,7 @@ from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.dialogs import Field
 from qdeck_console.tui.explanation import ExplanationView
 from qdeck_console.tui.feed import Feed
-from qdeck_console.tui.host import OpenForm, OpenJob, host
+from qdeck_console.tui.host import host
 from qdeck_console.tui.job_page import remedies
 from qdeck_console.tui.jobs.listing import JobList
 from qdeck_console.tui.jobs.surroundings import QueueStrip, Tips
@@ -238,16 +238,16 @@ class JobsView(Vertical):
         remedies.offer(host(self), self._the_job(), self._remedies(), self.jobs.go_to_job)
 
     def action_why(self) -> None:
-        self.post_message(OpenJob(self._the_job().id, "why"))
+        host(self).open_job(self._the_job().id, "why")
 
     def action_output(self) -> None:
-        self.post_message(OpenJob(self._the_job().id, "output"))
+        host(self).open_job(self._the_job().id, "output")
 
     def action_alter(self) -> None:
-        self.post_message(OpenForm(alter=self._the_job().id))
+        host(self).open_form(alter=self._the_job().id)
 
     def action_retry(self) -> None:
-        self.post_message(OpenForm(retry=self._the_job().id))
+        host(self).open_form(retry=self._the_job().id)
 
     def action_throttle(self) -> None:
         job_actions.change_throttle(host(self), self._the_job())

@@ -63,7 +63,7 @@ class Gauge(Lines):
         """What was really used, in front of a fainter chart of what was booked."""
         looks, moments = self.looks, [*overview.history, overview.totals]
         span = (moments[-2].at - moments[0].at) // MINUTE * MINUTE if overview.history else 0
-        period = f"last {duration_words(span)}" if span else "just now"
+        period = f"last {duration_words(span).removeprefix('1 ')}" if span else "just now"
         self.set_titles(self._resource.title(), f"used and booked, {period}")
         last = len(moments) - 1
         drawn = min(width, _WIDEST_MOMENT * len(moments))  # A short history grows from the right.
