@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: run test lint bench screenshots
+.PHONY: run test lint bench chaos screenshots
 
 run: .venv/has-qdeck
 	@$(BIN)/qdeck demo
@@ -22,6 +22,10 @@ lint: .venv/has-tools
 # make bench ARGS="array chain"; ARGS=--help lists the parts.
 bench: .venv/has-tools
 	$(BIN)/python -m tests.bench $(ARGS)
+
+chaos: .venv/has-tools
+	$(BIN)/python -m tests.support.simulation 10000
+	$(BIN)/python -m tests.support.chaos
 
 screenshots: .venv/has-tools
 	$(BIN)/python -m tests.support.screenshots

@@ -19,6 +19,7 @@ from tests.support.installing import ROOT, install
 PROGRAMS = {
     "core": ("the scheduler and its explanations at scale, with no I/O", []),
     "console": ("the console on a real terminal", ["--seconds", "5", "--rounds", "1"]),
+    "slurm": ("qdeck serving a Slurm cluster", []),
 }
 
 
@@ -49,6 +50,11 @@ def read_options():
 
 def start_contenders(stack, folder, commands, peers):
     started = [stack.enter_context(contenders.qdeck(folder / "qdeck", commands))]
+    contained = stack.enter_context(contenders.qdeck(folder / "contained", commands, cgroups=True))
+    if contenders.gives_cgroups(contained, folder):
+        started.append(contained)
+    else:
+        print("qdeck with cgroups is left out: its jobs get none here")
     for name in peers:
         if obstacle := contenders.obstacle(name):
             print(f"{report.TITLES[name]} is left out: {obstacle}")

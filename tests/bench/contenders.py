@@ -14,8 +14,7 @@ PEER_PACKAGES = {
     "gridengine": "gridengine-master gridengine-exec gridengine-client iproute2",
 }
 # Ended jobs stay listed for 2 seconds, as in the tuned Slurm.
-QDECK_SETTINGS = """cgroups = false
-keep_completed = 2
+QDECK_SETTINGS = """keep_completed = 2
 [queues.batch]
 login_shell = false
 [queues.login]
@@ -45,9 +44,9 @@ def obstacle(peer):
 
 
 @contextmanager
-def qdeck(folder, commands):
+def qdeck(folder, commands, cgroups=False):
     folder.mkdir(mode=0o700)
-    (folder / "qdeck.toml").write_text(QDECK_SETTINGS)
+    (folder / "qdeck.toml").write_text(f"cgroups = {json.dumps(cgroups)}\n{QDECK_SETTINGS}")
     variables = base_variables() | {"QDECK_HOME": str(folder), "PATH": f"{commands}:/usr/bin:/bin"}
 
     def run(line):
@@ -57,9 +56,19 @@ def qdeck(folder, commands):
         run(f"up --nodes 1 --cores {SLOTS} --memory 8090mb")
         server = json.loads(run("status --json"))["server"]
         controller = {"RACE_CONTROLLER": str(server["pid"])}
-        yield Contender("qdeck", f"qdeck {server['version']}", variables | controller)
+        name, note = ("contained", " with cgroups") if cgroups else ("qdeck", "")
+        yield Contender(name, f"qdeck {server['version']}{note}", variables | controller)
     finally:
         run("down --cancel")
+
+
+def gives_cgroups(contender, folder):
+    """Whether this qdeck's jobs really get a cgroup: with no right to make one, they do not."""
+    seen = folder / "cgroup"
+    for line in ["run", "--output", seen, "--", "cat", "/proc/self/cgroup"], ["wait"]:
+        words = ["qdeck", *line]
+        subprocess.run(words, env=contender.variables, cwd=folder, check=True, capture_output=True)
+    return seen.read_text() != Path("/proc/self/cgroup").read_text()
 
 
 def xargs():

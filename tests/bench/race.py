@@ -47,6 +47,7 @@ COMMANDS = {
     ),
     "xargs": Commands(identity="$1", submit="xargs -n 1 -P {} /bin/sh"),
 }  # fmt: skip
+COMMANDS["contained"] = COMMANDS["qdeck"]
 
 
 def milliseconds(action):

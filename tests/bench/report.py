@@ -2,7 +2,13 @@
 
 from typing import NamedTuple
 
-TITLES = {"qdeck": "qdeck", "slurm": "Slurm", "gridengine": "Grid Engine", "xargs": "xargs"}
+TITLES = {
+    "qdeck": "qdeck",
+    "contained": "+ cgroups",
+    "slurm": "Slurm",
+    "gridengine": "Grid Engine",
+    "xargs": "xargs",
+}
 LABELS = {
     "submit_ms": "one submit command, ms",
     "python_ms": "python -c pass, ms",
@@ -32,6 +38,7 @@ class Target(NamedTuple):
     yardstick: str = ""  # The same figure, unless another is named.
     at_most: float | None = None
     at_least: float | None = None
+    subject: str = "qdeck"
 
 
 QDECK, XARGS, SLURM, GRID_ENGINE = ("qdeck",), ("xargs",), ("slurm",), ("gridengine",)
@@ -46,6 +53,7 @@ TARGETS = [
     Target("array rate / xargs", "array_rate", XARGS, at_least=1 / 3),
     Target("array rate / xargs", "array_rate", XARGS, at_least=0.7),
     Target("array rate / Slurm", "array_rate", SLURM, at_least=10),
+    Target("array rate with cgroups / Slurm", "array_rate", SLURM, at_least=5, subject="contained"),
     Target("array rate with a login shell / Slurm without", "login_rate", SLURM, "array_rate"),
     Target("one-by-one rate / Slurm", "separate_rate", SLURM),
     Target("a link in a chain, ms", "link_ms", at_most=10),
@@ -75,11 +83,12 @@ def print_targets(figures):
     print("\nqdeck against its targets")
     missed = 0
     for target in TARGETS:
-        if (value := figures["qdeck"].get(target.figure)) is None:
+        if target.figure not in figures["qdeck"]:
             continue
+        value = figures.get(target.subject, {}).get(target.figure)
         name = target.yardstick or target.figure
         yardsticks = [figures.get(system, {}).get(name) for system in target.systems]
-        if None in yardsticks:
+        if value is None or None in yardsticks:
             print(f"  {target.label:<48}not measured")
             continue
         value /= min(yardsticks, default=1)

@@ -12,6 +12,7 @@ def test_targets_are_judged_in_the_right_direction_and_against_the_faster_peer(c
         "array rate / xargs not measured",
         "array rate / xargs not measured",
         "array rate / Slurm 5.00 at least 10: MISSED",
+        "array rate with cgroups / Slurm not measured",
         "list all / the faster peer 0.60 at most 0.5: MISSED",
         "delete all / the faster peer 0.50 at most 0.5: met",
     ]

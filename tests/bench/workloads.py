@@ -172,13 +172,14 @@ class Workload(NamedTuple):
 
 
 SCHEDULERS = "qdeck", "slurm", "gridengine"
+EVERYONE = *SCHEDULERS, "contained", "xargs"
 WORKLOADS = {
     "commands": Workload(commands, 50, SCHEDULERS),
     "latency": Workload(latency, 9),
-    "array": Workload(array, 1000, caps={"slurm": 2000, "gridengine": 128}),
+    "array": Workload(array, 1000, EVERYONE, caps={"slurm": 2000, "gridengine": 128}),
     "login": Workload(login, 64, ("qdeck",)),
     "separate": Workload(separate, 300, caps={"gridengine": 96}),
-    "chain": Workload(chain, 30, caps={"gridengine": 5}),
+    "chain": Workload(chain, 30, EVERYONE, caps={"gridengine": 5}),
     "huge": Workload(huge, 100_000, SCHEDULERS),
     "backlog": Workload(backlog, 10_000, SCHEDULERS),  # Last, because its deleted jobs linger.
 }

@@ -18,13 +18,13 @@ pytestmark = pytest.mark.timeout(600)  # pip may have to download the dependenci
 
 # Skips the client's own checks, so that only the server can turn it away.
 KNOCK = """
-import asyncio, sys
-from qdeck_protocol.wire import VERSION, Channel, Hello, Reply
-async def knock():
-    channel = Channel(*await asyncio.open_unix_connection(sys.argv[1]))
-    channel.send(Hello(VERSION, sys.argv[2]))
-    print((await channel.receive(Reply)).refusal)
-asyncio.run(knock())
+import contextlib, socket, sys
+from qdeck_protocol.wire import VERSION, Hello, frame
+connection = socket.socket(socket.AF_UNIX)
+connection.connect(sys.argv[1])
+with contextlib.suppress(BrokenPipeError):
+    connection.sendall(frame(Hello(VERSION, sys.argv[2])))
+print(connection.recv(4096))
 """
 
 

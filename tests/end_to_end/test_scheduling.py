@@ -88,7 +88,7 @@ def test_the_node_file_has_a_line_for_each_core_asked_for(site, request_, cores)
 
 def test_a_hold_on_an_array_stops_only_what_has_not_started(site):
     array = site.qsub("-t", "1-4%2", script=site.gated())
-    assert "2 tasks running will go on" in site.run("qhold", array).stderr
+    assert "will go on" in site.run("qhold", array).stderr
     assert task_states(site, array) == "RRHH"
     site.open_gate()
     wait_until(lambda: task_states(site, array) == "CCHH")

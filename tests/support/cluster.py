@@ -14,6 +14,7 @@ import psutil
 from qdeck_protocol.client import Client
 
 BIN = Path(sys.executable).parent
+STAND_INS = Path(__file__).parent / "bin"
 NO_PROFILE = 'name = "srv"\n[queues.batch]\nlogin_shell = false\n'
 
 
@@ -53,7 +54,7 @@ class Cluster:
         self.env = {
             "QDECK_HOME": str(self.home),
             "HOME": str(self.user_home),
-            "PATH": f"{BIN}:/usr/local/bin:/usr/bin:/bin",
+            "PATH": f"{BIN}:{STAND_INS}:/usr/local/bin:/usr/bin:/bin",
             "LANG": "C.UTF-8",
         }
 
