@@ -11,10 +11,19 @@ from qdeck_protocol.calls import Answer, Call, Query
 from qdeck_protocol.codec import typed
 from qdeck_protocol.pages import Page, with_change
 from qdeck_protocol.refusal import Refusal
-from qdeck_protocol.wire import VERSION, Ask, Channel, Disconnected, Hello, Reply
+from qdeck_protocol.wire import (
+    OLDEST_VERSION,
+    VERSION,
+    Ask,
+    Channel,
+    Disconnected,
+    Hello,
+    Reply,
+    Role,
+)
 
 
-async def open_channel(home: str, role: Literal["user", "agent"]) -> Channel:
+async def open_channel(home: str, role: Role) -> Channel:
     """Connect and shake hands."""
     connection = socket.socket(socket.AF_UNIX)
     try:
@@ -22,9 +31,12 @@ async def open_channel(home: str, role: Literal["user", "agent"]) -> Channel:
     except OSError as error:
         connection.close()
         raise Disconnected(homes.why_unreachable(home, error)) from None
-    channel = Channel(*await asyncio.open_unix_connection(sock=connection))
+    return await shake_hands(Channel(*await asyncio.open_unix_connection(sock=connection)), role)
+
+
+async def shake_hands(channel: Channel, role: Role, *credentials: object) -> Channel:
     try:
-        channel.send(Hello(VERSION, role))
+        channel.send(Hello(VERSION, role, OLDEST_VERSION), *credentials)
         (await channel.receive(Reply)).checked()
     except BaseException:
         channel.close()

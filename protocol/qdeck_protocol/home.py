@@ -11,15 +11,40 @@ SETTINGS_FILE = "qdeck.toml"
 SOCKET_FILE = "socket"
 STORE_FILE = "store.sqlite"
 SERVER_LOCK_FILE = "server.lock"  # Held with flock for as long as the server lives.
+MEMBERSHIP_FILE = "membership.json"  # On a machine that has joined a cluster elsewhere.
+SHARED_HOME = "/var/lib/qdeck"
+SHARED_FILE = "shared"  # Marks a cluster for all users. On its head it names the server's account.
 _MAX_SOCKET_PATH = 100
+# The level, name and size of the socket option. In both answers the user comes second.
+_PEER = (0, 1, 76) if sys.platform == "darwin" else (_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
 
 
 def find_home() -> str:
-    """`QDECK_HOME`, else the user's own folder for this host: hosts often share home folders."""
+    """`QDECK_HOME`, else this machine's shared cluster, else the user's own."""
     if chosen := os.environ.get("QDECK_HOME"):
         return os.path.abspath(os.path.expanduser(chosen))
+    return SHARED_HOME if is_shared(SHARED_HOME) else own_home()
+
+
+def own_home() -> str:
+    """One for each host, because hosts often share home folders."""
     state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return os.path.join(state, "qdeck", os.uname().nodename)
+
+
+def is_shared(home: str) -> bool:
+    return os.path.exists(os.path.join(home, SHARED_FILE))
+
+
+def state_folder(home: str) -> str:
+    """Where the server keeps what no other user may read: the store, its keys and its logs."""
+    return os.path.join(home, "server") if is_shared(home) else home
+
+
+def is_set_up(home: str) -> bool:
+    """Whether this is a cluster's folder, on its head or on another of its machines."""
+    names = STORE_FILE, SHARED_FILE, MEMBERSHIP_FILE
+    return any(os.path.exists(os.path.join(home, name)) for name in names)
 
 
 def attach(connection: _socket.socket, home: str, *, listen: bool = False) -> None:
@@ -38,12 +63,14 @@ def attach(connection: _socket.socket, home: str, *, listen: bool = False) -> No
 
 def peer_uid(connection: _socket.socket) -> int:
     """Who is at the other end, by the kernel's word."""
-    credentials = connection.getsockopt(_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
-    return int.from_bytes(credentials[4:8], sys.byteorder)
+    return int.from_bytes(connection.getsockopt(*_PEER)[4:8], sys.byteorder)
 
 
 def connect(connection: _socket.socket, home: str) -> None:
-    """Connect to a server run by this user or by root; nobody else may see what is submitted."""
+    """Connect to a socket opened by this user or by root; nobody else may see what is submitted.
+
+    The kernel names whoever began to listen, and a shared server does so before it gives up root.
+    """
     attach(connection, home)
     if peer_uid(connection) not in (0, os.geteuid()):
         raise PermissionError("its server is run by another user")
@@ -55,6 +82,7 @@ def why_unreachable(home: str, error: OSError) -> str:
             f"The qdeck cluster in {home} belongs to another user. "
             "Unset QDECK_HOME to use your own."
         )
-    if os.path.exists(os.path.join(home, STORE_FILE)):
-        return f"The qdeck cluster in {home} is not running. Start it with: qdeck up"
+    if is_set_up(home):
+        who = "Root can start" if is_shared(home) and os.geteuid() else "Start"
+        return f"The qdeck cluster in {home} is not running. {who} it with: qdeck up"
     return f"There is no qdeck cluster in {home}. Start one with: qdeck up"

@@ -13,12 +13,26 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.units import MIB, size_words
 
 VERSION = 1
+OLDEST_VERSION = 1  # Stays at least one release behind, so that nodes can be upgraded in turn.
 MAX_FRAME = 32 * MIB
+Role = Literal["user", "relay", "tunnel", "agent", "errand", "member"]
+USER_ROLES: tuple[Role, ...] = ("user", "relay", "tunnel")
 
 
 class Hello(Record, array_like=True):
     version: int
-    role: Literal["user", "agent", "relay"]
+    role: str  # A `Role`, or one of a later release.
+    oldest: int | None = None  # The oldest version it also speaks.
+
+    @property
+    def is_understood(self) -> bool:
+        return self.version >= OLDEST_VERSION and (self.oldest or self.version) <= VERSION
+
+
+class Tagged(Record):
+    """Any tagged message, read only for its kind: one from a later release may be new."""
+
+    type: str = ""
 
 
 class Ask(Record, array_like=True):
@@ -47,15 +61,15 @@ class Disconnected(Refusal):
 
 def frame(message: object) -> bytes:
     body = encode(message)
-    _check_size(len(body))
+    _check_size(len(body), MAX_FRAME)
     return len(body).to_bytes(4) + body
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_FRAME:
+def _check_size(size: int, most: int) -> None:
+    if size > most:
         raise Refusal(
             Fault.BAD_MESSAGE,
-            f"A message of {size_words(size)} is over the limit of {size_words(MAX_FRAME)}.",
+            f"A message of {size_words(size)} is over the limit of {size_words(most)}.",
         )
 
 
@@ -66,11 +80,17 @@ class Channel:
         self.reader = reader
         self.writer = writer
 
-    async def receive(self, kind: Any) -> Any:
+    async def receive(self, kind: Any, most: int = MAX_FRAME) -> Any:
+        size = int.from_bytes(await self._read(4))
+        _check_size(size, most)
+        return await self._take(size, kind)
+
+    async def _take(self, size: int, kind: Any) -> Any:
+        return decode(await self._read(size), kind)
+
+    async def _read(self, size: int) -> bytes:
         try:
-            size = int.from_bytes(await self.reader.readexactly(4))
-            _check_size(size)
-            return decode(await self.reader.readexactly(size), kind)
+            return await self.reader.readexactly(size)
         except (asyncio.IncompleteReadError, OSError):
             raise Disconnected from None
 

@@ -11,8 +11,10 @@ import uvloop
 from qdeck_daemon.agent.machine import describe_machine, usable_cores, usable_memory
 from qdeck_daemon.agent.relay import Agent
 from qdeck_daemon.agent.spool import ALREADY_RUNNING, Lock, make_spool
+from qdeck_daemon.logs import start_logging
 from qdeck_protocol.agents import Join
 from qdeck_protocol.codec import decode, encode
+from qdeck_protocol.joining import read_membership
 from qdeck_protocol.refusal import Refusal
 
 log = logging.getLogger(__name__)
@@ -26,7 +28,7 @@ def main() -> int:
     memory = usable_memory(psutil.virtual_memory().total)
     parser.add_argument("--memory", type=int, default=memory, help="bytes of memory to offer")
     options = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    start_logging()
 
     offer = Join(options.name, options.cores, options.memory, describe_machine(), os.getpid(), "")
     try:
@@ -47,7 +49,7 @@ def main() -> int:
         log.error("The agent cannot use %s: %s.", error.filename or home, error.strerror)
         return 2
     try:
-        uvloop.run(Agent(home, spool, lock, offer).run())
+        uvloop.run(Agent(home, spool, lock, offer, read_membership(home)).run())
     except Refusal as refusal:
         log.error("%s", refusal.text)
         return 2

@@ -18,23 +18,33 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from qdeck_daemon.agent.checkup import serve_checkup
+from qdeck_daemon.agent.door import Door
 from qdeck_daemon.agent.link import Frames, Inventory, Poll
 from qdeck_daemon.agent.machine import measure_load
 from qdeck_daemon.agent.spool import ALREADY_RUNNING, WATCH_SECONDS, Lock
-from qdeck_protocol.agents import HEARTBEAT_SECONDS, Join, Leave, Order
+from qdeck_protocol.agents import HEARTBEAT_SECONDS, Join, Leave
 from qdeck_protocol.client import open_channel
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import attach
+from qdeck_protocol.joining import Membership, call_server
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.tunnel import CallBack
 from qdeck_protocol.units import MIB
-from qdeck_protocol.wire import Channel, Disconnected
+from qdeck_protocol.wire import Channel, Disconnected, Role, Tagged
 
 log = logging.getLogger(__name__)
 _STEADY_SECONDS = 1.0  # A connection that lasted this long is retried at once.
 
 
 class Agent:
-    def __init__(self, home: str, spool: str, lock: Lock, offer: Join) -> None:
+    """With a `member`ship it reaches the server over the network, and else by its socket."""
+
+    def __init__(
+        self, home: str, spool: str, lock: Lock, offer: Join, member: Membership | None = None
+    ) -> None:
+        self._member = member
+        self._errands: set[asyncio.Task[None]] = set()
         self._home = home
         self._spool = spool
         self._lock = lock
@@ -48,7 +58,12 @@ class Agent:
         stop = asyncio.Event()
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await _first_of(self._serve(), self._until_deleted(), stop.wait())
+        duties = [self._until_deleted(), stop.wait()]
+        if self._member:
+            duties.append(Door(self._home, self._member).serve())
+        if not (self._member and self._member.login):
+            duties.append(self._serve())
+        await _first_of(*duties)
 
     async def _until_deleted(self) -> None:
         while not self._lock.was_deleted():
@@ -63,17 +78,41 @@ class Agent:
                 try:
                     await self._join_and_relay(launcher)
                 except Refusal as refusal:
-                    self._report(refusal.text)
-            if self._leaving:
+                    self._report(refusal)
+            # A member waits for a stopped cluster to come back, for as long as it is a member.
+            if self._leaving and not self._member:
                 return
+            self._leaving = False
             if clock() - began > _STEADY_SECONDS:
                 pauses = _pauses()
             await asyncio.sleep(next(pauses))
 
-    def _report(self, trouble: str) -> None:
-        if trouble != self._last_trouble:
-            log.warning("%s Trying again.", trouble)
-        self._last_trouble = trouble
+    def _report(self, trouble: Refusal) -> None:
+        if self._member and trouble.fault is Fault.NOT_ALLOWED:
+            raise trouble
+        if trouble.text != self._last_trouble:
+            log.warning("%s Trying again.", trouble.text)
+        self._last_trouble = trouble.text
+
+    async def _call_server(self, role: Role) -> Channel:
+        if self._member:
+            return await call_server(self._member, role)
+        return await open_channel(self._home, role)
+
+    async def _call_back(self, order: CallBack) -> None:
+        try:
+            with closing(await self._call_server("errand")) as channel:
+                channel.send(order.ticket)
+                if order.key:
+                    from qdeck_daemon.agent.errands import serve_errand
+
+                    await serve_errand(channel, order.key, self._spool)
+                else:
+                    await serve_checkup(channel, self._spool)
+        except Disconnected:
+            pass
+        except Exception:
+            log.exception("An errand failed.")
 
     async def _reach_launcher(self) -> Channel:
         pauses = _pauses()
@@ -125,27 +164,37 @@ class Agent:
         pauses = _pauses()
         while not _has_hung_up(launcher):
             try:
-                return await open_channel(self._home, "agent")
+                return await self._call_server("agent")
             except Refusal as refusal:
-                self._report(refusal.text)
+                self._report(refusal)
             await asyncio.sleep(next(pauses))
         raise Disconnected("The connection to the launcher was lost.")
 
     async def _pass_orders(self, server: Channel, launcher: Channel) -> None:
         frames = Frames()
         while data := await _read(server):
-            batch = frames.feed(data)
-            # Only one order concerns the agent; decoding the rest here too would slow launches.
-            orders = [decode(frame[4:], Order) for frame in batch if b"Leave" in frame]
+            batch = [(_kind_of(frame), frame) for frame in frames.feed(data)]
             if launcher.writer.is_closing():
                 return
-            launcher.writer.write(b"".join(batch))
-            for order in orders:
-                if isinstance(order, Leave):
-                    log.info("Leaving: %s", order.why)
+            launcher.writer.write(b"".join(frame for kind, frame in batch if kind != "CallBack"))
+            for kind, frame in batch:
+                if kind == "CallBack":
+                    errand = asyncio.create_task(self._call_back(decode(frame[4:], CallBack)))
+                    self._errands.add(errand)
+                    errand.add_done_callback(self._errands.discard)
+                elif kind == "Leave":
+                    log.info("Leaving: %s", decode(frame[4:], Leave).why)
                     self._leaving = True
                     await asyncio.Future()  # The launcher hangs up once its jobs are gone.
         raise Disconnected
+
+
+def _kind_of(frame: bytes) -> str:
+    """Only two orders concern the agent; decoding the rest here too would slow launches."""
+    if b"Leave" in frame or b"CallBack" in frame:
+        tagged: Tagged = decode(frame[4:], Tagged)
+        return tagged.type
+    return ""
 
 
 async def _pass_reports(launcher: Channel, server: Channel) -> None:

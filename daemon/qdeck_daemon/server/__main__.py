@@ -8,18 +8,21 @@ import logging
 import os
 import resource
 import signal
-import socket
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import uvloop
 
 from qdeck_daemon.core.site import Site
-from qdeck_daemon.reading.site_file import read_site
+from qdeck_daemon.logs import start_logging
 from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.listener import Listener
+from qdeck_daemon.server.office import Office
+from qdeck_daemon.server.privileges import give_up_root, server_account
+from qdeck_daemon.server.settings import read_settings
 from qdeck_daemon.server.store import Store
-from qdeck_protocol.home import SERVER_LOCK_FILE, SETTINGS_FILE, STORE_FILE
+from qdeck_protocol.home import SERVER_LOCK_FILE, STORE_FILE, state_folder
 from qdeck_protocol.refusal import Refusal
 
 REFUSED, ALREADY_RUNNING = 2, 3
@@ -30,16 +33,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m qdeck_daemon.server")
     parser.add_argument("--home", required=True, type=Path, help="the cluster's folder")
     home = parser.parse_args().home.absolute()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     os.umask(0o077)
+    start_logging()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     try:
         with open(home / SERVER_LOCK_FILE, "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            settings = home / SETTINGS_FILE
-            data = settings.read_bytes() if settings.exists() else b""
-            uvloop.run(_serve(home, read_site(data, str(settings), socket.gethostname())))
+            uvloop.run(_serve(home, read_settings(str(home))))
     except BlockingIOError:
         print(f"A server is already running in {home}.", file=sys.stderr)
         return ALREADY_RUNNING
@@ -52,18 +54,34 @@ def main() -> int:
 async def _serve(home: Path, site: Site) -> None:
     # A full collection walks every job, and the core makes next to no cyclic garbage.
     gc.set_threshold(50_000, 20, 1000)
-    store = Store(str(home / STORE_FILE))
-    engine = Engine(str(home), site, store)
+    account = server_account(home) if site.shared else None
+    listener = Listener(str(home), shared=site.shared)
+    await listener.open()
+    with ExitStack() as stack:
+        try:
+            if account:
+                give_up_root(home, account)
+            store = Store(os.path.join(state_folder(str(home)), STORE_FILE))
+            stack.callback(store.close)
+            engine = Engine(str(home), site, store)
+            await _work(home, engine, listener)
+        finally:
+            await listener.close()
+        engine.catch_up()
+
+
+async def _work(home: Path, engine: Engine, listener: Listener) -> None:
+    office, loop = Office(engine, listener), asyncio.get_running_loop()
     gc.freeze()
     for number in signal.SIGTERM, signal.SIGINT:
-        asyncio.get_running_loop().add_signal_handler(number, engine.stopped.set)
+        loop.add_signal_handler(number, engine.stopped.set)
+    loop.add_signal_handler(signal.SIGHUP, office.reload_on_signal)
     guard = asyncio.create_task(_stop_if_deleted(home, engine))
     engine.changed()
     logging.info("Serving %s with %d jobs", home, len(engine.core.jobs))
-    await Listener(engine).serve()
+    listener.start(office)
+    await office.work()
     guard.cancel()
-    engine.catch_up()
-    store.close()
 
 
 async def _stop_if_deleted(home: Path, engine: Engine) -> None:

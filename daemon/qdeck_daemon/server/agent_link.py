@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
@@ -17,16 +19,22 @@ from qdeck_protocol.agents import (
     Leave,
     Started,
 )
+from qdeck_protocol.codec import typed
 from qdeck_protocol.runs import Run, RunKey
 from qdeck_protocol.wire import Channel
 
 log = logging.getLogger(__name__)
 SILENCE_SECONDS = 15 * HEARTBEAT_SECONDS
 _Report = Started | Ended | Heartbeat
+_KINDS = tuple(kind.__name__ for kind in get_args(_Report))
 
 
-async def serve_agent(engine: Engine, channel: Channel) -> None:
-    hello: Join = await channel.receive(Join)
+async def serve_agent(engine: Engine, channel: Channel, may_be: Callable[[str], bool]) -> None:
+    async with asyncio.timeout(SILENCE_SECONDS):
+        hello: Join = await channel.receive(Join)
+    if not may_be(hello.node):
+        channel.send(Leave(f"This agent has no right to serve as {hello.node}."))
+        return
     if asyncio.get_running_loop().time() < engine.paused_until:
         return
     link = AgentLink(engine, channel, hello.node)
@@ -35,9 +43,12 @@ async def serve_agent(engine: Engine, channel: Channel) -> None:
     try:
         async with asyncio.timeout(SILENCE_SECONDS) as silence:
             while True:
-                report = await channel.receive(_Report)
+                plain = await channel.receive(dict[str, Any])
                 if not link.is_current:
                     return
+                if plain.get("type") not in _KINDS:
+                    continue  # A later release may report more.
+                report = typed(plain, _Report)
                 link.take(report)
                 if isinstance(report, Heartbeat):
                     silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
@@ -65,6 +76,7 @@ class AgentLink:
             earlier.close()
         engine.agents[self.node], engine.agent_pids[self.node] = self.channel, hello.pid
         membership.join(engine.core, hello, now)
+        engine.configure(self.node)
         engine.changed()
         log.info("%s joined", self.node)
         return True

@@ -5,6 +5,7 @@ import logging
 import sqlite3
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import groupby
 from operator import itemgetter
 
@@ -13,8 +14,9 @@ from qdeck_daemon.core.site import Site
 from qdeck_daemon.server.launches import launch_order, standby_order
 from qdeck_daemon.server.restoring import restore
 from qdeck_daemon.server.store import Store
-from qdeck_protocol.agents import Forget, Order
+from qdeck_protocol.agents import Configure, Forget, Order
 from qdeck_protocol.cluster import Load
+from qdeck_protocol.home import state_folder
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Submission
 from qdeck_protocol.runs import RunKey
@@ -35,6 +37,7 @@ class Engine:
         self.agent_pids: dict[str, int] = {}
         self.loads: dict[str, Load] = {}
         self.to_forget: defaultdict[str, list[RunKey]] = defaultdict(list)
+        self.observers: list[Callable[[Effects], None]] = []  # Told after each commit.
         self.closing = False  # Nothing more is started.
         self.stopped = asyncio.Event()
         self.paused_until = 0.0  # On the loop's clock, after the store failed.
@@ -89,6 +92,21 @@ class Engine:
                 done.set_result(None)
         self._set_alarm()
         self.announce()
+        for observer in () if trouble else self.observers:
+            observer(effects)
+
+    def reconfigure(self, site: Site) -> None:
+        self.catch_up()
+        self.site = site
+        self.core.reconfigure(site, time.time())
+        for node in self.agents:
+            self.configure(node)
+        self.changed()
+
+    def configure(self, node: str) -> None:
+        site, facts = self.site, self.core.pool.nodes[node].facts
+        scripts = site.prologue, site.epilogue, site.health_script
+        self.agents[node].send(Configure(site.cgroups, *scripts, site.health_interval, facts.cores))
 
     def _dispatch(self, effects: Effects, fresh: dict[int, Submission]) -> None:
         orders: defaultdict[str, list[Order]] = defaultdict(list)
@@ -124,7 +142,7 @@ class Engine:
         return Refusal(
             Fault.SERVER_TROUBLE,
             f"The server {cause}, so nothing was changed. Check the free space and the server's "
-            f"log in {self.home}, then try again.",
+            f"log in {state_folder(self.home)}, then try again.",
         )
 
     def _set_alarm(self) -> None:

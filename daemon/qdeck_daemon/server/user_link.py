@@ -6,9 +6,10 @@ import time
 from collections.abc import Coroutine
 from contextlib import suppress
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
-from qdeck_daemon.server.desk import Desk
+from qdeck_daemon.server.backend import Answering
 from qdeck_protocol.calls import Call, Query
 from qdeck_protocol.codec import typed
 from qdeck_protocol.jobs import JobDetail
@@ -21,11 +22,13 @@ MOST_WATCHES = 64
 MOST_CALLS_AT_ONCE = 512
 _WATCH_PAUSE_SECONDS = 0.25
 _WATCH_SHARE = 20  # A watch rests this many times as long as it worked.
-_KINDS = {
-    kind.__name__: kind
-    for kind in [*Call.__subclasses__(), *Query.__subclasses__()]
-    if kind is not Query
-}
+
+
+@cache
+def _kinds() -> dict[str, type]:
+    """Found at the first call, when every module that defines some has been imported."""
+    kinds = [*Call.__subclasses__(), *Query.__subclasses__()]
+    return {kind.__name__: kind for kind in kinds if kind is not Query}
 
 
 def refusal_of(error: Exception) -> tuple[Fault, str]:
@@ -36,7 +39,7 @@ def refusal_of(error: Exception) -> tuple[Fault, str]:
 
 
 class UserLink:
-    def __init__(self, desk: Desk, channel: Channel) -> None:
+    def __init__(self, desk: Answering, channel: Channel) -> None:
         self.desk, self.channel = desk, channel
         self._watches: dict[int, asyncio.Task[None]] = {}
         self._calls: set[asyncio.Task[None]] = set()
@@ -63,9 +66,12 @@ class UserLink:
         if ask.mode == "unwatch":
             return
         name = ask.call.get("type") if isinstance(ask.call, dict) else None
-        if not isinstance(name, str) or name not in _KINDS:
-            raise Refusal(Fault.BAD_MESSAGE, "The server does not know this kind of request.")
-        call = typed(ask.call, _KINDS[name])
+        if not isinstance(name, str) or name not in _kinds():
+            raise Refusal(
+                Fault.BAD_MESSAGE,
+                "The server does not know this kind of request. After an upgrade: qdeck restart",
+            )
+        call = typed(ask.call, _kinds()[name])
         if ask.mode == "watch":
             if not isinstance(call, Query) or len(self._watches) >= MOST_WATCHES:
                 text = f"Only queries can be watched, and at most {MOST_WATCHES} at once."
@@ -97,7 +103,7 @@ class UserLink:
         with suppress(Disconnected):
             while True:
                 began = time.monotonic()
-                answer, news = self.desk.look(query), self.desk.engine.news
+                answer, news = self.desk.look(query), self.desk.news
                 if answer != sent:
                     change = change_between(sent, answer) if isinstance(sent, Page) else answer
                     self.channel.send(Reply(ask_id, change))

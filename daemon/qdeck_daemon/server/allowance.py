@@ -1,0 +1,165 @@
+"""What one user of a shared cluster may take of the server, over all their connections."""
+
+import asyncio
+import time
+from collections.abc import Coroutine, Generator, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+from qdeck_daemon.server.backend import Answering
+from qdeck_protocol.calls import Answer, Call, Query
+from qdeck_protocol.codec import decode
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.units import KIB, MIB, size_words
+from qdeck_protocol.wire import Channel
+
+MOST_CONNECTIONS = 256
+MOST_TUNNELS = 2048  # One for each node of a parallel job.
+MOST_IN_TRANSIT = 64 * MIB  # In each direction.
+SHARE = 0.4  # Of the server's time, once the burst is spent.
+BURST_SECONDS = 2.0
+_MESSAGE_SECONDS = 0.0003  # Stands for the work that a message causes and that is not timed.
+_SMALL = 64 * KIB
+
+
+class Allowance:
+    def __init__(self, user: str) -> None:
+        self.user = user
+        self.channels: set[Channel] = set()
+        self.tunnels = 0
+        self._arriving = 0
+        self._credit, self._counted = BURST_SECONDS, time.monotonic()
+        self._line = asyncio.Lock()
+
+    @contextmanager
+    def connection(self, channel: Channel) -> Iterator[None]:
+        if len(self.channels) >= MOST_CONNECTIONS:
+            raise self._too_many(f"{MOST_CONNECTIONS} connections to the server")
+        self.channels.add(channel)
+        try:
+            yield
+        finally:
+            self.channels.discard(channel)
+
+    @contextmanager
+    def tunnel(self, channel: Channel) -> Iterator[None]:
+        """A connection that turns out to be a tunnel is counted apart."""
+        if self.tunnels >= MOST_TUNNELS:
+            raise self._too_many(f"{MOST_TUNNELS:,} shells and remote commands inside jobs")
+        self.channels.discard(channel)
+        self.tunnels += 1
+        try:
+            yield
+        finally:
+            self.tunnels -= 1
+
+    @contextmanager
+    def arriving(self, size: int) -> Iterator[None]:
+        if size > _SMALL and self._arriving + size > MOST_IN_TRANSIT:
+            raise self._too_many(f"{size_words(MOST_IN_TRANSIT)} of requests on their way")
+        self._arriving += size
+        try:
+            yield
+        finally:
+            self._arriving -= size
+
+    def check_unread(self) -> None:
+        writers = (each.writer for each in self.channels if not each.writer.is_closing())
+        if sum(writer.transport.get_write_buffer_size() for writer in writers) > MOST_IN_TRANSIT:
+            raise self._too_many(f"{size_words(MOST_IN_TRANSIT)} of answers waiting to be read")
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        began = time.thread_time()
+        try:
+            yield
+        finally:
+            self._credit -= time.thread_time() - began + _MESSAGE_SECONDS
+
+    async def turn(self) -> None:
+        """Past their share a user is slowed, not refused, so that their scripts still work."""
+        async with self._line:
+            while self._topped_up() < 0:
+                await asyncio.sleep(max(-self._credit / SHARE, 0.005))
+
+    def _topped_up(self) -> float:
+        now = time.monotonic()
+        self._credit = min(BURST_SECONDS, self._credit + (now - self._counted) * SHARE)
+        self._counted = now
+        return self._credit
+
+    def _too_many(self, what: str) -> Refusal:
+        return Refusal(
+            Fault.NOT_ALLOWED,
+            f"{self.user} already has {what}, the most for one user. Let some of those commands "
+            "end, then try again.",
+        )
+
+
+class MeteredChannel(Channel):
+    """Counts against an allowance, once its user is known to have one."""
+
+    allowance: Allowance | None = None
+
+    async def _take(self, size: int, kind: Any) -> Any:
+        if not self.allowance:
+            return await super()._take(size, kind)
+        with self.allowance.arriving(size):
+            data = await self._read(size)
+            await self.allowance.turn()
+            with self.allowance.timed():
+                return decode(data, kind)
+
+    def send(self, *messages: object) -> None:
+        with self.allowance.timed() if self.allowance else nullcontext():
+            super().send(*messages)
+
+    async def drain(self) -> None:
+        await super().drain()
+        if self.allowance:
+            await self.allowance.turn()
+
+
+class MeteredDesk:
+    def __init__(self, desk: Answering, allowance: Allowance) -> None:
+        self._desk, self._allowance = desk, allowance
+
+    @property
+    def news(self) -> asyncio.Event:
+        return self._desk.news
+
+    def look(self, query: Query[Any]) -> Any:
+        with self._allowance.timed():
+            self._allowance.check_unread()
+            return self._desk.look(query)
+
+    async def call(self, call: Call[Answer]) -> Answer:
+        await self._allowance.turn()
+        answer: Answer = (
+            self.look(call)
+            if isinstance(call, Query)
+            else await _Timed(self._desk.call(call), self._allowance)
+        )
+        return answer
+
+
+class _Timed:
+    """Awaits a coroutine, and charges for its own steps only, not for its waiting."""
+
+    def __init__(self, work: Coroutine[Any, Any, Any], allowance: Allowance) -> None:
+        self._work, self._allowance = work, allowance
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        step = partial(self._work.send, None)
+        while True:
+            with self._allowance.timed():
+                try:
+                    awaited = step()
+                except StopIteration as done:
+                    return done.value
+            try:
+                yield awaited
+                step = partial(self._work.send, None)
+            except BaseException as error:
+                step = partial(self._work.throw, error)

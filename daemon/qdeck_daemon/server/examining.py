@@ -1,0 +1,104 @@
+"""The checks behind `qdeck doctor`."""
+
+import asyncio
+import shutil
+import time
+from importlib.metadata import version
+
+from qdeck_daemon.server.callbacks import Callbacks
+from qdeck_daemon.server.engine import Engine
+from qdeck_daemon.server.gate import Gate
+from qdeck_daemon.server.mail import find_sendmail
+from qdeck_daemon.server.people import Person
+from qdeck_daemon.server.settings import read_settings
+from qdeck_protocol.administration import Examination, Finding, Probe, Vitals
+from qdeck_protocol.home import state_folder
+from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.units import MIB, duration_words, size_words
+
+_LEAST_FREE = 256 * MIB
+_MOST_SKEW_SECONDS = 5
+_NODE_SECONDS = 15
+_NODES_AT_ONCE = 128
+_RUNNING = version("qdeck")
+
+
+def examine_server(engine: Engine, gate: Gate) -> list[Finding]:
+    age = duration_words(time.time() - engine.started)
+    found = [Finding("server", f"qdeck {_RUNNING} has been up for {age}.", well=True)]
+    if gate.members.expects_callers and not gate.is_open:
+        text = f"TCP port {gate.members.port} is taken, so other machines cannot connect."
+        found.append(Finding("server", text))
+    if not engine.core.pool.nodes:
+        found.append(Finding("server", "It has no nodes. Add some with: qdeck node add"))
+    if engine.site.sendmail and not find_sendmail(engine.site.sendmail):
+        found.append(Finding("settings", f"sendmail = {engine.site.sendmail} cannot be run."))
+    folder = state_folder(engine.home)
+    free = shutil.disk_usage(folder).free
+    advice = " Once it is full, new jobs are refused." * (free < _LEAST_FREE)
+    disk = Finding("disk", f"{size_words(free)} is free in {folder}.{advice}", well=not advice)
+    return [*found, _examine_settings(engine), disk]
+
+
+def _examine_settings(engine: Engine) -> Finding:
+    try:
+        if read_settings(engine.home) == engine.site:
+            return Finding("settings", "They are valid, and in force.", well=True)
+    except Refusal as refusal:
+        return Finding("settings", f"The server would not start again. {refusal.text}")
+    return Finding("settings", "The file has changed. Put it in force with: qdeck reload")
+
+
+async def examine_nodes(
+    engine: Engine, callbacks: Callbacks, person: Person, paths: list[str]
+) -> list[Finding]:
+    room = asyncio.Semaphore(_NODES_AT_ONCE)
+
+    async def examine(name: str) -> list[Finding]:
+        troubles = []
+        try:
+            async with room, asyncio.timeout(_NODE_SECONDS):
+                troubles += await _troubles(callbacks, name, person, paths)
+        except Refusal as refusal:
+            troubles.append(refusal.text)
+        except TimeoutError:
+            troubles.append(f"Its agent did not answer in {_NODE_SECONDS} seconds.")
+        if (node := engine.core.pool.nodes.get(name)) and node.facts.drained_by:
+            note = f": {node.facts.note}" if node.facts.note else "."
+            troubles.append(f"It was drained by {node.facts.drained_by}{note}")
+        return [Finding(name, text) for text in troubles] or [Finding(name, "", well=True)]
+
+    nodes = sorted(engine.core.pool.nodes.values(), key=lambda node: node.order)
+    results = await asyncio.gather(*(examine(node.name) for node in nodes))
+    return [finding for findings in results for finding in findings]
+
+
+async def _troubles(callbacks: Callbacks, node: str, person: Person, paths: list[str]) -> list[str]:
+    async with callbacks.line_to(node, None) as channel:
+        before = time.time()
+        channel.send(Examination(person.name, paths))
+        vitals: Vitals = await channel.receive(Vitals, MIB)
+        after = time.time()
+        probe: Probe = await channel.receive(Probe, MIB)
+    troubles = []
+    if vitals.version != _RUNNING:
+        troubles.append(
+            f"It runs qdeck {vitals.version} and the server {_RUNNING}. Install the same on both, "
+            "then run there: qdeck restart"
+        )
+    if (skew := max(before - vitals.clock, vitals.clock - after)) > _MOST_SKEW_SECONDS:
+        way = "ahead of" if vitals.clock > after else "behind"
+        troubles.append(
+            f"Its clock is {duration_words(skew)} {way} the server's, which misleads make and "
+            "the like. Run a time service on both."
+        )
+    if vitals.free_bytes < _LEAST_FREE:
+        troubles.append(f"Its agent's folder has only {size_words(vitals.free_bytes)} free.")
+    if probe.user_trouble:
+        troubles.append(probe.user_trouble)
+    elif probe.uid != person.uid:
+        troubles.append(
+            f"{person.name} is user number {probe.uid} there and {person.uid} on the head, so "
+            "shared files would have the wrong owner."
+        )
+    return [*troubles, *(f"{path} {trouble}" for path, trouble in probe.path_troubles.items())]

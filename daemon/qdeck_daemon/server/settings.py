@@ -1,0 +1,29 @@
+"""The settings file, as the server reads it at its start and on every reload."""
+
+import socket
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from qdeck_daemon.core.site import Site
+from qdeck_daemon.reading.site_file import read_site
+from qdeck_protocol.home import SETTINGS_FILE, is_shared
+from qdeck_protocol.refusal import Fault, Refusal
+
+
+def read_settings(home: str) -> Site:
+    path, shared = Path(home, SETTINGS_FILE), is_shared(home)
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        data = b""
+    except OSError as error:
+        fix = f" Let it with: chmod 644 {path}" * isinstance(error, PermissionError)
+        raise Refusal(
+            Fault.BAD_SETTINGS, f"The server cannot read {path}: {error.strerror}.{fix}"
+        ) from None
+    return replace(read_site(data, str(path), socket.gethostname()), shared=shared)
+
+
+def differences(old: Site, new: Site) -> list[str]:
+    return [name for name in Site.__struct_fields__ if getattr(old, name) != getattr(new, name)]
