@@ -107,6 +107,8 @@ class Configure(Record, tag=True):
     epilogue: str = ""
     health_script: str = ""
     health_seconds: int = 60
+    script_seconds: int = 300  # For prologue and epilogue.
+    start_seconds: int = 60  # For a launch, after which a mount or the user database is hung.
     cores: int = 0  # What the node offers. Jobs are pinned only if it really has as many.
     gpus: int = 0  # Found or declared. If it has any, a job that asked for none sees none.
 

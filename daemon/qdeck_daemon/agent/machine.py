@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from qdeck_daemon.agent.gpus import Gpus
 from qdeck_protocol.cluster import Load
 from qdeck_protocol.runs import Machine
 from qdeck_protocol.units import GIB, MIB
@@ -20,6 +21,11 @@ def describe_machine() -> Machine:
         system = platform.freedesktop_os_release()["PRETTY_NAME"]
     model = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return Machine(system, kernel.release, model[1] if model else kernel.machine, kernel.nodename)
+
+
+def find_gpus() -> list[str]:
+    """The model of each."""
+    return Gpus().models
 
 
 def usable_cores() -> int:
