@@ -82,6 +82,7 @@ class ListJobs(Query[Page[JobRow]]):
 class GetJob(Query[JobDetail]):
     job: str
     brief: bool = False
+    tasks: bool = False  # With a row for each running task of an array.
 
 
 class GetRow(Query[JobRow]):

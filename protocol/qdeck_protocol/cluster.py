@@ -93,6 +93,10 @@ class Status(Record, omit_defaults=False):
     user: str  # Who is asking.
     administrator: bool
     keep_completed: int  # For how many seconds qstat lists an ended job.
+    backend: str = "qdeck"  # Or "slurm"; `name` is then Slurm's name for the cluster.
+    lacks: tuple[str, ...] = ()  # What it cannot do: names of calls, values of `Verb`, "tunnel".
+    stale_since: float | None = None  # The scheduler behind it has not answered since then.
+    trouble: str = ""  # Why, in a sentence.
 
 
 class Totals(Value, array_like=True, frozen=True):
@@ -123,3 +127,4 @@ class Overview(Record):
     nodes: dict[NodeState, int]
     waiting: dict[Wait, int]  # Tasks by their leading reason, commonest first.
     concerns: list[Concern]
+    paused: str = ""  # By whom, since when and why, if no job is being started.

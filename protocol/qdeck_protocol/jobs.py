@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.reasons import End
 from qdeck_protocol.record import Record, Value
 from qdeck_protocol.request import Reading, Submission
@@ -69,6 +70,7 @@ class JobRow(Record, array_like=True, gc=False):
     reason_code: str = ""
     reason: str = ""  # Short: "needs 6 GiB, 3.1 GiB free", "on n2", "exit code 1".
     hosts: str = ""  # As Torque's exec_host: n1/0-3+n2/0-3.
+    gpus: float = 0  # In all; less than one is a share of one.
     tasks: Tally | None = None
     parameter: str = ""
 
@@ -123,6 +125,11 @@ class JobDetail(Record):
     ending: Ending | None = None
     output: str = ""  # The files' paths. For a whole array, those of its first task.
     error: str = ""
+    # Of a whole array that has not ended: its unstarted tasks, and with `tasks` the running ones.
+    ready_tasks: Indexes = Indexes()
+    awaiting_tasks: Indexes = Indexes()
+    held_tasks: Indexes = Indexes()
+    running_tasks: list[JobRow] = []
     # The rest is left out when `brief` is asked for.
     environment: dict[str, str] = {}  # As the script saw it in the last attempt.
     events: list[Event] = []

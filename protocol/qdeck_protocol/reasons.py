@@ -12,16 +12,22 @@ class Wait(StrEnum):
     NEVER_FITS = "never_fits"
     QUEUE_GONE = "queue_gone"
     HELD = "held"
+    PAUSED = "paused"
+    QUEUE_STOPPED = "queue_stopped"
     NO_NODES = "no_nodes"
     NODES_UNAVAILABLE = "nodes_unavailable"
     DEPENDENCY = "dependency"
     START_TIME = "start_time"
     THROTTLE = "throttle"
+    SET_APART = "set_apart"
+    LIMIT = "limit"
+    GPUS = "gpus"
     CORES = "cores"
     MEMORY = "memory"
     SCATTERED = "scattered"
     RESERVED = "reserved"
     BEHIND = "behind"
+    PREEMPTING = "preempting"
     STARTING = "starting"
 
 
@@ -58,16 +64,22 @@ WAIT_LABELS = {
     Wait.NEVER_FITS: "too big for any node",
     Wait.QUEUE_GONE: "queue removed",
     Wait.HELD: "held",
+    Wait.PAUSED: "cluster paused",
+    Wait.QUEUE_STOPPED: "queue stopped",
     Wait.NO_NODES: "no node has joined",
     Wait.NODES_UNAVAILABLE: "nodes unavailable",
     Wait.DEPENDENCY: "other jobs first",
     Wait.START_TIME: "start time ahead",
     Wait.THROTTLE: "array limit",
+    Wait.SET_APART: "nodes reserved",
+    Wait.LIMIT: "limit reached",
+    Wait.GPUS: "no free GPUs",
     Wait.CORES: "no free cores",
     Wait.MEMORY: "no free memory",
     Wait.SCATTERED: "free cores scattered",
     Wait.RESERVED: "kept for another job",
     Wait.BEHIND: "behind other jobs",
+    Wait.PREEMPTING: "others are making way",
     Wait.STARTING: "about to start",
 }
 
@@ -100,11 +112,35 @@ class Fit(StrEnum):
     RESERVED = "reserved"
     SHORT_OF_MEMORY = "short_of_memory"
     SHORT_OF_CORES = "short_of_cores"
+    SHORT_OF_GPUS = "short_of_gpus"
+    IN_USE = "in_use"  # The job needs whole nodes.
+    SET_APART = "set_apart"
     UNAVAILABLE = "unavailable"
     TOO_LITTLE_MEMORY = "too_little_memory"
     TOO_FEW_CORES = "too_few_cores"
+    TOO_FEW_GPUS = "too_few_gpus"
     LACKS_FEATURE = "lacks_feature"
+    OTHER_QUEUE = "other_queue"
     OTHER_HOST = "other_host"
+
+
+FIT_LABELS = {
+    Fit.RUNS_HERE: "runs here",
+    Fit.FITS: "has room",
+    Fit.RESERVED: "kept for another job",
+    Fit.SHORT_OF_MEMORY: "short of free memory",
+    Fit.SHORT_OF_CORES: "short of free cores",
+    Fit.SHORT_OF_GPUS: "short of free GPUs",
+    Fit.IN_USE: "in use by other jobs",
+    Fit.SET_APART: "reserved",
+    Fit.UNAVAILABLE: "unavailable",
+    Fit.TOO_LITTLE_MEMORY: "too little memory",
+    Fit.TOO_FEW_CORES: "too few cores",
+    Fit.TOO_FEW_GPUS: "too few GPUs",
+    Fit.LACKS_FEATURE: "lacks a feature",
+    Fit.OTHER_QUEUE: "not for its queue",
+    Fit.OTHER_HOST: "not the node asked for",
+}
 
 
 class NodeVerdict(Value, frozen=True):

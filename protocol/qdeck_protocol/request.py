@@ -85,6 +85,7 @@ class Part(Value, frozen=True):
     cores: int = 1
     features: tuple[str, ...] = ()
     host: str = ""
+    gpus: float = 0  # On each; less than one is a share of one.
 
 
 class Demand(Value, frozen=True):
@@ -96,6 +97,7 @@ class Demand(Value, frozen=True):
     walltime: int = 0
     grain: int = 1  # A loose job's cores come in groups of this many, each on one node.
     avoid: tuple[str, ...] = ()  # Nodes that failed to start it.
+    exclusive: bool = False  # It books every core of each of its nodes.
 
     @property
     def cores(self) -> int:
@@ -104,6 +106,10 @@ class Demand(Value, frozen=True):
     @property
     def nodes(self) -> int:
         return sum(part.count for part in self.parts)
+
+    @property
+    def gpus(self) -> float:
+        return sum(part.count * part.gpus for part in self.parts)
 
 
 class After(StrEnum):

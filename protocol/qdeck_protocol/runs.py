@@ -22,6 +22,7 @@ class Share(Value, array_like=True, frozen=True):
     slots: tuple[int, ...]  # Which of the node's cores, counted from 0.
     memory: int
     gpus: tuple[int, ...] = ()  # Which of the node's GPUs, whole or shared.
+    gpu_share: float = 1  # How much of each of them.
 
 
 class Usage(Value, frozen=True):

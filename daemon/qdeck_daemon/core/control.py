@@ -23,6 +23,7 @@ from qdeck_protocol.units import duration_words
 class Actor(NamedTuple):
     user: str
     administrator: bool
+    groups: frozenset[str] = frozenset()
 
     def may_see(self, job: Job) -> bool:
         """Its script, environment and errors; whoever may see them may change it too."""

@@ -42,6 +42,7 @@ def row_of_job(job: Job, hosts: str) -> JobRow:
         cpu_seconds=job.cpu_seconds,
         memory_peak=job.memory_peak,
         hosts=hosts,
+        gpus=demand.gpus,
         tasks=job.tally if job.is_array else None,
     )
     if ending:

@@ -36,7 +36,13 @@ class Desk:
             case calls.GetStatus():
                 site = engine.site
                 return Status(
-                    site.name, os.getpid(), _VERSION, engine.started, *actor, site.keep_completed
+                    site.name,
+                    os.getpid(),
+                    _VERSION,
+                    engine.started,
+                    actor.user,
+                    actor.administrator,
+                    site.keep_completed,
                 )
             case calls.GetOverview():
                 return overview.overview(engine, list(self.history) if query.history else [])
@@ -50,7 +56,7 @@ class Desk:
                 subject = self._find(query.job)
                 return rows.row_of(engine, actor, subject, lookup.runs_of(engine, subject))
             case calls.GetJob():
-                return self._detail(query.job, query.brief)
+                return self._detail(query.job, query.brief, query.tasks)
             case calls.Why():
                 return details.why(engine, actor, self._find(query.job), query.nodes)
             case calls.Diff():
@@ -81,5 +87,5 @@ class Desk:
     def _find(self, text: str) -> Subject:
         return lookup.find(self.engine, JobId.parse(text))
 
-    def _detail(self, text: str, brief: bool = False) -> JobDetail:
-        return details.job_detail(self.engine, self.actor, self._find(text), brief)
+    def _detail(self, text: str, brief: bool = False, tasks: bool = False) -> JobDetail:
+        return details.job_detail(self.engine, self.actor, self._find(text), brief, tasks)

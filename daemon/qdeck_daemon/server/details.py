@@ -29,7 +29,9 @@ _DEEPEST_LINK = 8
 _MOST_OVERTAKERS = 3
 
 
-def job_detail(engine: Engine, actor: Actor, subject: Subject, brief: bool) -> JobDetail:
+def job_detail(
+    engine: Engine, actor: Actor, subject: Subject, brief: bool, tasks: bool = False
+) -> JobDetail:
     (job, task), now = subject, time.time()
     submission, runs = engine.store.submission(job.number), lookup.runs_of(engine, subject)
     reading = Reading(job.request, choices_for(submission.settings, job.request), submission.notes)
@@ -41,6 +43,13 @@ def job_detail(engine: Engine, actor: Actor, subject: Subject, brief: bool) -> J
     )
     if submission.parameters:  # A sweep may have a great many; each task's row shows its own.
         detail.submission = replace(submission, parameters=[])
+    if subject.is_whole_array and not job.ending:
+        detail.ready_tasks, detail.awaiting_tasks = job.ready, job.awaiting
+        detail.held_tasks = job.set_aside
+        detail.running_tasks = [
+            row_of(engine, actor, Subject(job, run.key.task), [run], explain=False)
+            for run in (live_runs(engine, subject) if tasks else ())
+        ]
     if not brief:
         detail.environment = _environment(engine, job, submission, runs)
         detail.events = _timeline(engine, subject, runs, detail.ending)

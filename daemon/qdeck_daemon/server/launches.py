@@ -23,7 +23,7 @@ def launch_order(site: Site, home: str, job: Job, submission: Submission, run: R
 
 def standby_order(first: Launch, job: Job, run: Run, place: int) -> Launch:
     share = run.shares[place]
-    memory = share.memory if job.request.demand.memory else 0
+    memory = share.memory if first.memory else 0
     return replace(
         first, standby=True, script=b"", slots=share.slots, memory=memory, gpus=share.gpus
     )

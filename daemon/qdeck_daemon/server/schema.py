@@ -15,7 +15,7 @@ _STEPS = [
         id TEXT, name TEXT, owner TEXT, queue TEXT, state TEXT, cores INTEGER, memory INTEGER,
         nodes INTEGER, walltime INTEGER, submitted REAL, started REAL, ended REAL,
         cpu_seconds REAL, memory_peak INTEGER, reason_code TEXT, reason TEXT, hosts TEXT,
-        tasks BLOB, record BLOB NOT NULL
+        gpus REAL, tasks BLOB, record BLOB NOT NULL
     );
     CREATE INDEX jobs_by_state ON jobs (phase, place);
     CREATE INDEX jobs_by_name ON jobs (name_order);
@@ -32,6 +32,13 @@ _STEPS = [
     CREATE TABLE events (number INTEGER, record BLOB NOT NULL);
     CREATE INDEX events_by_job ON events (number);
     CREATE TABLE nodes (name TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
+    CREATE TABLE policy (key BLOB PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
+    CREATE TABLE usage (
+        hour INTEGER, user TEXT, account TEXT, queue TEXT, jobs INTEGER, failed INTEGER,
+        core_seconds REAL, cpu_seconds REAL, gpu_seconds REAL, waited REAL, memory_asked REAL,
+        memory_used REAL, walltime_asked REAL, walltime_used REAL, longest_wait REAL,
+        PRIMARY KEY (hour, user, account, queue)
+    ) WITHOUT ROWID;
     """,
 ]
 
