@@ -22,7 +22,9 @@ class Driver:
         return [Strip.join(parts) for parts in update.strips]
 
     def lines(self):
-        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+        """Blank while a new screen has yet to be laid out."""
+        strips = self.app.screen._compositor.render_strips()
+        return [strip.text for strip in strips] or [""] * self.app.size.height
 
     def svg(self):
         return screen_svg(self.strips(), self.app.screen_stack[0].rich_style.bgcolor)
