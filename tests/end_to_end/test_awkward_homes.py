@@ -74,12 +74,12 @@ def test_a_crash_on_a_full_disk_loses_nothing(on_small_disk):
     wait_until(over.exists)
 
     attempt = cluster.run("qdeck", "up")
-    assert attempt.returncode == 0 or "space" in attempt.stderr, attempt.stderr
-    assert "Traceback" not in attempt.stderr
     (cluster.home / "filler").unlink()
     cluster.ok("qdeck", "up")
     assert cluster.wait_for(running)["exit_status"] == "7"
     assert cluster.states(held) == "H"
+    assert attempt.returncode == 0 or "space" in attempt.stderr, attempt.stderr
+    assert "Traceback" not in attempt.stderr
 
 
 def make_newer(store):

@@ -1,18 +1,15 @@
 """A second Unix account, made for these tests, with tcsh as its login shell."""
 
-import pwd
+import json
 import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-from secrets import token_hex
 
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.installing import install
 from tests.support.leftovers import assert_none_left
-from tests.support.needs import need, need_root
+from tests.support.needs import need
+from tests.support.public_install import public_folder
+from tests.support.users import Login, unix_user
 
 pytestmark = pytest.mark.timeout(600)  # pip may have to download the dependencies.
 
@@ -29,40 +26,19 @@ print(connection.recv(4096))
 
 
 @pytest.fixture(scope="module")
-def public():
-    """A folder that every user can enter, unlike pytest's own."""
-    need_root("make a second user")
-    with tempfile.TemporaryDirectory(prefix="qdeck-test-") as name:
-        Path(name).chmod(0o755)
-        yield Path(name)
-        assert_none_left(name)
-
-
-@pytest.fixture(scope="module")
-def guest(public, wheel):
-    """Runs commands as the other user. Their cluster is the default one, in their home folder."""
-    tcsh = need(shutil.which("tcsh"), "tcsh")
-    python = need(shutil.which("python3", path="/usr/bin"), "python3")  # Readable by everyone.
-    commands, name = install(wheel, public / "venv", python), f"qdeck-{token_hex(4)}"
-    guest = Cluster(public / "guest", settings=None)
-    account = "--no-create-home", "--no-log-init", "--home-dir", guest.user_home, "--shell", tcsh
-    subprocess.run(["/usr/sbin/useradd", *account, name], check=True)
-    try:
-        subprocess.run(["chown", "-R", f"{name}:", public / "guest"], check=True)
-        guest.account = pwd.getpwnam(name)
-        guest.env["PATH"] = f"{commands}:/usr/bin:/bin"
-        del guest.env["QDECK_HOME"]
-        yield guest
-        guest.down()
-    finally:
-        subprocess.run(["/usr/sbin/userdel", "--force", name], check=True)
+def guest():
+    """The other user. Their cluster is the default one, in their home folder."""
+    with unix_user("guest", shell=need(shutil.which("tcsh"), "tcsh")) as user:
+        yield (login := Login(user))
+        login.ok("qdeck", "down", "--cancel")
+        assert_none_left(user.home)
 
 
 @pytest.fixture
-def ours(public):
+def ours():
     """Our cluster, in a folder that anybody could read before `qdeck up`, with a secret job."""
-    cluster = Cluster(public / token_hex(4))
-    for folder in cluster.home.parent, cluster.home, cluster.work:
+    cluster = Cluster(public_folder())
+    for folder in cluster.home, cluster.work:
         folder.chmod(0o755)
     try:
         cluster.up().wait_for(cluster.qsub("-o", "out", script="echo a secret\n"))
@@ -73,16 +49,14 @@ def ours(public):
 
 
 def test_an_ordinary_tcsh_user_runs_a_bash_script_with_no_settings(guest):
-    (guest.user_home / ".login").write_text("setenv FROM_PROFILE yes\n")
-    (guest.user_home / ".login").chmod(0o644)
+    guest.ok("sh", "-c", "echo setenv FROM_PROFILE yes >.login")
     guest.ok("qdeck", "up")
     script = '#!/bin/bash\nwords=(one two)\necho "${words[1]} $FROM_PROFILE $(id -un) $PWD"\n'
-    job = guest.qsub("-o", "seen", script=script)
-    assert guest.wait_for(job)["exit_status"] == "0"
-    seen = (guest.work / "seen").read_text().splitlines()[-1]
-    assert seen == f"two yes {guest.account.pw_name} {guest.user_home}"
-    setup = guest.json("show", job)["runs"][0]["setup"]
-    assert (setup["interpreter"], setup["login_shell"]) == ("/bin/bash", guest.account.pw_shell)
+    guest.ok("qdeck", "wait", job := guest.ok("qsub", stdin=script).strip())
+    seen = guest.ok("qdeck", "logs", job).splitlines()[-1]
+    assert seen == f"two yes {guest.user.name} {guest.user.home}"
+    setup = json.loads(guest.ok("qdeck", "show", job, "--json"))["runs"][0]["setup"]
+    assert (setup["interpreter"], setup["login_shell"]) == ("/bin/bash", shutil.which("tcsh"))
     assert setup["interpreter_reason"] == "the script's #! line"
 
 
@@ -92,7 +66,7 @@ def test_another_user_cannot_use_a_personal_cluster(guest, ours):
         *("qsub", "qstat", "qdel all", "qrls 2"),
         *("qdeck jobs", "qdeck show 1", "qdeck run -- true", "qdeck up", "qdeck down --cancel"),
     ):
-        assert "another user" in guest.refused(*line.split(), env=env), line
+        assert "another user" in guest.refused(*line.split(), stdin="true", env=env), line
     assert [row["state"] for row in ours.json("jobs")] == ["done", "held"]
 
 

@@ -43,8 +43,6 @@ def is_alive(pid):
 class Cluster:
     """Commands run in `work`, with `user_home` as HOME."""
 
-    account = None  # A password entry: whom commands run as, if not the tester.
-
     def __init__(self, folder, settings=NO_PROFILE):
         self.home, self.work, self.user_home = folder / "qdeck", folder / "work", folder / "home"
         for path in self.home, self.work, self.user_home:
@@ -63,10 +61,6 @@ class Cluster:
         return self
 
     def run(self, *words, stdin="", env=None):
-        identity = {}
-        if self.account:
-            identity = {"user": self.account.pw_uid, "group": self.account.pw_gid}
-            identity["extra_groups"] = []
         return subprocess.run(
             [str(word) for word in words],
             input=stdin,
@@ -76,7 +70,6 @@ class Cluster:
             cwd=self.work,
             env=self.env | (env or {}),
             timeout=90,
-            **identity,
         )
 
     def ok(self, *words, **options):

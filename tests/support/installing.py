@@ -7,9 +7,9 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
-def install(source, folder, python=sys.executable, also=()):
+def install(source, folder, also=()):
     """Install a wheel, a source folder or a URL, and return the folder of its commands."""
-    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True, umask=0o022)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     _pip("--python", folder / "bin/python", "install", source, *also)
     return folder / "bin"
 
@@ -21,4 +21,4 @@ def build_wheel(folder):
 
 def _pip(*words):
     pip = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"
-    subprocess.run([*pip, *words], check=True, umask=0o022, stdin=subprocess.DEVNULL)
+    subprocess.run([*pip, *words], check=True, stdin=subprocess.DEVNULL)

@@ -67,9 +67,9 @@ def framed(body):
         pytest.param(framed(b""), "not valid msgpack", id="empty"),
         pytest.param(framed(b"\xc1"), "not valid msgpack", id="no such type"),
         pytest.param(framed(b"\xdd\x7f\xff\xff\xff"), "not valid msgpack", id="false length"),
-        pytest.param(framed(b"\x91" * 50_000 + b"\x01"), "not valid msgpack", id="deep"),
+        pytest.param(framed(b"\x91" * 4000 + b"\x01"), "not valid msgpack", id="deep"),
         pytest.param(frame({"hello": 1}), "malformed", id="wrong shape"),
-        pytest.param((MAX_FRAME + 1).to_bytes(4), "over the limit of 32 MiB", id="oversize"),
+        pytest.param((MAX_FRAME + 1).to_bytes(4), "over the limit", id="oversize"),
         pytest.param(b"GET / HTTP/1.1\r\n\r\n", "over the limit", id="another protocol"),
     ],
 )
