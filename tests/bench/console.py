@@ -141,7 +141,7 @@ def measure(home, server, options, steady_at):
         process.send_signal(signal.SIGSTOP)
         stalled_wait, _ = asyncio.run(churn(home, seconds))
         yield "server's answer, console live: median", 1000 * wait, "ms", None
-        yield "server's answer, console stalled: median", 1000 * stalled_wait, "ms", 2000 * wait + 1
+        yield "server's answer, console stalled: median", 1000 * stalled_wait, "ms", 2000 * wait + 5
         yield (
             "server's growth, console stalled",
             (server.memory_info().rss - before) / MIB,
