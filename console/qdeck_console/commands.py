@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
-from qdeck_console.reading import submitter
+from qdeck_console.workplace import workplace
 from qdeck_protocol.request import Key, Setting, Submission, Submitter
 
 PLACEHOLDER = "{}"
@@ -28,9 +28,9 @@ class Surroundings(NamedTuple):
 
     @classmethod
     def current(cls) -> Self:
-        return cls(
-            submitter(), {name: os.environ[name] for name in os.environ if name != PARAMETER}
-        )
+        variables = workplace().environment()
+        variables.pop(PARAMETER, None)
+        return cls(workplace().submitter(), variables)
 
     def in_folder(self, folder: str) -> Self:
         return self._replace(submitter=replace(self.submitter, folder=folder))
@@ -124,7 +124,8 @@ def _referring_to_parameter(code: str) -> str:
     """Shell code with each `{}` made a reference that is one word within the quotes around it."""
     bare = f"${{{PARAMETER}}}"
     references = {"'": f"'\"{bare}\"'", '"': bare, "$((": bare}
-    opened, written, escaped = [""], [], False
+    written: list[str] = []
+    opened, escaped = [""], False
     for token in _SHELL_TOKEN.findall(code):
         inside = opened[-1]
         if escaped:

@@ -2,6 +2,7 @@
 
 import os
 
+from qdeck_console.workplace import workplace
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Key, Setting
 from qdeck_protocol.text import closest, printable
@@ -62,17 +63,18 @@ def output_settings(
 
 def _writable(base: str, given: str) -> str:
     """The absolute path, ending in / if it is a folder. Better refused now than after the wait."""
-    path = os.path.abspath(os.path.join(base, os.path.expanduser(given)))
-    if given.endswith("/") or os.path.isdir(path):
+    place = workplace()
+    path = place.absolute(given if given.startswith("~") else os.path.join(base, given))
+    if given.endswith("/") or place.is_folder(path):
         path = os.path.join(path, "")
     folder = os.path.dirname(path)
-    if not os.path.isdir(folder):
+    if not place.is_folder(folder):
         raise Refusal(
             Fault.BAD_PATH,
             f"The job's output cannot go in {folder}: there is no such folder. "
             "Make it, or choose another place with --output.",
         )
-    if not os.access(target := path if os.path.exists(path) else folder, os.W_OK):
+    if not place.is_writable(target := path if place.exists(path) else folder):
         raise Refusal(
             Fault.BAD_PATH,
             f"The job's output cannot go in {target}: you may not write there. "

@@ -7,9 +7,10 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from qdeck_console.handing import Hand, current_folder, submitter_variables
+from qdeck_protocol.record import Record
 from qdeck_protocol.request import Submitter
 
 NOT_A_FILE = "It is not an ordinary file"
@@ -25,8 +26,19 @@ class OpenFile(NamedTuple):
     read: Callable[[int, int], bytes]  # At most so many bytes, from this offset.
 
 
+class Whereabouts(Record):
+    """What a head node says of itself, on one line among whatever its login profile prints."""
+
+    MARK: ClassVar[str] = "qdeck whereabouts: "
+    home: str
+    submitter: Submitter
+    environment: dict[str, str]
+    trouble: str = ""
+
+
 class Workplace:
-    address = ""  # user@head, if it is not this machine.
+    address = ""  # If it is not this machine: user@head, and the cluster's folder there.
+    cluster_home = ""
 
     def submitter(self) -> Submitter:
         return Submitter(os.uname().nodename, current_folder(), submitter_variables())

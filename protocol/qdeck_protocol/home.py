@@ -14,6 +14,7 @@ SERVER_LOCK_FILE = "server.lock"  # Held with flock for as long as the server li
 MEMBERSHIP_FILE = "membership.json"  # On a machine that has joined a cluster elsewhere.
 SHARED_HOME = "/var/lib/qdeck"
 SHARED_FILE = "shared"  # Marks a cluster for all users. On its head it names the server's account.
+SLURM_FILE = "slurm"  # Marks a folder whose server shows a Slurm cluster.
 _MAX_SOCKET_PATH = 100
 # The level, name and size of the socket option. In both answers the user comes second.
 _PEER = (0, 1, 76) if sys.platform == "darwin" else (_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
@@ -43,7 +44,7 @@ def state_folder(home: str) -> str:
 
 def is_set_up(home: str) -> bool:
     """Whether this is a cluster's folder, on its head or on another of its machines."""
-    names = STORE_FILE, SHARED_FILE, MEMBERSHIP_FILE
+    names = STORE_FILE, SHARED_FILE, MEMBERSHIP_FILE, SLURM_FILE
     return any(os.path.exists(os.path.join(home, name)) for name in names)
 
 

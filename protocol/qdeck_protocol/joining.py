@@ -89,6 +89,7 @@ class Standing(Record):
 
     cluster: str
     connected: bool  # Its agent is.
+    login: bool = False
 
 
 def read_membership(home: str) -> Membership | None:

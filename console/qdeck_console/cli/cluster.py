@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import socket
 import time
 from pathlib import Path
@@ -12,30 +13,43 @@ from msgspec.structs import asdict
 
 from qdeck_console.cli.options import AsJson, text_option
 from qdeck_console.cli.output import print_json, say, warn
-from qdeck_console.cli.session import with_cluster
+from qdeck_console.cli.session import ask, with_cluster
 from qdeck_console.cli.tables import print_nodes
-from qdeck_console.lifecycle.layout import MAX_CORES, MAX_NODES, Layout
+from qdeck_console.lifecycle.layout import MAX_CORES, MAX_NODES, NO_NODES, Layout
+from qdeck_console.steady import SteadyClient
+from qdeck_console.workplace import workplace
 from qdeck_protocol import home as homes
 from qdeck_protocol.calls import GetStatus, ListNodes
-from qdeck_protocol.client import Client
 from qdeck_protocol.cluster import NodeRow, NodeState, Status
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import parse_size
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import duration_words, size_words
 
+Cores = Annotated[
+    int | None, text_option("N", "The cores that each node offers.", min=1, max=MAX_CORES)
+]
+Memory = Annotated[str | None, text_option("SIZE", "The memory that each offers: 8gb.")]
+
 
 def up(
     nodes: Annotated[
         int | None,
-        text_option("N", "Run N nodes on this machine, n1 to nN.", min=1, max=MAX_NODES),
+        text_option("N", "Run N nodes on this machine, n1 to nN; or none.", min=0, max=MAX_NODES),
     ] = None,
-    cores: Annotated[
-        int | None, text_option("N", "The cores that each node offers.", min=1, max=MAX_CORES)
-    ] = None,
-    memory: Annotated[str | None, text_option("SIZE", "The memory that each offers: 8gb.")] = None,
+    cores: Cores = None,
+    memory: Memory = None,
     reset: Annotated[
         bool, typer.Option("--reset", help="Forget the remembered --nodes, --cores and --memory.")
+    ] = False,
+    shared: Annotated[
+        bool, typer.Option("--shared", help="As root: a cluster for all users of this machine.")
+    ] = False,
+    account: Annotated[
+        str, text_option("NAME", "With --shared: the account the server runs as; qdeck by default.")
+    ] = "",
+    slurm: Annotated[
+        bool, typer.Option("--slurm", help="Show the Slurm cluster that squeue sees.")
     ] = False,
 ) -> None:
     """Start the cluster, or restart whatever of it has died.
@@ -43,19 +57,76 @@ def up(
     By default it has one node: this machine, with the cores and memory it really has.
     The options are remembered for the next start.
     """
-    from qdeck_console.lifecycle.starting import bring_up
+    from qdeck_console.lifecycle import sharing, starting
 
+    changes = (asdict(Layout()) if reset else {}) | layout_changes(nodes, cores, memory)
+    home = sharing.shared_home() if shared else Path(homes.find_home())
+    if account and not shared:
+        raise Refusal(Fault.USAGE, "--account goes with --shared.")
+    if slurm or (home / homes.SLURM_FILE).exists():
+        if changes or shared:
+            raise Refusal(
+                Fault.USAGE,
+                f"Slurm decides the nodes and users of the cluster in {home}, so --nodes, --cores, "
+                "--memory and --shared do not apply. For a cluster of qdeck's own, set QDECK_HOME "
+                "to another folder.",
+            )
+        say(_show_slurm(home))
+        return
+    if shared and starting.share(home, account):
+        say(f"Made the system account {account or sharing.DEFAULT_ACCOUNT}, for the server.")
+    if started := asyncio.run(starting.bring_up(home, changes)):
+        say(f"Started {listed(started, most=6)}.")
+    if (home / homes.MEMBERSHIP_FILE).exists():
+        say("This machine is in contact with its cluster.")
+        return
+    _, rows = with_cluster(_describe)
+    title = "shared cluster" if homes.is_shared(str(home)) else "cluster"
+    say(f"The {title} is {'up' if started else 'already up'}: {_capacity(rows)}.")
+    if not rows:
+        say("Add nodes with: qdeck node add 'n[01-20]'")
+    warn_if_closed(home)
+
+
+def layout_changes(nodes: int | None, cores: int | None, memory: str | None) -> dict[str, int]:
     size = None if memory is None else parse_size(memory)
     if size == 0:
         raise Refusal(Fault.BAD_VALUE, "A node cannot offer no memory. Give a size such as 8gb.")
-    given = {"nodes": nodes, "cores": cores, "memory": size}
-    changes = asdict(Layout()) if reset else {}
-    changes |= {name: amount for name, amount in given.items() if amount}
-    started = asyncio.run(bring_up(Path(homes.find_home()), changes))
-    _, rows = with_cluster(_describe)
-    if started:
-        say(f"Started {listed(started, most=6)}.")
-    say(f"The cluster is {'up' if started else 'already up'}: {_capacity(rows)}.")
+    given = {"nodes": NO_NODES if nodes == 0 else nodes, "cores": cores, "memory": size}
+    return {name: amount for name, amount in given.items() if amount}
+
+
+def warn_if_closed(home: Path) -> None:
+    from qdeck_console.lifecycle.sharing import closed_folder
+
+    if homes.is_shared(str(home)) and (folder := closed_folder()):
+        warn(
+            f"Other users cannot enter {folder}, where this qdeck or its Python is installed, so "
+            "their commands and jobs will fail. Install it where all can read it, such as "
+            "/opt/qdeck, and run that one's: qdeck restart"
+        )
+
+
+def _show_slurm(home: Path) -> str:
+    from qdeck_console.lifecycle.processes import prepare_home
+    from qdeck_console.lifecycle.starting import bring_up
+
+    marker = home / homes.SLURM_FILE
+    if (is_new := not marker.exists()) and homes.is_set_up(str(home)):
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"{home} holds a cluster of qdeck's own. To show Slurm, set QDECK_HOME to another "
+            "folder.",
+        )
+    prepare_home(home)
+    marker.touch()
+    try:
+        asyncio.run(bring_up(home))
+    except Refusal:
+        if is_new:
+            marker.unlink(missing_ok=True)
+        raise
+    return f"Showing the Slurm cluster {ask(GetStatus()).name}."
 
 
 def down(
@@ -65,13 +136,15 @@ def down(
     from qdeck_console.lifecycle.stopping import take_down
 
     was_up = asyncio.run(take_down(Path(homes.find_home()), cancel))
-    say("The cluster is down." if was_up else "The cluster is already down.")
+    is_member = os.path.exists(os.path.join(homes.find_home(), homes.MEMBERSHIP_FILE))
+    title = "This machine's agent" if is_member else "The cluster"
+    say(f"{title} is {'down' if was_up else 'already down'}.")
 
 
 def status(as_json: AsJson = False) -> None:
     """Say whether the cluster is up, and what its nodes offer."""
     server, rows = with_cluster(_describe)
-    home = homes.find_home()
+    home = workplace().cluster_home or homes.find_home()
     if as_json:
         print_json({"server": asdict(server) | {"home": home}, "nodes": rows})
         return
@@ -87,7 +160,7 @@ def status(as_json: AsJson = False) -> None:
         say(f"Restart {listed(silent)} with: qdeck up")
 
 
-async def _describe(client: Client) -> tuple[Status, list[NodeRow]]:
+async def _describe(client: SteadyClient) -> tuple[Status, list[NodeRow]]:
     return await client.call(GetStatus()), (await client.call(ListNodes())).rows
 
 
@@ -114,7 +187,15 @@ def ensure_cluster() -> None:
 def _start_unasked(home: Path) -> None:
     from qdeck_console.lifecycle.starting import bring_up
 
-    if not (home / homes.STORE_FILE).exists() and (other := _other_scheduler()):
+    is_new = not homes.is_set_up(str(home))
+    if homes.is_shared(str(home)) or (home / homes.MEMBERSHIP_FILE).exists():
+        raise Refusal(Fault.UNREACHABLE, homes.why_unreachable(str(home), FileNotFoundError()))
+    if (home / homes.SLURM_FILE).exists() or (
+        is_new and all(map(shutil.which, ("squeue", "sbatch")))
+    ):
+        warn(_show_slurm(home))
+        return
+    if is_new and (other := _other_scheduler()):
         raise Refusal(
             Fault.UNREACHABLE,
             f"No qdeck cluster was started, because this machine has another scheduler ({other}) "

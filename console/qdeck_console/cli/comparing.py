@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from qdeck_console.cli.listing import named_nodes
 from qdeck_console.cli.options import AsJson, argument, complete_jobs_and_nodes
 from qdeck_console.cli.output import heading, print_facts, print_json, say, styled, warn
-from qdeck_console.cli.session import submit, until, with_cluster
+from qdeck_console.cli.session import with_cluster
 from qdeck_console.presenting import node_state_words
 from qdeck_console.reading import submitter
+from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import Act, Diff, GetRow, Submit, Verb
-from qdeck_protocol.client import Client
 from qdeck_protocol.cluster import NodeState
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import Comparison
@@ -62,7 +62,7 @@ def _is_job(word: str) -> bool:
     return True
 
 
-async def _compare_nodes(client: Client, nodes: list[str], seconds: int) -> Comparison:
+async def _compare_nodes(client: SteadyClient, nodes: list[str], seconds: int) -> Comparison:
     for node in await named_nodes(client, nodes):
         if node.state is not NodeState.UP:
             state = node_state_words(node.state)
@@ -70,7 +70,7 @@ async def _compare_nodes(client: Client, nodes: list[str], seconds: int) -> Comp
     probes: list[str] = []
     try:
         for name in nodes:
-            probes.append((await submit(client, Submit(_probe(name), secrets.token_hex(16)))).job)
+            probes.append((await client.call(Submit(_probe(name), secrets.token_hex(16)))).job)
         await _await_probes(client, nodes, probes, seconds)
     except BaseException:
         await client.call(Act(Verb.CANCEL, probes, note="qdeck diff stopped waiting"))
@@ -95,14 +95,16 @@ def _probe(node: str) -> Submission:
     return Submission([*settings, Setting(Key.NODES, node, "qdeck diff")], b"true\n", submitter())
 
 
-async def _await_probes(client: Client, nodes: list[str], probes: list[str], seconds: int) -> None:
+async def _await_probes(
+    client: SteadyClient, nodes: list[str], probes: list[str], seconds: int
+) -> None:
     deadline = asyncio.get_running_loop().time() + seconds if seconds else None
     for node, probe in zip(nodes, probes, strict=True):
         if (row := await client.call(GetRow(probe))).started is None:
             warn(f"The probe job for {node} is waiting: {row.reason}.")
         try:
             async with asyncio.timeout_at(deadline):
-                await until(client, GetRow(probe), lambda row: row.state.ended)
+                await client.until(GetRow(probe), lambda row: row.state.ended)
         except TimeoutError:
             raise Refusal(
                 Fault.WRONG_STATE,

@@ -9,7 +9,7 @@ from qdeck_console.cli.following import print_log
 from qdeck_console.cli.inspecting import print_explanation
 from qdeck_console.cli.listing import print_snapshot
 from qdeck_console.cli.output import has_terminal, heading, print_facts, say
-from qdeck_console.cli.session import connect, until
+from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import GetRow, Why
 from qdeck_protocol.jobs import JobRow
 
@@ -53,9 +53,9 @@ def _has_news(row: JobRow) -> bool:
 async def _tour(cluster: "Demo") -> None:
     from qdeck_console.cli.demo_cluster import TOO_BIG
 
-    async with await connect(str(cluster.home)) as client:
+    async with await SteadyClient.connect(str(cluster.home)) as client:
         quick = [
-            asyncio.create_task(until(client, GetRow(cluster.jobs[job]), _has_news))
+            asyncio.create_task(client.until(GetRow(cluster.jobs[job]), _has_news))
             for job in _QUICK_JOBS
         ]
         await asyncio.wait(quick, timeout=_QUICK_SECONDS)

@@ -2,23 +2,22 @@
 
 import asyncio
 import codecs
-import os
 import re
-import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Annotated, BinaryIO
+from typing import Annotated
 
 import typer
 
 from qdeck_console import presenting
 from qdeck_console.cli.options import Job, Jobs, text_option
 from qdeck_console.cli.output import heading, say, warn
-from qdeck_console.cli.session import ExitStatus, until, with_cluster
+from qdeck_console.cli.session import ExitStatus, with_cluster
 from qdeck_console.cli.tables import job_detail
+from qdeck_console.steady import SteadyClient
+from qdeck_console.workplace import OpenFile, workplace
 from qdeck_protocol.calls import GetJob, GetRow, GetStatus, ListJobs
-from qdeck_protocol.client import Client
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail, JobRow, State
 from qdeck_protocol.refusal import Fault, Refusal
@@ -40,12 +39,12 @@ def logs(
 ) -> None:
     """Print what a job has written; for an array, each task in turn."""
 
-    async def printing(client: Client) -> None:
+    async def printing(client: SteadyClient) -> None:
         row = await client.call(GetRow(job))
         if not row.tasks:
             await print_log(client, row.id, error=error, follow=follow)
             if follow and sys.stderr.isatty():
-                warn(ending_words(await until(client, GetRow(row.id), _has_ended)))
+                warn(ending_words(await client.until(GetRow(row.id), _has_ended)))
             return
         if row.started is None and not follow:
             raise _not_started(row)
@@ -64,23 +63,26 @@ def logs(
     with_cluster(printing)
 
 
-async def print_log(client: Client, job: str, *, error: bool = False, follow: bool = False) -> None:
+async def print_log(
+    client: SteadyClient, job: str, *, error: bool = False, follow: bool = False
+) -> None:
     # Until the script starts, the file may be an earlier job's.
-    detail = await until(client, GetJob(job, brief=True), lambda job: not follow or _has_begun(job))
+    detail = await client.until(GetJob(job, brief=True), lambda job: not follow or _has_begun(job))
     if detail.row.started is None:
         raise _not_started(detail.row)
     path, write = detail.error if error else detail.output, _writer()
-    with _opened(path, detail.row) as file:
+    with ExitStack() as stack:
+        file, place = _opened(path, detail.row, stack), 0
         if follow:
-            ending = asyncio.ensure_future(until(client, GetRow(job), _has_ended))
+            ending = asyncio.ensure_future(client.until(GetRow(job), _has_ended))
             try:
                 while not ending.done():
-                    _copy(file, write)
+                    place = _copy(file, place, write)
                     await asyncio.wait([ending], timeout=_POLL_SECONDS)
                 ending.result()
             finally:
                 ending.cancel()
-        _copy(file, write)
+        _copy(file, place, write)
         write(b"")
 
 
@@ -101,11 +103,9 @@ def _not_started(row: JobRow) -> Refusal:
     return Refusal(Fault.WRONG_STATE, text)
 
 
-def _opened(path: str, row: JobRow) -> BinaryIO:
+def _opened(path: str, row: JobRow, stack: ExitStack) -> OpenFile:
     try:
-        if stat.S_ISREG(os.stat(path).st_mode):
-            return open(path, "rb", buffering=0)
-        trouble = "It is not a file that keeps what is written"
+        return stack.enter_context(workplace().opened(path))
     except OSError as error:
         trouble = str(error.strerror)
     raise Refusal(
@@ -115,13 +115,14 @@ def _opened(path: str, row: JobRow) -> BinaryIO:
     )
 
 
-def _copy(file: BinaryIO, write: Callable[[bytes], None]) -> None:
-    """Up to the present end only, however fast the job writes."""
-    size = os.fstat(file.fileno()).st_size
-    if size < file.tell():
-        file.seek(0)
-    while chunk := file.read(min(MIB, size - file.tell())):
+def _copy(file: OpenFile, place: int, write: Callable[[bytes], None]) -> int:
+    """Up to the present end only, however fast the job writes. Gives the place reached."""
+    size = file.status().size
+    place = 0 if size < place else place
+    while chunk := file.read(min(MIB, size - place), place):
         write(chunk)
+        place += len(chunk)
+    return place
 
 
 def _writer() -> Callable[[bytes], None]:
@@ -150,7 +151,7 @@ def wait(
     """
     seconds = parse_duration(timeout or "0")
 
-    async def waiting(client: Client) -> bool:
+    async def waiting(client: SteadyClient) -> bool:
         rows = [await client.call(GetRow(job)) for job in jobs] if jobs else await _mine(client)
         if not rows:
             say("You have no jobs to wait for.")
@@ -171,12 +172,12 @@ def wait(
         raise typer.Exit(ExitStatus.JOB_FAILED)
 
 
-async def _mine(client: Client) -> list[JobRow]:
+async def _mine(client: SteadyClient) -> list[JobRow]:
     query = ListJobs(f"state:active user:{(await client.call(GetStatus())).user}", explain=False)
     return [row async for page in all_jobs(client, query) for row in page]
 
 
-async def _wait_for(client: Client, row: JobRow) -> JobRow:
+async def _wait_for(client: SteadyClient, row: JobRow) -> JobRow:
     with ExitStack() as stack:
         show = stack.enter_context(_progress(row)) if sys.stdout.isatty() else None
 
@@ -185,7 +186,7 @@ async def _wait_for(client: Client, row: JobRow) -> JobRow:
                 show(latest)
             return latest.state.ended
 
-        return await until(client, GetRow(row.id), has_ended)
+        return await client.until(GetRow(row.id), has_ended)
 
 
 @contextmanager

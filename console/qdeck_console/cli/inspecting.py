@@ -13,8 +13,8 @@ from qdeck_console.cli.options import AsJson, Job, argument
 from qdeck_console.cli.output import heading, line_width, print_facts, print_json, say, wrapped
 from qdeck_console.cli.session import ask, with_cluster
 from qdeck_console.reading import read_qsub
+from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import Check, GetJob, Preview, Why
-from qdeck_protocol.client import Client
 from qdeck_protocol.explaining import explanation_lines
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import FailureGroup, JobDetail, Link
@@ -82,7 +82,7 @@ def check(
     qdeck check -l nodes=1:ppn=4,mem=8gb align.pbs
     """
 
-    async def previewing(client: Client) -> Preview:
+    async def previewing(client: SteadyClient) -> Preview:
         return await client.call(Check(await read_qsub(client, arguments or [])))
 
     if os.isatty(0):

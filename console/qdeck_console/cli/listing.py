@@ -9,6 +9,7 @@ from qdeck_console.cli.options import AsJson, argument, complete_jobs, complete_
 from qdeck_console.cli.output import heading, print_json, say, warn
 from qdeck_console.cli.session import ask, with_cluster
 from qdeck_console.cli.tables import print_jobs, print_nodes, print_queue_rules, print_queues
+from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import (
     MAX_PAGE_ROWS,
     GetOverview,
@@ -18,7 +19,6 @@ from qdeck_protocol.calls import (
     ListQueues,
     Order,
 )
-from qdeck_protocol.client import Client
 from qdeck_protocol.cluster import NodeRow
 from qdeck_protocol.jobs import JobRow
 from qdeck_protocol.refusal import Fault, Refusal
@@ -48,7 +48,7 @@ def jobs(
     or free text. A leading - negates a word.
     """
 
-    async def fetch(client: Client) -> list[JobRow]:
+    async def fetch(client: SteadyClient) -> list[JobRow]:
         status = await client.call(GetStatus())
         since = 0 if everything or words or tasks else time.time() - status.keep_completed
         search = _search(words, status.user if mine else "")

@@ -3,24 +3,26 @@
 import io
 import signal
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
-from typer.core import TyperArgument, TyperCommand
 
 from qdeck_console.cli import (
     acting,
+    admin,
+    admin_nodes,
     cluster,
     comparing,
     demo,
     following,
     inspecting,
     listing,
+    remote,
     submitting,
 )
 from qdeck_console.cli.output import has_terminal, warn
 from qdeck_console.cli.session import ExitStatus, with_cluster
+from qdeck_console.cli.subcommands import add
 from qdeck_protocol.home import find_home
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
@@ -33,27 +35,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-node = typer.Typer(help="Drain or resume nodes.", no_args_is_help=True)
+node = typer.Typer(help="Add, drain, resume or remove nodes.", no_args_is_help=True)
 
 
-class Subcommand(TyperCommand):
-    def collect_usage_pieces(self, ctx: object) -> list[str]:
-        """Arguments as their metavars spell them, without typer's braces."""
-        arguments = (param for param in self.params if isinstance(param, TyperArgument))
-        return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
-
-
-def _add(group: typer.Typer, *commands: Callable[..., None], **parsing: object) -> None:
-    for command in commands:
-        group.command(cls=Subcommand, context_settings=parsing)(command)
-
-
-_add(app, submitting.run, allow_interspersed_args=False)
-_add(app, listing.jobs, listing.history, inspecting.check, **_DASHED_WORDS)
-_add(app, inspecting.why, inspecting.show, comparing.diff, following.logs, following.wait)
-_add(app, acting.hold, acting.release, acting.cancel, acting.alter, submitting.retry)
-_add(app, listing.queues, listing.nodes, demo.demo, cluster.up, cluster.down, cluster.status)
-_add(node, acting.drain, acting.resume)
+add(app, submitting.run, allow_interspersed_args=False)
+add(app, listing.jobs, listing.history, inspecting.check, **_DASHED_WORDS)
+add(app, inspecting.why, inspecting.show, comparing.diff, following.logs, following.wait)
+add(app, acting.hold, acting.release, acting.cancel, acting.alter, submitting.retry)
+add(app, listing.queues, listing.nodes, demo.demo, cluster.up, cluster.down, cluster.status)
+add(node, acting.drain, acting.resume)
+for module in admin, admin_nodes, remote:
+    module.add_commands(app, node)
 app.add_typer(node, name="node")
 
 
@@ -68,6 +60,7 @@ def _print_version(wanted: bool) -> None:
 @app.callback(invoke_without_command=True)
 def console(
     context: typer.Context,
+    host: remote.Host = "",
     _: Annotated[
         bool,
         typer.Option(
@@ -80,6 +73,7 @@ def console(
     With no command, opens the console, starting a personal cluster if there is none.
     New here? Try: qdeck demo
     """
+    remote.work_on(host, context)
     if context.invoked_subcommand:
         return
     cluster.ensure_cluster()

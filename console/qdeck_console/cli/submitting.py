@@ -12,12 +12,13 @@ from qdeck_console.cli import options
 from qdeck_console.cli.cluster import ensure_cluster
 from qdeck_console.cli.options import AsJson, Job, argument, text_option
 from qdeck_console.cli.output import print_json, say, warn
-from qdeck_console.cli.session import submit, with_cluster
+from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.sweeps import read_parameters
 from qdeck_console.commands import command_submission, job_name
 from qdeck_console.settings import dependency_settings, output_settings, settings_from
+from qdeck_console.steady import SteadyClient
+from qdeck_console.workplace import workplace
 from qdeck_protocol.calls import GetRow, Retry, Submit, Submitted
-from qdeck_protocol.client import Client
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import count
@@ -95,15 +96,16 @@ def run(
     except Refusal as refusal:
         if made and refusal.fault is not Fault.UNREACHABLE:
             with suppress(OSError):
-                os.rmdir(logs)
+                workplace().remove_folder(workplace().absolute(logs))
         raise
 
 
 def _make_folder(path: str) -> bool:
-    if os.path.isdir(path):
+    place = workplace()
+    if place.is_folder(place.absolute(path)):
         return False
     try:
-        os.makedirs(path)
+        place.make_folder(place.absolute(path))
     except OSError as error:
         raise Refusal(
             Fault.BAD_PATH,
@@ -143,8 +145,8 @@ def retry(
 def _send(call: Submit | Retry, as_json: bool, logs: str = "") -> None:
     """A person is told what happens next; a script gets the id alone."""
 
-    async def sending(client: Client) -> None:
-        submitted = await submit(client, call)
+    async def sending(client: SteadyClient) -> None:
+        submitted = await client.call(call)
         if as_json:
             print_json(submitted)
             return
@@ -158,7 +160,7 @@ def _send(call: Submit | Retry, as_json: bool, logs: str = "") -> None:
     with_cluster(sending)
 
 
-async def _tell(client: Client, submitted: Submitted, logs: str) -> None:
+async def _tell(client: SteadyClient, submitted: Submitted, logs: str) -> None:
     number = JobId.parse(submitted.job).shell_word
     try:
         row = await client.call(GetRow(submitted.job))

@@ -1,1 +1,1 @@
-"""Starting and stopping a personal cluster's processes on this machine."""
+"""Starting and stopping a cluster's processes on this machine."""

@@ -10,8 +10,10 @@ from msgspec import Meta
 
 from qdeck_protocol.record import Value
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.saving import save_privately
 
 MAX_NODES = 256
+NO_NODES = -1
 MAX_CORES = 65536
 _FILE = "layout.json"
 
@@ -24,12 +26,13 @@ class Offer(NamedTuple):
 
 
 class Layout(Value, frozen=True):
-    nodes: Annotated[int, Meta(ge=0, le=MAX_NODES)] = 0  # Zero: one, named after the host.
+    # Zero: one, named after the host. NO_NODES: a head that only serves.
+    nodes: Annotated[int, Meta(ge=-1, le=MAX_NODES)] = 0
     cores: Annotated[int, Meta(ge=0, le=MAX_CORES)] = 0
     memory: Annotated[int, Meta(ge=0)] = 0
 
     def offers(self) -> dict[str, Offer]:
-        names = [f"n{number}" for number in range(1, self.nodes + 1)] or [_host_node()]
+        names = [f"n{n}" for n in range(1, self.nodes + 1)] if self.nodes else [host_node()]
         return dict.fromkeys(names, Offer(self.cores, self.memory))
 
 
@@ -47,14 +50,9 @@ def remembered(home: Path) -> Layout:
 
 
 def remember(home: Path, layout: Layout) -> None:
-    draft = home / f"{_FILE}.new"
-    with draft.open("wb") as file:
-        file.write(msgspec.json.encode(layout))
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(home / _FILE)
+    save_privately(home / _FILE, msgspec.json.encode(layout))
 
 
-def _host_node() -> str:
+def host_node() -> str:
     short = os.uname().nodename.partition(".")[0]
     return re.sub(r"[^A-Za-z0-9_-]", "", short).lstrip("_-")[:63] or "localhost"

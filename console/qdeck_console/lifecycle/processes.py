@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -12,12 +13,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from qdeck_console.lifecycle import sharing, units
 from qdeck_console.lifecycle.layout import Offer
-from qdeck_protocol.home import SERVER_LOCK_FILE
+from qdeck_protocol import home as homes
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.units import duration_words
 
 PATIENCE_SECONDS = 60
+_FULL_BYTES = 64 * 1024
 _LOCK_TAKEN = 3  # How a server or an agent exits when another is already there.
 
 
@@ -30,14 +33,17 @@ class Daemon:
     arguments: list[str]
     lock: Path
     log: Path
+    unit: str
     process: subprocess.Popen[bytes] | None = None
+    was_started: bool = False
     _log_start: int = 0
 
     @staticmethod
     def server(home: Path) -> "Daemon":
-        arguments = ["--home", str(home)]
+        module = "slurm" if (home / homes.SLURM_FILE).exists() else "server"
+        lock, log = home / homes.SERVER_LOCK_FILE, Path(homes.state_folder(str(home)), "server.log")
         return Daemon(
-            "The server", "server", arguments, home / SERVER_LOCK_FILE, home / "server.log"
+            "The server", module, ["--home", str(home)], lock, log, "qdeck-server.service"
         )
 
     @staticmethod
@@ -46,7 +52,12 @@ class Daemon:
         for option, amount in offer._asdict().items():
             arguments += [f"--{option}", str(amount)] if amount else []
         lock = home / "nodes" / node / "agent.lock"
-        return Daemon(f"The agent of {node}", "agent", arguments, lock, home / f"agent-{node}.log")
+        log, unit = home / f"agent-{node}.log", f"qdeck-agent-{node}.service"
+        return Daemon(f"The agent of {node}", "agent", arguments, lock, log, unit)
+
+    @property
+    def command(self) -> list[str]:
+        return [sys.executable, "-P", "-m", f"qdeck_daemon.{self.module}", *self.arguments]
 
     def is_alive(self) -> bool:
         if self.process and self.process.poll() is None:
@@ -57,21 +68,38 @@ class Daemon:
         """Start it unless it lives. If it was started here and gave up, pass on what it said."""
         if self.is_alive():
             return
+        if units.is_in_charge(self.unit, self.command):
+            self._have_systemd_start()
+            return
         if self.process and self.process.returncode != _LOCK_TAKEN:
             with self.log.open("rb") as log:
                 log.seek(self._log_start)
                 said = os.fsdecode(log.read()[-4000:]).strip()
             said = said or f"It ended with status {self.process.returncode}; see {self.log}."
+            if shutil.disk_usage(self.log.parent).free < _FULL_BYTES:
+                said = f"There is no space left on the disk of {self.log.parent}. Free some."
             raise Refusal(Fault.SERVER_TROUBLE, f"{self.title} could not start.\n{said}")
+        self.was_started = True
+        self.log.parent.mkdir(mode=0o700, exist_ok=True)
         with open(self.log, "ab", opener=_private) as log:
             self._log_start = log.tell()
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"qdeck_daemon.{self.module}", *self.arguments],
+                self.command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 cwd="/",
                 start_new_session=True,
+            )
+
+    def _have_systemd_start(self) -> None:
+        if not self.was_started:
+            self.was_started = True
+            units.systemctl("start", self.unit)
+        elif units.has_failed(self.unit):
+            raise Refusal(
+                Fault.SERVER_TROUBLE,
+                f"{self.title} could not start. See why with: journalctl -eu {self.unit}",
             )
 
 
@@ -96,6 +124,8 @@ async def patiently(complaint: str) -> AsyncIterator[None]:
 
 
 def check_ownership(home: Path) -> None:
+    if homes.is_shared(str(home)):
+        sharing.require_root(f"start or stop the shared cluster in {home}")
     if home.stat().st_uid != os.geteuid():
         raise Refusal(
             Fault.NOT_ALLOWED,
@@ -121,8 +151,8 @@ def prepare_home(home: Path) -> None:
             f"{home} is shared by all users, and a cluster's folder must be private. "
             f"Set QDECK_HOME to a folder inside it, such as {home / 'qdeck'}.",
         )
-    if stat.S_IMODE(mode) != 0o700:
-        home.chmod(0o700)
+    if stat.S_IMODE(mode) != (wanted := 0o755 if homes.is_shared(str(home)) else 0o700):
+        home.chmod(wanted)
 
 
 @contextmanager
@@ -134,4 +164,4 @@ def sole_control(home: Path) -> Iterator[None]:
 
 
 def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)

@@ -1,17 +1,21 @@
 """`qdeck up`: start whatever is not running, and bring the nodes to the wanted layout."""
 
 import asyncio
+import socket
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from qdeck_console.lifecycle import sharing, units
 from qdeck_console.lifecycle.layout import Layout, Offer, remember, remembered
 from qdeck_console.lifecycle.processes import Daemon, patiently, prepare_home, sole_control
+from qdeck_protocol import home as homes
 from qdeck_protocol.calls import ActOnNodes, ListNodes, NodeVerb
 from qdeck_protocol.client import Client
 from qdeck_protocol.cluster import NodeRow, NodeState
+from qdeck_protocol.joining import Membership, Standing, call_server, read_membership
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import listed
 from qdeck_protocol.wire import Disconnected
@@ -26,13 +30,88 @@ async def bring_up(home: Path, changes: Mapping[str, int] | None = None) -> list
     with sole_control(home):
         old = remembered(home)
         new = replace(old, **(changes or {}))
+        if member := read_membership(str(home)):
+            if new != old:
+                raise Refusal(
+                    Fault.USAGE,
+                    f"This machine is a member of the cluster at {member.host}. To change what it "
+                    "offers, run qdeck node add there again, with --cores and --memory.",
+                )
+            return await _start_member(home, member)
         server = Daemon.server(home)
         async with await reach_server(home, server) as client:
             if new != old:
                 await _retire(home, client, old, new)
                 remember(home, new)
-            started = await join_agents(home, client, new.offers())
-    return ["the server", *started] if server.process else started
+            started = await join_agents(home, client, offers_of(home))
+    return ["the server", *started] if server.was_started else started
+
+
+def offers_of(home: Path) -> dict[str, Offer]:
+    """The agents that belong on this machine."""
+    layout = remembered(home)
+    if member := read_membership(str(home)):
+        return {member.node: Offer(layout.cores, layout.memory)}
+    return {} if (home / homes.SLURM_FILE).exists() else layout.offers()
+
+
+def unit_texts(home: Path) -> dict[str, str]:
+    daemons = [] if read_membership(str(home)) else [Daemon.server(home)]
+    daemons += (Daemon.agent(home, node, offer) for node, offer in offers_of(home).items())
+    return {
+        each.unit: units.unit_text(
+            f"qdeck: {each.title.removeprefix('The ')}",
+            each.command,
+            is_agent=each.module == "agent",
+        )
+        for each in daemons
+    }
+
+
+def install_units(home: Path) -> list[str]:
+    sharing.require_root("install systemd units")
+    units.install(texts := unit_texts(home))
+    return list(texts)
+
+
+def share(home: Path, account: str) -> bool:
+    """Make the folder that of a shared cluster. Says whether the account had to be made."""
+    sharing.require_root("start a shared cluster")
+    sharing.check_path(home)
+    prepare_home(home)
+    with sole_control(home):
+        marker = home / homes.SHARED_FILE
+        present = marker.read_text().strip() if marker.exists() else ""
+        if read_membership(str(home)) or (present and account in ("", present)):
+            return bool(present) and sharing.ensure_account(present)
+        if Daemon.server(home).is_alive() or (home / homes.SLURM_FILE).exists():
+            raise Refusal(
+                Fault.WRONG_STATE,
+                f"The cluster in {home} was started in another way. Stop it first with: qdeck down",
+            )
+        made = sharing.ensure_account(account := account or sharing.DEFAULT_ACCOUNT)
+        sharing.mark_shared(home, account)
+    return made
+
+
+async def ask_standing(member: Membership, invitation: str = "") -> Standing:
+    with closing(await call_server(member, "member", invitation=invitation)) as channel:
+        standing: Standing = await channel.receive(Standing)
+    return standing
+
+
+async def _start_member(home: Path, member: Membership) -> list[str]:
+    agent = Daemon.agent(home, member.node, offers_of(home)[member.node])
+    async for _ in patiently(f"{member.node} has not joined. Its agent's log is {agent.log}."):
+        agent.keep_alive()
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+            homes.connect(probe, str(home))
+            try:
+                if (await ask_standing(member)).connected or member.login:
+                    break
+            except Disconnected as trouble:
+                raise Disconnected(f"{trouble} The agent is running, and keeps trying.") from None
+    return [member.node] * agent.was_started
 
 
 async def reach_server(home: Path, server: Daemon) -> Client:
@@ -47,6 +126,8 @@ async def join_agents(home: Path, client: Client, offers: Mapping[str, Offer]) -
     """Wait until these nodes' agents are connected; name those that had to be started."""
     awaited = {node: Daemon.agent(home, node, offer) for node, offer in offers.items()}
     agents = dict(awaited)
+    if not agents:
+        return []
     async for _ in patiently(f"some nodes have not joined. See the agent logs in {home}."):
         for agent in awaited.values():
             agent.keep_alive()
@@ -55,7 +136,7 @@ async def join_agents(home: Path, client: Client, offers: Mapping[str, Offer]) -
                 del awaited[node.name]
         if not awaited:
             break
-    return [node for node, agent in agents.items() if agent.process]
+    return [node for node, agent in agents.items() if agent.was_started]
 
 
 def _has_joined(node: NodeRow, agent: Daemon) -> bool:

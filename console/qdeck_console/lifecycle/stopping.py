@@ -6,17 +6,18 @@ from pathlib import Path
 
 import psutil
 
-from qdeck_console.lifecycle.layout import remembered
 from qdeck_console.lifecycle.processes import Daemon, check_ownership, patiently, sole_control
-from qdeck_console.lifecycle.starting import join_agents, reach_server
+from qdeck_console.lifecycle.starting import bring_up, join_agents, offers_of, reach_server
+from qdeck_protocol.administration import Reload
 from qdeck_protocol.calls import ListNodes, Shutdown
 from qdeck_protocol.client import Client
-from qdeck_protocol.home import SOCKET_FILE
-from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.home import SLURM_FILE, SOCKET_FILE, is_set_up, state_folder, why_unreachable
+from qdeck_protocol.joining import read_membership
+from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.wire import Disconnected
 
 _AGENT, _LAUNCHER = "qdeck_daemon.agent", "qdeck_daemon.agent.launcher"
-_SERVER = "qdeck_daemon.server"
+_SERVER, _SLURM = "qdeck_daemon.server", "qdeck_daemon.slurm"
 
 
 async def take_down(home: Path, cancel: bool) -> bool:
@@ -25,8 +26,13 @@ async def take_down(home: Path, cancel: bool) -> bool:
     if not home.exists():
         return False
     check_ownership(home)
+    if read_membership(str(home)):
+        return await _stop_member(home)
     if not server.lock.exists():
         return False
+    if (home / SLURM_FILE).exists():  # Slurm's jobs are not ours to stop.
+        await _end(running := _processes(home, _SLURM))
+        return bool(running)
     with sole_control(home):
         # A socket that is left over shows a crash, which jobs may have outlived.
         if not (home / SOCKET_FILE).exists() and not _processes(home, _SERVER, _AGENT, _LAUNCHER):
@@ -39,6 +45,48 @@ async def take_down(home: Path, cancel: bool) -> bool:
         await _end(_processes(home, _LAUNCHER))
         (home / SOCKET_FILE).unlink(missing_ok=True)
     return True
+
+
+async def restart_all(home: Path) -> list[str]:
+    """Launchers, and so jobs, go on. Names what was started."""
+    if not is_set_up(str(home)):
+        raise Disconnected(why_unreachable(str(home), FileNotFoundError()))
+    check_ownership(home)
+    if Daemon.server(home).is_alive():
+        await _check_settings(home)
+    with sole_control(home):
+        await _end(_processes(home, _SERVER, _SLURM, _AGENT))
+    return await bring_up(home)
+
+
+async def _check_settings(home: Path) -> None:
+    """A server that is stopped could not start again with a mistake in them."""
+    try:
+        async with asyncio.timeout(10), await Client.connect(str(home)) as client:
+            await client.call(Reload())
+    except TimeoutError:
+        pass  # A server that is stuck is a good reason to restart.
+    except Refusal as refusal:
+        if refusal.fault is Fault.BAD_SETTINGS:
+            raise Refusal(refusal.fault, f"{refusal.text} Nothing was restarted.") from None
+
+
+async def end_agents(home: Path) -> None:
+    await _end(_processes(home, _AGENT))
+
+
+async def _stop_member(home: Path) -> bool:
+    with sole_control(home):
+        if any(launcher.children() for launcher in _processes(home, _LAUNCHER)):
+            (node,) = offers_of(home)
+            raise Refusal(
+                Fault.WRONG_STATE,
+                f"Jobs are running on this node, and only the head can stop them. There, run qdeck "
+                f"node drain {node} and wait for them, or cancel them: qdeck jobs node:{node}",
+            )
+        await _end(agents := _processes(home, _AGENT))
+        await _end(_processes(home, _LAUNCHER))
+    return bool(agents)
 
 
 async def _revived_server(home: Path, server: Daemon) -> Client | None:
@@ -58,7 +106,7 @@ async def _revived_server(home: Path, server: Daemon) -> Client | None:
 
 
 async def _shut_down(home: Path, client: Client, cancel: bool) -> None:
-    offers = remembered(home).offers()
+    offers = offers_of(home)
     nodes = (await client.call(ListNodes(list(offers)))).rows
     # Only its agent can stop a node's jobs, or report that they have ended.
     busy = {node.name: offers[node.name] for node in nodes if node.cores_used}
@@ -79,7 +127,8 @@ async def _shut_down(home: Path, client: Client, cancel: bool) -> None:
 
 def _processes(home: Path, *modules: str) -> list[psutil.Process]:
     """This cluster's own, known by user, module and folder: no stored id can have been reused."""
-    found, folder = [], home.stat()
+    found, folders = [], (home, Path(state_folder(str(home))))
+    owners = {folder.stat().st_uid for folder in folders if folder.exists()}
     for process in psutil.process_iter(["cmdline", "uids"]):
         match [word for word in process.info["cmdline"] or () if word != "-P"]:
             case [_, "-m", module, "--home", path, *_] if module in modules:
@@ -89,7 +138,7 @@ def _processes(home: Path, *modules: str) -> list[psutil.Process]:
             case _:
                 continue
         with suppress(OSError):
-            if process.info["uids"].effective == folder.st_uid and its_home.samefile(home):
+            if process.info["uids"].effective in owners and its_home.samefile(home):
                 found.append(process)
     return found
 

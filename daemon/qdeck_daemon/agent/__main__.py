@@ -8,7 +8,7 @@ import sys
 import psutil
 import uvloop
 
-from qdeck_daemon.agent.machine import describe_machine, usable_cores, usable_memory
+from qdeck_daemon.agent.machine import describe_machine, find_gpus, usable_cores, usable_memory
 from qdeck_daemon.agent.relay import Agent
 from qdeck_daemon.agent.spool import ALREADY_RUNNING, Lock, make_spool
 from qdeck_daemon.logs import start_logging
@@ -31,6 +31,7 @@ def main() -> int:
     start_logging()
 
     offer = Join(options.name, options.cores, options.memory, describe_machine(), os.getpid(), "")
+    offer.gpus = find_gpus()
     try:
         decode(encode(offer), Join)
     except (Refusal, OverflowError):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from qdeck_daemon.server.backend import Answering
-from qdeck_protocol.calls import Answer, Call, Query
+from qdeck_protocol.calls import Answer, Call
 from qdeck_protocol.codec import decode
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.units import KIB, MIB, size_words
@@ -129,18 +129,10 @@ class MeteredDesk:
     def news(self) -> asyncio.Event:
         return self._desk.news
 
-    def look(self, query: Query[Any]) -> Any:
-        with self._allowance.timed():
-            self._allowance.check_unread()
-            return self._desk.look(query)
-
     async def call(self, call: Call[Answer]) -> Answer:
         await self._allowance.turn()
-        answer: Answer = (
-            self.look(call)
-            if isinstance(call, Query)
-            else await _Timed(self._desk.call(call), self._allowance)
-        )
+        self._allowance.check_unread()
+        answer: Answer = await _Timed(self._desk.call(call), self._allowance)
         return answer
 
 

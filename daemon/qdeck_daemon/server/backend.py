@@ -5,9 +5,8 @@ socket's credentials, only a `Caller`.
 """
 
 import asyncio
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from qdeck_protocol.calls import Query
 from qdeck_protocol.service import Service
 from qdeck_protocol.wire import Channel
 
@@ -15,19 +14,17 @@ from qdeck_protocol.wire import Channel
 class Caller(NamedTuple):
     user: str
     administrator: bool
+    groups: frozenset[str] = frozenset()
     node: str = ""  # The machine that vouches for them, if they are not on the head.
     may_change: bool = True
 
 
 class Answering(Service, Protocol):
-    """One connection's view. `call` takes queries too."""
-
-    def look(self, query: Query[Any]) -> Any:
-        """Answer at once, from memory or a local store."""
+    """One connection's view."""
 
     @property
     def news(self) -> asyncio.Event:
-        """Set at the next change that `look` could show; a new event each time."""
+        """Set at the next change that a query could show; a new event each time."""
 
 
 class Backend(Protocol):

@@ -53,6 +53,7 @@ async def examine_nodes(
     engine: Engine, callbacks: Callbacks, person: Person, paths: list[str]
 ) -> list[Finding]:
     room = asyncio.Semaphore(_NODES_AT_ONCE)
+    well = f"Version, clock, disk, and {person.name}'s account and folders are in order."
 
     async def examine(name: str) -> list[Finding]:
         troubles = []
@@ -66,7 +67,7 @@ async def examine_nodes(
         if (node := engine.core.pool.nodes.get(name)) and node.facts.drained_by:
             note = f": {node.facts.note}" if node.facts.note else "."
             troubles.append(f"It was drained by {node.facts.drained_by}{note}")
-        return [Finding(name, text) for text in troubles] or [Finding(name, "", well=True)]
+        return [Finding(name, text) for text in troubles] or [Finding(name, well, well=True)]
 
     nodes = sorted(engine.core.pool.nodes.values(), key=lambda node: node.order)
     results = await asyncio.gather(*(examine(node.name) for node in nodes))

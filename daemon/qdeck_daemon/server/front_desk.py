@@ -55,17 +55,13 @@ class Services:
 class FrontDesk:
     def __init__(self, services: Services, caller: Caller) -> None:
         self._services, self._caller = services, caller
-        actor = Actor(caller.user, caller.administrator)
+        actor = Actor(caller.user, caller.administrator, caller.groups)
         self._desk = Desk(services.engine, services.history, actor)
         self._snapshot = Snapshot()
 
     @property
     def news(self) -> asyncio.Event:
         return self._services.engine.news
-
-    def look(self, query: Query[Any]) -> Any:
-        self._check_vouching()
-        return self._desk.look(query)
 
     async def call(self, call: Call[Answer]) -> Answer:
         self._check_vouching()

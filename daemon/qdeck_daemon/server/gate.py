@@ -157,7 +157,8 @@ class Gate:
         if role in USER_ROLES:
             await self._listener.serve_user(channel, await self._vouched(shown), role)
         elif role == "member":
-            channel.send(Reply(0), Standing(engine.site.name, node in engine.agents))
+            login = self.members.is_login_host(node)
+            channel.send(Reply(0), Standing(engine.site.name, node in engine.agents, login))
         elif self.members.is_login_host(node):
             raise Refusal(Fault.NOT_ALLOWED, f"{node} is a login host, and runs no jobs.")
         else:
@@ -170,9 +171,11 @@ class Gate:
         node, site = shown.node, self._engine.site
         if not site.shared:
             self.check_vouching(node, self._listener.owner.user)
-            return Caller(self._listener.owner.user, False, node)
+            return self._listener.owner._replace(administrator=False, node=node)
         if not (person := await self._listener.people.find(shown.user)):
             raise Refusal(Fault.NOT_ALLOWED, f"The head node has no user {quoted(shown.user)}.")
         self.check_vouching(node, person.name)
         guarded = person.is_among(site.administrators) and not self.members.is_login_host(node)
-        return Caller(person.name, False, node, may_change=person.uid != 0 and not guarded)
+        return Caller(
+            person.name, False, person.groups, node, may_change=person.uid != 0 and not guarded
+        )

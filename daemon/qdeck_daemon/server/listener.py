@@ -10,7 +10,7 @@ from typing import Any
 from qdeck_daemon.dialects.serve import serve_command
 from qdeck_daemon.server.allowance import Allowance, MeteredChannel, MeteredDesk
 from qdeck_daemon.server.backend import Backend, Caller
-from qdeck_daemon.server.people import People, look_up
+from qdeck_daemon.server.people import People, Person, look_up
 from qdeck_daemon.server.user_link import UserLink, refusal_of
 from qdeck_protocol import home as homes
 from qdeck_protocol.codec import typed
@@ -41,8 +41,8 @@ class Listener:
     def __init__(self, home: str, *, shared: bool = False) -> None:
         self.people = People()
         self._home, self._shared, self._owner_uid = home, shared, os.geteuid()
-        owner = look_up(self._owner_uid)
-        self.owner = Caller(owner.name if owner else str(self._owner_uid), administrator=True)
+        owner = look_up(self._owner_uid) or Person(str(self._owner_uid), self._owner_uid)
+        self.owner = Caller(owner.name, True, owner.groups)
         self._backend: Backend
         self._started = asyncio.Event()
         self._server: asyncio.Server | None = None
@@ -114,7 +114,7 @@ class Listener:
         elif self._shared:
             person = await self.people.by_number(uid)
             administrator = person.is_among(self._backend.administrators)
-            await self.serve_user(channel, Caller(person.name, administrator))
+            await self.serve_user(channel, Caller(person.name, administrator, person.groups))
         else:
             raise Refusal(
                 Fault.NOT_ALLOWED,

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 MOST_WATCHES = 64
 MOST_CALLS_AT_ONCE = 512
 _WATCH_PAUSE_SECONDS = 0.25
+_LEAST_PAUSE_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 10
 _WATCH_SHARE = 20  # A watch rests this many times as long as it worked.
 
 
@@ -79,7 +81,7 @@ class UserLink:
             self._watches[ask.id] = self._start(ask.id, self._watch(ask.id, call))
         elif isinstance(call, Query):
             await asyncio.sleep(0)  # After the changes sent before it, and in turn with others.
-            self.channel.send(Reply(ask.id, self.desk.look(call)))
+            self.channel.send(Reply(ask.id, await self.desk.call(call)))
         else:
             self._calls.add(task := self._start(ask.id, self._change(ask.id, call)))
             task.add_done_callback(self._calls.discard)
@@ -102,14 +104,18 @@ class UserLink:
         sent = None
         with suppress(Disconnected):
             while True:
-                began = time.monotonic()
-                answer, news = self.desk.look(query), self.desk.news
+                began = time.thread_time()
+                news = self.desk.news
+                answer, pause = await self.desk.call(query), _LEAST_PAUSE_SECONDS
                 if answer != sent:
+                    # The first change is seen at once; only a stream of them is slowed.
+                    pause = pause if sent is None else _WATCH_PAUSE_SECONDS
                     change = change_between(sent, answer) if isinstance(sent, Page) else answer
                     self.channel.send(Reply(ask_id, change))
                     sent = _snapshot(answer)
-                rest = max(_WATCH_PAUSE_SECONDS, _WATCH_SHARE * (time.monotonic() - began))
-                await asyncio.sleep(rest)
+                # Capped, for a query that had to wait is charged for what others did meanwhile.
+                rest = min(_WATCH_SHARE * (time.thread_time() - began), _LONGEST_PAUSE_SECONDS)
+                await asyncio.sleep(max(pause, rest))
                 await self.channel.drain()
                 await news.wait()
 

@@ -6,7 +6,6 @@ block on a hung mount, and so must run off the event loop.
 
 import os
 import re
-import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 from rich.cells import chop_cells
 
+from qdeck_console.workplace import OpenFile, workplace
 from qdeck_protocol.text import printable
 
 # A line also ends at a multiple of this offset if the whole block before it holds no line feed.
@@ -48,10 +48,9 @@ def pattern_for(words: str) -> re.Pattern[str]:
 class OutputFile:
     """An open file as it was when opened, wrapped to `width` cells."""
 
-    def __init__(self, descriptor: int, status: os.stat_result, width: int) -> None:
-        self._descriptor = descriptor
-        self.size = status.st_size
-        self.version = (status.st_ino, status.st_size, status.st_mtime_ns)
+    def __init__(self, file: OpenFile, width: int) -> None:
+        self._file = file
+        self.size, self.version = file.status()
         self._width = max(2, width)
 
     def rows_from(self, place: Place) -> Iterator[Row]:
@@ -134,17 +133,11 @@ class OutputFile:
         return line + feed
 
     def _read(self, start: int, end: int) -> bytes:
-        return os.pread(self._descriptor, max(0, min(end, self.size) - start), start)
+        return self._file.read(max(0, min(end, self.size) - start), start)
 
 
 @contextmanager
 def opened(path: str, width: int) -> Iterator[OutputFile]:
     """Open afresh for each look: only then does NFS show what another host has written."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            raise OSError(0, "It is not an ordinary file")
-        yield OutputFile(descriptor, status, width)
-    finally:
-        os.close(descriptor)
+    with workplace().opened(path) as file:
+        yield OutputFile(file, width)

@@ -1,0 +1,145 @@
+"""Subcommands that keep a cluster running: reload, restart, backup, audit, doctor and units."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+import typer
+
+from qdeck_console.cli import subcommands
+from qdeck_console.cli.options import AsJson, argument, text_option
+from qdeck_console.cli.output import Column, print_facts, print_json, print_table, say
+from qdeck_console.cli.session import ExitStatus, ask, with_cluster
+from qdeck_console.steady import SteadyClient
+from qdeck_console.workplace import workplace
+from qdeck_protocol import administration as admin
+from qdeck_protocol import home as homes
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.text import count, listed
+from qdeck_protocol.units import clock_words, size_words
+
+
+def add_commands(app: typer.Typer, node: typer.Typer) -> None:
+    subcommands.add(app, restart, reload, doctor, backup, audit, units)
+
+
+def reload() -> None:
+    """Put a changed qdeck.toml in force. A file with a mistake changes nothing."""
+    changed = ask(admin.Reload())
+    say(f"Reloaded. Changed: {listed(changed, most=20)}." if changed else "Nothing has changed.")
+
+
+def restart() -> None:
+    """Restart this machine's server and agents, as after an upgrade. No job is stopped."""
+    from qdeck_console.lifecycle.stopping import restart_all
+
+    started = asyncio.run(restart_all(Path(homes.find_home())))
+    say(f"Restarted {listed(started, most=6)}. No job was stopped.")
+
+
+def backup(file: Annotated[Path, argument("FILE")]) -> None:
+    """Save the store, settings and keys as a tar file, while the cluster runs."""
+    from qdeck_protocol.saving import replacing
+
+    if not file.parent.is_dir() or (file.exists() and not file.is_file()):
+        raise Refusal(
+            Fault.BAD_PATH, f"{file} cannot be written. Name a file in a folder that exists."
+        )
+
+    async def saving(client: SteadyClient) -> None:
+        with replacing(file) as archive:
+            for name, size in (await client.call(admin.StartBackup())).items():
+                await _archive(client, archive, name, size)
+            archive.write(bytes(1024))
+
+    with_cluster(saving)
+    say(f"Saved {size_words(file.stat().st_size)} in {file}. It holds keys and users' scripts.")
+
+
+async def _archive(client: SteadyClient, archive: BinaryIO, name: str, size: int) -> None:
+    """Written here, because tarfile cannot wait for a file that arrives in parts."""
+    import tarfile
+
+    entry, offset = tarfile.TarInfo(name), 0
+    entry.size, entry.mtime = size, int(time.time())
+    entry.mode = 0o644 if name in (homes.SETTINGS_FILE, homes.SHARED_FILE) else 0o600
+    archive.write(entry.tobuf())
+    while part := await client.call(admin.ReadBackup(name, offset)):
+        offset += archive.write(part)
+    archive.write(bytes(-size % tarfile.BLOCKSIZE))
+
+
+def audit(
+    limit: Annotated[int, text_option("N", "How many; 50 by default.", min=1, max=10_000)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List what administrators have done."""
+    deeds, now = ask(admin.ReadAudit(limit)), time.time()
+    if as_json:
+        print_json(deeds)
+    elif deeds:
+        print_table(
+            [Column("WHEN"), Column("WHO"), Column("WHAT", least=20), Column("OUTCOME", least=20)],
+            ([clock_words(each.at, now), each.by, each.action, each.outcome] for each in deeds),
+        )
+    else:
+        say("Nothing has been recorded yet.")
+
+
+def doctor(
+    folders: Annotated[list[str] | None, argument("[FOLDER]...")] = None,
+    user: Annotated[str, text_option("NAME", "Check for this user; administrators only.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Check the server, settings and disk, and each node's version, clock, user and mounts.
+
+    Every node must know you, and let you into your home folder and each FOLDER. The exit status is
+    1 if anything is wrong.
+    """
+    if len(folders := folders or []) > admin.MOST_EXAMINED_PATHS:
+        raise Refusal(Fault.USAGE, f"Name at most {admin.MOST_EXAMINED_PATHS} folders at once.")
+    findings = ask(admin.Examine([workplace().absolute(each) for each in folders], user))
+    if as_json:
+        print_json(findings)
+    else:
+        _print_findings(findings)
+    if not all(finding.well for finding in findings):
+        raise typer.Exit(ExitStatus.JOB_FAILED)
+
+
+def _print_findings(findings: list[admin.Finding]) -> None:
+    """Nodes of which the same is said share a line."""
+    alike: dict[tuple[bool, str], list[str]] = {}
+    for finding in sorted(findings, key=lambda finding: not finding.well):
+        alike.setdefault((finding.well, finding.text), []).append(finding.subject)
+    print_facts(
+        [
+            ("ok" if well else "PROBLEM", f"{listed(subjects, most=6)}: {text}")
+            for (well, text), subjects in alike.items()
+        ],
+        indent="",
+    )
+    problems = sum(not well for well, _ in alike)
+    say(f"Found {count(problems, 'problem')}." if problems else "All is well.")
+
+
+def units(
+    install: Annotated[
+        bool, typer.Option("--install", help="Write them to /etc/systemd/system, and enable them.")
+    ] = False,
+) -> None:
+    """Print the systemd units that start this machine's server and agents at boot."""
+    from qdeck_console.lifecycle import starting, stopping
+    from qdeck_console.lifecycle.units import is_booted
+
+    home = Path(homes.find_home())
+    if not homes.is_set_up(str(home)):
+        raise Refusal(Fault.UNREACHABLE, homes.why_unreachable(str(home), FileNotFoundError()))
+    if not install:
+        print("\n".join(f"# {name}\n{text}" for name, text in starting.unit_texts(home).items()))
+        return
+    names = starting.install_units(home)
+    if is_booted():  # So that systemd takes over the processes that run.
+        asyncio.run(stopping.restart_all(home))
+    say(f"Installed and enabled {listed(names, most=6)}.")

@@ -1,0 +1,90 @@
+"""`qdeck --host`: the console and the subcommands here, the cluster elsewhere."""
+
+import json
+import os
+import secrets
+import socket
+import sys
+from typing import Annotated
+
+import msgspec
+import typer
+
+from qdeck_console.cli.options import AsJson, argument, text_option
+from qdeck_console.cli.output import print_json, warn
+from qdeck_console.cli.session import with_cluster
+from qdeck_console.cli.subcommands import add
+from qdeck_console.reading import read_qsub
+from qdeck_console.steady import SteadyClient
+from qdeck_console.workplace import Whereabouts, work_at, workplace
+from qdeck_protocol import home as homes
+from qdeck_protocol.calls import Submit, Submitted
+from qdeck_protocol.refusal import Fault, Refusal
+
+Host = Annotated[
+    str, text_option("USER@HEAD", "Use the cluster on that machine, over SSH.", envvar="QDECK_HOST")
+]
+_ONLY_THERE = ("up", "down", "restart", "join", "units", "demo", "env")
+_OF_THE_SESSION = ("SSH_CLIENT", "SSH_CONNECTION", "SSH_AUTH_SOCK", "QDECK_HOST")
+
+
+def add_commands(app: typer.Typer, node: typer.Typer) -> None:
+    add(app, submit, ignore_unknown_options=True, help_option_names=["--help"])
+    app.command(hidden=True)(whereabouts)
+
+
+def work_on(host: str, context: typer.Context) -> None:
+    """From here on, every connection and every job's file is that host's."""
+    command = context.invoked_subcommand
+    if not host or command == "whereabouts" or context.resilient_parsing:
+        return
+    if command in _ONLY_THERE:
+        raise Refusal(
+            Fault.USAGE,
+            f"qdeck {command} acts on the machine it runs on, so it cannot go with --host or "
+            f"QDECK_HOST. Log in to {host} and run it there.",
+        )
+    from qdeck_console.head_node import HeadNode
+
+    head = HeadNode(host)
+    context.call_on_close(head.close)
+    work_at(head)
+    # Inherited by the commands that the console runs, which so share this connection.
+    os.environ["QDECK_HOME"] = head.local_home
+    os.environ.pop("QDECK_HOST", None)
+
+
+def whereabouts() -> None:
+    """What `qdeck --host` needs to know of this machine."""
+    home, trouble, place = homes.find_home(), "", workplace()
+    try:
+        with socket.socket(socket.AF_UNIX) as probe:
+            homes.connect(probe, home)
+    except OSError as error:
+        trouble = homes.why_unreachable(home, error)
+    variables = {k: v for k, v in place.environment().items() if k not in _OF_THE_SESSION}
+    found = Whereabouts(home, place.submitter(), variables, trouble)
+    print(Whereabouts.MARK + json.dumps(msgspec.to_builtins(found)))
+
+
+def submit(
+    arguments: Annotated[list[str] | None, argument("[QSUB ARGUMENT]...")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Submit a script as qsub would. With --host, it is sent from this machine.
+
+    \b
+    qdeck --host ann@head submit -l nodes=1:ppn=4 align.pbs
+    """
+
+    async def submitting(client: SteadyClient) -> Submitted:
+        submission = await read_qsub(client, arguments or [])
+        return await client.call(Submit(submission, secrets.token_hex(16)))
+
+    submitted = with_cluster(submitting)
+    if as_json:
+        print_json(submitted)
+        return
+    print(submitted.job)
+    if sys.stderr.isatty():
+        warn(*(f"Note: {note}" for note in submitted.notes))
