@@ -1,0 +1,146 @@
+"""`qdeck env`: switch a shell between the PBS and Grid Engine flavours of the q-commands.
+
+A wheel cannot install a second folder of commands, so that folder is written here, for the
+Python that runs qdeck.
+"""
+
+import hashlib
+import os
+import shlex
+import sys
+import tempfile
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.text import printable
+
+GRID_ENGINE_COMMANDS = (
+    "qacct", "qalter", "qconf", "qdel", "qhold", "qhost", "qlogin", "qmod", "qrls", "qrsh",
+    "qstat", "qsub",
+)  # fmt: skip
+_MARK = ".qdeck-gridengine"
+_LONGEST_INTERPRETER_LINE = 127
+
+
+class Flavour(StrEnum):
+    GRIDENGINE = "gridengine"
+    PBS = "pbs"
+
+
+class Shell(StrEnum):
+    SH = "sh"
+    CSH = "csh"
+    FISH = "fish"
+
+
+def add_commands(app: typer.Typer, node: typer.Typer) -> None:
+    app.command()(env)
+
+
+def env(
+    flavour: Annotated[Flavour, typer.Argument(metavar="gridengine|pbs", show_default=False)],
+    shell: Annotated[
+        Shell | None, typer.Option(help="Whose syntax to print. Default: the calling shell's.")
+    ] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option(help="Where to write the commands. Default: under ~/.local/share/qdeck."),
+    ] = None,
+) -> None:
+    """Print shell lines that switch qsub and the rest to Grid Engine's, or back.
+
+    Use it as: eval "$(qdeck env gridengine)"
+    """
+    shell = shell or _calling_shell()
+    path = [each for each in os.get_exec_path() if not os.path.exists(Path(each).parent / _MARK)]
+    variables: dict[str, str | None] = {}
+    if flavour is Flavour.GRIDENGINE:
+        root = Path(os.path.abspath(folder or _default_root()))
+        write_commands(root)
+        path.insert(0, str(root / "bin"))
+        variables = {"SGE_ROOT": str(root), "SGE_CELL": "default"}
+    elif os.path.exists(Path(os.environ.get("SGE_ROOT", os.devnull)) / _MARK):
+        variables = {"SGE_ROOT": None, "SGE_CELL": None}
+    variables["PATH"] = os.pathsep.join(path)
+    lines = [_assignment(shell, name, value) for name, value in variables.items()]
+    sys.stdout.buffer.write(os.fsencode("".join(f"{line};\n" for line in lines)))
+    if sys.stdout.isatty():
+        how = {Shell.SH: 'eval "$({})"', Shell.CSH: 'eval "`{}`"', Shell.FISH: "{} | source"}
+        sys.stdout.flush()
+        print(f"# To apply these lines: {how[shell].format(f'qdeck env {flavour}')}")
+
+
+def write_commands(root: Path) -> None:
+    """Laid out as a Grid Engine installation, whose settings.sh old scripts read."""
+    if os.pathsep in str(root) or not str(root).isprintable():
+        raise Refusal(
+            Fault.BAD_PATH, f"{printable(str(root))} cannot go on PATH. Choose another: --folder"
+        )
+    if root.is_dir() and not (root / _MARK).exists() and any(root.iterdir()):
+        raise Refusal(Fault.BAD_PATH, f"{root} holds other files. Choose a new or empty folder.")
+    root.mkdir(parents=True, exist_ok=True)
+    if not (root / _MARK).exists():
+        (root / _MARK).touch()
+    for name in GRID_ENGINE_COMMANDS:
+        _write(root / "bin" / name, _script(name, Flavour.GRIDENGINE), 0o755)
+    _write(root / "bin" / "qsub-pbs", _script("qsub", Flavour.PBS), 0o755)
+    for shell in Shell.SH, Shell.CSH:
+        lines = [
+            _assignment(shell, "SGE_ROOT", str(root)),
+            _assignment(shell, "SGE_CELL", "default"),
+            _assignment(shell, "PATH", f"{root / 'bin'}:") + '"$PATH"',
+        ]
+        _write(root / "default" / "common" / f"settings.{shell}", "\n".join([*lines, ""]), 0o644)
+
+
+def _default_root() -> Path:
+    """One for each installation of qdeck."""
+    data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
+    return Path(
+        data, "qdeck", f"gridengine-{hashlib.sha256(os.fsencode(sys.prefix)).hexdigest()[:8]}"
+    )
+
+
+def _script(command: str, flavour: Flavour) -> str:
+    start = f"#!{sys.executable}"
+    if len(os.fsencode(start)) > _LONGEST_INTERPRETER_LINE or len(start.split()) > 1:
+        # Too much for the kernel. To sh the second line is a command, and to Python a string.
+        start = f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} \"$0\" \"$@\" #'''"
+    return f'{start}\nfrom qdeck_console.relay import main\n\nmain("{command}", "{flavour}")\n'
+
+
+def _write(path: Path, text: str, mode: int) -> None:
+    """Replaced in one step, and only if it differs: jobs may be running it."""
+    data = os.fsencode(text)
+    if path.is_file() and path.read_bytes() == data:
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(data)
+    os.chmod(file.name, mode)
+    os.replace(file.name, path)
+
+
+def _calling_shell() -> Shell:
+    """The parent process, if it is a shell: a bash script may be run by someone with tcsh."""
+    import psutil
+
+    for name in psutil.Process(os.getppid()).name(), os.environ.get("SHELL", ""):
+        if name.endswith("sh"):
+            return next((each for each in (Shell.CSH, Shell.FISH) if name.endswith(each)), Shell.SH)
+    return Shell.SH
+
+
+def _assignment(shell: Shell, name: str, value: str | None) -> str:
+    if value is None:
+        return f"{ {Shell.SH: 'unset', Shell.CSH: 'unsetenv', Shell.FISH: 'set -e'}[shell] } {name}"
+    quoted = shlex.quote(value)
+    if shell is Shell.CSH:
+        return f"setenv {name} " + quoted.replace("!", "\\!")
+    if shell is Shell.FISH:
+        return f"set -gx {name} " + quoted.replace("\\", "\\\\")
+    return f"export {name}={quoted}"

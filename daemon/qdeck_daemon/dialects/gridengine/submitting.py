@@ -1,0 +1,239 @@
+"""qsub, qrsh and qalter."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from qdeck_daemon.dialects.following import first_failure, follow
+from qdeck_daemon.dialects.gridengine.control import Targets, change_holds
+from qdeck_daemon.dialects.gridengine.holding import add_holds, look_up_holds
+from qdeck_daemon.dialects.gridengine.places import add_places
+from qdeck_daemon.dialects.gridengine.placing import needs_nodes, placements
+from qdeck_daemon.dialects.gridengine.references import dotted, id_of
+from qdeck_daemon.dialects.gridengine.settings import add_settings
+from qdeck_daemon.dialects.gridengine.sources import QSUB, in_force
+from qdeck_daemon.dialects.gridengine.submission import Qsub, read_unplaced, with_drafts
+from qdeck_daemon.dialects.gridengine.syntax import is_yes, last, read_arguments
+from qdeck_daemon.dialects.options import Option
+from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.session import Session
+from qdeck_protocol.calls import (
+    Alter,
+    Check,
+    GetJob,
+    GetRow,
+    ListJobs,
+    ListNodes,
+    ListQueues,
+    Submit,
+    Verb,
+)
+from qdeck_protocol.commands import Handed
+from qdeck_protocol.ids import JobId
+from qdeck_protocol.jobs import JobRow, State
+from qdeck_protocol.reasons import End, Wait
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Submission, Submitter
+from qdeck_protocol.service import all_jobs
+from qdeck_protocol.spelling import parse_indexes
+from qdeck_protocol.text import printable
+
+Answer = TypeVar("Answer")
+_FIXED = (
+    "@", "b", "C", "clear", "i", "notify", "now", "pty", "shell", "sync", "t", "terse", "v", "V",
+    "verify", "w",
+)  # fmt: skip
+_QALTER = replace(
+    QSUB,
+    command="qalter",
+    options={name: each for name, each in QSUB.options.items() if name not in _FIXED}
+    | {"h": "u", "u": "ann"},
+    operands_end_options=False,
+    advice={
+        **QSUB.advice,
+        **dict.fromkeys(_FIXED, "It is fixed at submission, so submit the job again."),
+        **dict.fromkeys(("w", "verify"), "To see why a job waits: qdeck why JOB"),
+    },
+)
+_CHANGED = {
+    "N": "job name", "l": "hard resource list", "q": "hard queue list", "pe": "slot range",
+    "hold_jid": "job id hold list", "hold_jid_ad": "job id array hold list", "p": "priority",
+    "o": "stdout path list", "e": "stderr path list", "a": "start time", "A": "account",
+    "P": "project", "tc": "task concurrency", "r": "restart flag", "j": "output merging",
+    "m": "mail options", "M": "mail list", "S": "shell list", "cwd": "working directory",
+    "wd": "working directory",
+}  # fmt: skip
+
+
+async def qsub(session: Session) -> int:
+    invocation = session.invocation
+    if invocation.following:
+        return await _wait_for(session, invocation.following, "-terse" in invocation.arguments)
+    read = await _read(session)
+    level = last(read.options, "w")
+    if last(read.options, "verify") or (level and level.value in "pv"):
+        return await _verify(session, read)
+    job, terse = await _submit(session, read), bool(last(read.options, "terse"))
+    label = str(JobId.parse(job).number)
+    if tasks := last(read.options, "t"):
+        first, final, step = parse_indexes(tasks.value).spans[0]
+        label += f".{first}-{final}:{step}"
+    if not terse:
+        name = (await session.service.call(GetRow(job))).name
+        label = f'Your job{"-array" * bool(tasks)} {label} ("{name}") has been submitted'
+    await session.print([label])
+    return await _wait_for(session, job, terse) if is_yes(last(read.options, "sync")) else 0
+
+
+async def qrsh(session: Session) -> int:
+    session.attend(await _submit(session, await _read(session)))
+    return 0
+
+
+async def qalter(session: Session) -> int:
+    typed, operands = read_arguments(_QALTER, session.invocation.arguments)
+    hold, options = (
+        last(typed, "h"),
+        in_force([each for each in typed if each.letter not in ("h", "u")]),
+    )
+    if hold and hold.value not in ("u", "U", "n"):
+        raise hold.origin.refusal(Fault.USAGE, "-h takes u to hold a job, or U to release it.")
+    if not options and not hold:
+        raise Refusal(Fault.USAGE, "Say what to change, as in: qalter -l h_rt=2:00:00 12")
+    targets = await Targets.find(session, typed, operands)
+    for row, tasks in targets.found if options else ():
+        try:
+            if tasks:
+                raise Refusal(Fault.BAD_ARRAY, "An array's tasks share one request; name the job.")
+            await _alter(session, options, row)
+        except Refusal as refusal:
+            await targets.deny(refusal)
+    if hold and not targets.code:
+        await change_holds(targets, Verb.HOLD if hold.value == "u" else Verb.RELEASE)
+    return targets.code
+
+
+async def _read(session: Session) -> Qsub:
+    invocation = session.invocation
+    reader = partial(read_unplaced, invocation.arguments, invocation.submitter)
+    return await session.read(partial(reader, command=invocation.command))
+
+
+async def _submit(session: Session, read: Qsub) -> str:
+    at_once = is_yes(last(read.options, "now"))
+
+    async def submit(submission: Submission) -> str:
+        if at_once:
+            said = (await session.service.call(Check(submission))).explanation
+            if any(reason.code != Wait.STARTING for reason in said.reasons):
+                text = f"It cannot start at once, as -now y demands. {said.reasons[0].text}"
+                raise Refusal(Fault.TOO_BIG, text)
+        submitted = await session.service.call(Submit(submission, session.invocation.token))
+        for note in submitted.notes:
+            session.note(note)
+        return submitted.job
+
+    return await _first_that_fits(
+        session, read.options, lambda *drafts: submit(with_drafts(read.submission, *drafts))
+    )
+
+
+async def _verify(session: Session, read: Qsub) -> int:
+    preview = await _first_that_fits(
+        session,
+        read.options,
+        lambda *drafts: session.service.call(Check(with_drafts(read.submission, *drafts))),
+    )
+    for note in preview.reading.notes:
+        session.note(note)
+    if last(read.options, "verify"):
+        choices = preview.reading.choices
+        await session.print(printable(f"{f'{c.winner.key}:':28}{c.meaning}") for c in choices)
+    await session.print(["verification: found suitable queue(s)"])
+    return 0
+
+
+async def _first_that_fits(
+    session: Session,
+    options: list[Option],
+    attempt: Callable[[Draft, Draft], Awaitable[Answer]],
+    altering: JobRow | None = None,
+) -> Answer:
+    """Try each placement that the options allow. If none fits, the first one's refusal stands."""
+    service, holds = session.service, Draft(altering=bool(altering))
+    found = await look_up_holds(session, options, id_of(altering).number if altering else 0)
+    add_holds(options, found, holds)
+    queues = await service.call(ListQueues()) if last(options, "q", "l") else []
+    nodes = (await service.call(ListNodes())).rows if needs_nodes(options) else []
+    refusals = []
+    for placement in placements(options, queues, nodes, altering.cores if altering else 0):
+        try:
+            return await attempt(holds, placement)
+        except Refusal as refusal:
+            if refusal.fault not in (Fault.TOO_BIG, Fault.NOT_ALLOWED):
+                raise
+            refusals.append(refusal)
+        await session.pace()
+    raise refusals[0]
+
+
+async def _wait_for(session: Session, job: str, terse: bool) -> int:
+    """Report each task's end. The status is that of the first that did not succeed."""
+    row = await follow(session, job)
+    async for task in _tasks_of(session, row):
+        label = f"Job {dotted(id_of(task))}"
+        if task.state is State.DONE:
+            await session.print([f"{label} exited with exit code 0."] * (not terse))
+            continue
+        ending = (await session.service.call(GetJob(task.id, brief=True))).ending
+        if ending and ending.exit_code and not ending.signal:
+            session.complain(f"{label} exited with exit code {ending.exit_code}.")
+        else:
+            session.complain(f"{label} did not finish: {task.reason}.")
+        await session.pace()
+    failure = await first_failure(session, row)
+    if not failure:
+        return 0
+    by_itself = End.EXIT_CODE, End.NOT_FOUND, End.NOT_EXECUTABLE
+    ending = failure.ending
+    return ending.exit_code or 1 if ending and ending.cause in by_itself else 1
+
+
+async def _tasks_of(session: Session, row: JobRow) -> AsyncIterator[JobRow]:
+    if not row.tasks:
+        yield row
+        return
+    async for tasks in all_jobs(session.service, ListJobs(array=row.id, explain=False)):
+        for task in tasks:
+            yield task
+
+
+async def _alter(session: Session, options: list[Option], row: JobRow) -> None:
+    folder = (await session.service.call(GetJob(row.id, brief=True))).reading.request.folder
+    changes = await session.read(
+        partial(_read_changes, options, session.invocation.submitter, folder)
+    )
+
+    async def alter(*drafts: Draft) -> None:
+        if settings := [each for draft in (changes, *drafts) for each in draft.settings]:
+            outcome = await session.service.call(Alter(row.id, settings))
+            if outcome.notable:
+                session.note(outcome.text)
+        for note in (note for draft in (changes, *drafts) for note in draft.notes):
+            session.note(note)
+
+    await _first_that_fits(session, options, alter, row)
+    changed = dict.fromkeys(_CHANGED[each.letter] for each in options if each.letter in _CHANGED)
+    await session.print(f"modified {what} of job {id_of(row).number}" for what in changed)
+
+
+def _read_changes(
+    options: list[Option], submitter: Submitter, folder: str, handed: Handed
+) -> Draft:
+    draft = Draft(altering=True)
+    add_settings(options, draft)
+    if last(options, "o", "e", "cwd", "wd"):
+        add_places(options, submitter, handed, draft, folder)
+    return draft
