@@ -47,6 +47,8 @@ class Reply(Record, array_like=True):
     refusal: tuple[Fault, str] | None = None
 
     def checked(self) -> Any:
+        if self.refusal and self.refusal[0] is Fault.UNREACHABLE:  # From a go-between.
+            raise Disconnected(self.refusal[1])
         if self.refusal:
             raise Refusal(*self.refusal)
         return self.answer

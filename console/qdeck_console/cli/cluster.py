@@ -157,7 +157,7 @@ def status(as_json: AsJson = False) -> None:
         print()
         print_nodes(rows)
     if silent := [node.name for node in rows if node.state is NodeState.DOWN]:
-        say(f"Restart {listed(silent)} with: qdeck up")
+        say(f"Restart {listed(silent)} with: qdeck up (on the machine that runs the agent)")
 
 
 async def _describe(client: SteadyClient) -> tuple[Status, list[NodeRow]]:

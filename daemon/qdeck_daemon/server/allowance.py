@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine, Generator, Iterator
+from collections.abc import Coroutine, Generator, Iterator, Sized
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
+import msgpack
+
 from qdeck_daemon.server.backend import Answering
-from qdeck_protocol.calls import Answer, Call
+from qdeck_protocol.calls import Act, Answer, Call
 from qdeck_protocol.codec import decode
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.units import KIB, MIB, size_words
@@ -17,9 +19,12 @@ from qdeck_protocol.wire import Channel
 MOST_CONNECTIONS = 256
 MOST_TUNNELS = 2048  # One for each node of a parallel job.
 MOST_IN_TRANSIT = 64 * MIB  # In each direction.
+MOST_ITEMS = 1_200_000  # In one message; the largest sweep has a million.
+MOST_JOBS_NAMED = 100_000
 SHARE = 0.4  # Of the server's time, once the burst is spent.
 BURST_SECONDS = 2.0
 _MESSAGE_SECONDS = 0.0003  # Stands for the work that a message causes and that is not timed.
+_CONTAINER_ITEMS = 4  # What a list or map itself counts as.
 _SMALL = 64 * KIB
 
 
@@ -97,6 +102,23 @@ class Allowance:
         )
 
 
+def check_items(data: bytes) -> None:
+    """A byte of msgpack can become sixty of memory, so items are counted before they are kept."""
+    left = MOST_ITEMS
+
+    def count(container: Sized) -> None:
+        nonlocal left
+        left -= _CONTAINER_ITEMS + len(container)
+        if left < 0:
+            raise Refusal(Fault.BAD_MESSAGE, f"A message may hold at most {MOST_ITEMS:,} items.")
+
+    try:
+        hooks: Any = {"list_hook": count, "object_pairs_hook": count}
+        msgpack.unpackb(data, raw=True, max_array_len=MOST_ITEMS, max_map_len=MOST_ITEMS, **hooks)
+    except (ValueError, TypeError) as error:
+        raise Refusal(Fault.BAD_MESSAGE, f"The message cannot be read: {error!r}") from None
+
+
 class MeteredChannel(Channel):
     """Counts against an allowance, once its user is known to have one."""
 
@@ -109,6 +131,8 @@ class MeteredChannel(Channel):
             data = await self._read(size)
             await self.allowance.turn()
             with self.allowance.timed():
+                if size > _SMALL:
+                    check_items(data)
                 return decode(data, kind)
 
     def send(self, *messages: object) -> None:
@@ -130,6 +154,8 @@ class MeteredDesk:
         return self._desk.news
 
     async def call(self, call: Call[Answer]) -> Answer:
+        if isinstance(call, Act) and len(call.jobs or ()) > MOST_JOBS_NAMED:
+            raise Refusal(Fault.BAD_VALUE, f"Name at most {MOST_JOBS_NAMED:,} jobs at once.")
         await self._allowance.turn()
         self._allowance.check_unread()
         answer: Answer = await _Timed(self._desk.call(call), self._allowance)

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -49,7 +50,7 @@ class Audit:
 def action_words(call: Call[Any]) -> str:
     """`drain nodes=n1,n2 note=new disk`: whatever was given, so new calls need no wording."""
     fields = msgspec.to_builtins(call, builtin_types=(bytes,))
-    kind = fields.pop("type").lower()
+    kind = re.sub(r"\B(?=[A-Z])", " ", fields.pop("type")).lower()
     given = (f"{name}={_plain(value)}" for name, value in fields.items() if name != "token")
     words = [word for word in given if not word.startswith("verb=")]
     return " ".join([fields.get("verb", kind).replace("_", " "), *words])

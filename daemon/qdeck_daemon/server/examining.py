@@ -56,6 +56,8 @@ async def examine_nodes(
     well = f"Version, clock, disk, and {person.name}'s account and folders are in order."
 
     async def examine(name: str) -> list[Finding]:
+        if name not in engine.agents:
+            return [Finding(name, "It is out of contact. On that machine, run: qdeck up")]
         troubles = []
         try:
             async with room, asyncio.timeout(_NODE_SECONDS):

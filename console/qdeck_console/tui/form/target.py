@@ -6,6 +6,7 @@ import shlex
 import shutil
 from typing import NamedTuple
 
+from qdeck_console.workplace import workplace
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
 
@@ -44,17 +45,22 @@ def target_of(line: str) -> Script | Command:
         return _qsub_line(rest if first == "qsub" else words)
     if os.path.isfile(first) and (content := _text(first)) is not None:
         for_shell = rest and _FOR_THE_SHELL.search(" ".join(rest))
-        if not rest or (not for_shell and (b"#PBS" in content or not shutil.which(first))):
+        if not rest or (not for_shell and (b"#PBS" in content or not _can_run(first))):
             return Script([*["-F", shlex.join(rest)] * bool(rest), first], first, content)
-    if shutil.which(first) and not _FOR_THE_SHELL.search(line):
+    if _can_run(first) and not _FOR_THE_SHELL.search(line):
         return Command(words)
-    if shutil.which(first) or (rest and "/" not in first) or _FOR_THE_SHELL.search(first):
+    if _can_run(first) or (rest and "/" not in first) or _FOR_THE_SHELL.search(first):
         return Command([line] if rest else ["bash", "-c", line])
     if os.path.isdir(first):
         raise _refusal(f"{first} is a folder. Tab completes the name of a script in it.")
     if os.path.exists(first):
         raise _refusal(f"{first} is not a script, and cannot be run as a command.")
     raise _refusal(f"There is no script or command called {first}.")
+
+
+def _can_run(word: str) -> bool:
+    """With --host, a file here is a script to send, and any other word may be a command there."""
+    return not os.path.exists(word) if workplace().address else bool(shutil.which(word))
 
 
 def _text(path: str) -> bytes | None:

@@ -1,0 +1,17 @@
+import subprocess
+import sys
+
+AS_ON_MACOS = """
+import _socket, os, select, socket, sys
+import asyncssh, textual.app, typer
+sys.platform = "darwin"
+for name in "SO_PEERCRED", "MSG_NOSIGNAL", "TCP_KEEPIDLE", "TCP_USER_TIMEOUT":
+    delattr(_socket, name), delattr(socket, name)
+del os.O_PATH, os.pidfd_open, os.sched_getaffinity
+import qdeck_console.cli.main, qdeck_console.head_node, qdeck_console.tui.app
+assert not {"qdeck_daemon", "psutil", "uvloop"} & set(sys.modules)
+"""
+
+
+def test_what_a_laptop_runs_imports_without_linuxs_own_calls():
+    subprocess.run([sys.executable, "-c", AS_ON_MACOS], check=True)

@@ -1,0 +1,157 @@
+"""Reloading, restarting, backups, pruning, mail and tunnels on a personal cluster."""
+
+import email
+import email.policy
+import os
+import signal
+import subprocess
+
+import pytest
+
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.tunnel import open_tunnel
+from tests.support.cluster import NO_PROFILE, Cluster, wait_until
+
+
+def queues(cluster):
+    return [queue["name"] for queue in cluster.json("queues")]
+
+
+def write_settings(cluster, top="", tables=""):
+    (cluster.home / "qdeck.toml").write_text(top + NO_PROFILE + tables)
+
+
+def test_settings_are_reloaded_and_a_bad_file_changes_nothing(cluster):
+    write_settings(cluster, tables="[queues.long]\n")
+    assert "qdeck reload" in cluster.run("qdeck", "doctor").stdout
+    assert "Changed: queues" in cluster.ok("qdeck", "reload")
+    job = cluster.qsub("-q", "long", script=cluster.gated())
+    write_settings(cluster, tables="[queues.short]\npriority = fast\n")
+    pid = cluster.json("status")["server"]["pid"]
+    for command in "reload", "restart":
+        said = cluster.run("qdeck", command).stderr
+        assert "line 5" in said
+        assert "old settings stay" in said
+    assert queues(cluster) == ["batch", "long"]
+    write_settings(cluster, tables="[queues.long]\n[queues.short]\n")
+    os.kill(pid, signal.SIGHUP)
+    wait_until(lambda: "short" in queues(cluster))
+    assert cluster.attributes(job)["job_state"] == "R"
+
+
+def test_a_restart_replaces_the_processes_and_keeps_the_job(cluster):
+    job = cluster.qsub(script=cluster.gated(then="exit 7"))
+    before = cluster.json("status")
+    cluster.ok("qdeck", "restart")
+    after = cluster.json("status")
+    assert after["server"]["pid"] != before["server"]["pid"]
+    assert after["nodes"][0]["agent_pid"] != before["nodes"][0]["agent_pid"]
+    cluster.open_gate()
+    assert cluster.wait_for(job)["exit_status"] == "7"
+
+
+def test_a_backup_taken_under_load_restores(cluster, tmp_path):
+    held = cluster.qsub("-h", "-N", "kept", script=f"#{'x' * 3_000_000}\ntrue\n")
+    cluster.qsub("-t", "1-300")
+    cluster.ok("qdeck", "backup", "all.tar")
+    late = cluster.qsub("-h")
+    restored = Cluster(tmp_path / "restored", settings=None)
+    subprocess.run(["tar", "-xf", cluster.work / "all.tar", "-C", restored.home], check=True)
+    try:
+        restored.up()
+        assert restored.attributes(held)["Job_Name"] == "kept"
+        assert restored.run("qstat", late).returncode != 0
+    finally:
+        restored.down()
+
+
+def test_old_jobs_go_but_not_parents_of_live_ones_and_numbers_go_on(cluster):
+    old, parent, array = cluster.qsub(), cluster.qsub(), cluster.qsub("-t", "1-3")
+    child = cluster.qsub("-h", "-W", f"depend=afterok:{parent}")
+    last = cluster.qsub()
+    cluster.ok("qdeck", "wait", old, parent, array, last)
+    write_settings(cluster, top="keep_history = 1\n")
+
+    def is_gone(job):
+        cluster.ok("qdeck", "reload")
+        return cluster.run("qdeck", "show", job).returncode
+
+    wait_until(lambda: is_gone(old) and is_gone(array))
+    assert cluster.json("show", child)["parents"][0]["met"]
+    cluster.ok("qdeck", "restart")
+    assert cluster.qsub() == "6.srv"
+
+
+class Mailbox:
+    def __init__(self, folder):
+        self.folder, self.program = folder, folder / "sendmail"
+        self.program.write_text(
+            f"#!/bin/sh\ncd {folder}; n=$(ls *.eml 2>/dev/null | wc -l)\n"
+            '{ echo "X-Arguments: $*"; cat; } >new; mv new $n.eml\n'
+        )
+        self.program.chmod(0o755)
+
+    def letters(self, least):
+        wait_until(lambda: len(list(self.folder.glob("*.eml"))) >= least)
+        paths = sorted(self.folder.glob("*.eml"))
+        return [
+            email.message_from_bytes(p.read_bytes(), policy=email.policy.default) for p in paths
+        ]
+
+
+@pytest.fixture
+def mailbox(tmp_path):
+    return Mailbox(tmp_path)
+
+
+@pytest.fixture
+def mailing(start_cluster, mailbox):
+    return start_cluster(settings=f'sendmail = "{mailbox.program}"\n{NO_PROFILE}')
+
+
+def test_an_array_gets_one_mail_at_its_start_and_one_at_its_end(mailing, mailbox):
+    job = mailing.qsub("-t", "1-20", "-N", "sim", "-m", "abe", "-M", "a@example.org,b")
+    mailing.wait_for(job)
+    mailing.wait_for(mailing.qsub("-N", "last", "-m", "e", script="echo oh >&2; exit 3\n"))
+    begun, ended, last = mailbox.letters(3)
+    assert begun["Subject"] == "Job 1[].srv (sim) has begun"
+    assert ended["Subject"] == "Job 1[].srv (sim) has ended: done"
+    assert ended["X-Arguments"] == "-oi -- a@example.org b"
+    assert "code 3" in last.get_content()
+
+
+def test_a_killed_job_gets_mail_only_if_it_asked(mailing, mailbox):
+    for options in [], ["-m", "n"], ["-m", "a", "-N", "asked"]:
+        job = mailing.qsub("-l", "walltime=1", *options, script="sleep 60\n")
+    mailing.wait_for(job)
+    mailing.ok("qdeck", "wait", mailing.qsub("-m", "e", "-N", "last"))
+    assert ["asked" in each["Subject"] for each in mailbox.letters(2)] == [True, False]
+
+
+def test_users_text_stays_out_of_headers_and_options(mailing, mailbox):
+    for address in "-oQ/tmp", "|id", "/tmp/file":
+        done = mailing.run("qsub", "-m", "e", "-M", address, stdin="true\n")
+        if not done.returncode:
+            job = done.stdout.strip()
+            wait_until(lambda job=job: "No mail was sent" in mailing.ok("qdeck", "show", job))
+    mailing.qsub("-m", "e", "-N", "=?utf-8?q?x=0ABcc:_z@example.org?=")
+    (letter,) = mailbox.letters(1)
+    assert "Bcc" not in letter
+    assert "Bcc" in letter["Subject"]
+
+
+async def test_a_tunnel_leads_only_to_a_running_jobs_own_nodes(start_cluster):
+    cluster = start_cluster(nodes=2)
+    running, held = cluster.qsub("-l", "nodes=n1", script=cluster.gated()), cluster.qsub("-h")
+    array = cluster.qsub("-t", "1-2", script=cluster.gated())
+    refused = [
+        (running, "n2", Fault.UNKNOWN_NODE),
+        (held, "", Fault.WRONG_STATE),
+        (array, "", Fault.BAD_ARRAY),
+        ("99", "", Fault.UNKNOWN_JOB),
+    ]
+    for job, node, fault in refused:
+        with pytest.raises(Refusal) as refusal:
+            await open_tunnel(str(cluster.home), job, node)
+        assert refusal.value.fault is fault
+    (await open_tunnel(str(cluster.home), running, "n1")).close()
