@@ -74,14 +74,21 @@ class Hand:
             handed |= {"files": self._files, "file_errors": self._file_errors}
         if environment:
             self._check_typed(["V"], "an environment")
-            handed["environment"] = dict(os.environ)
+            handed["environment"] = self.environment()
         if variables:
             self._check_typed(variables, "a variable")
-            self._values |= {name: os.environ.get(name) for name in variables}
+            values = self.environment()
+            self._values |= {name: values.get(name) for name in variables}
             handed["variables"] = self._values
-        self._found |= {path: _look_at(path) for path in paths if path not in self._found}
+        self._found |= self.look_at([path for path in paths if path not in self._found])
         handed["paths"] = {path: self._found[path] for path in paths}
         return handed
+
+    def environment(self) -> dict[str, str]:
+        return dict(os.environ)
+
+    def look_at(self, paths: list[str]) -> dict[str, tuple[str, bool]]:
+        return {path: _look_at(path) for path in paths}
 
     def _read(self, path: str, most: int) -> bytes:
         if path != "-" and path not in self._arguments:

@@ -1,12 +1,12 @@
 """qsub's reading of arguments and a script, for the console and `qdeck check`."""
 
-import os
 from functools import partial
 
 from msgspec.structs import astuple
 
-from qdeck_console.handing import Hand, Overreach, current_folder, submitter_variables
+from qdeck_console.handing import Overreach
 from qdeck_console.tui.blocking import off_thread
+from qdeck_console.workplace import workplace
 from qdeck_protocol.codec import typed
 from qdeck_protocol.commands import Handed, ReadQsub
 from qdeck_protocol.refusal import Fault, Refusal
@@ -15,7 +15,7 @@ from qdeck_protocol.service import Service
 
 
 def submitter() -> Submitter:
-    return Submitter(os.uname().nodename, current_folder(), submitter_variables())
+    return workplace().submitter()
 
 
 async def read_qsub(
@@ -25,7 +25,7 @@ async def read_qsub(
 
     `script` stands in for stdin or the named file.
     """
-    hand, handed, origin = Hand(arguments, script), Handed(), submitter()
+    hand, handed, origin = workplace().hand(arguments, script), Handed(), submitter()
     while True:
         reading = await service.call(ReadQsub(arguments, origin, handed))
         if reading.wanted is None:

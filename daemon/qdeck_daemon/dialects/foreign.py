@@ -11,6 +11,10 @@ from qdeck_protocol.commands import Flavour
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.units import KIB
 
+TO_GRID_ENGINE = (
+    "To use Grid Engine's qsub in this shell, run this and submit again:\n"
+    '    eval "$(qdeck env gridengine)"'
+)
 _SYSTEMS = {"#PBS": "PBS", "#$": "Grid Engine", "#SBATCH": "Slurm", "#BSUB": "LSF"}
 _PREFIXES: dict[Flavour, str] = {"pbs": "#PBS", "gridengine": "#$"}
 _ANY = rf"(?:#(?i:PBS)|(?:#\$|#SBATCH|#BSUB)[^\S\n]){OPTION}"
@@ -36,6 +40,10 @@ def flavour_of(script: bytes) -> Flavour | None:
     return next((flavour for flavour, prefix in _PREFIXES.items() if prefix in found), None)
 
 
+def is_for_slurm(script: bytes) -> bool:
+    return _directives(os.fsdecode(script)).keys() == {"#SBATCH"}
+
+
 def check_directives(script: bytes, flavour: Flavour, *, has_own: bool = False) -> list[str]:
     """Refuse a script whose requests would all be lost. Otherwise, return notes."""
     text, own = os.fsdecode(script), _PREFIXES[flavour]
@@ -53,9 +61,12 @@ def check_directives(script: bytes, flavour: Flavour, *, has_own: bool = False) 
         "job would get none of what it asks for.",
     )
     if prefix == "#$":
-        way = ["To switch this shell to Grid Engine's qsub:", '    eval "$(qdeck env gridengine)"']
+        way = [TO_GRID_ENGINE]
     elif prefix == "#PBS":
-        way = ["To switch this shell to PBS's qsub:", '    eval "$(qdeck env pbs)"']
+        way = [
+            "To use PBS's qsub in this shell, run this and submit again:",
+            '    eval "$(qdeck env pbs)"',
+        ]
     elif prefix == "#SBATCH" and flavour == "pbs":
         way = as_pbs([text[at : at + 1000].partition("\n")[0] for at in found[prefix]])
     else:

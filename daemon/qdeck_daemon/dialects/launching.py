@@ -1,5 +1,7 @@
 """From a placed job to the order that starts it. Its flavour adds variables and output files."""
 
+from msgspec.structs import replace
+
 from qdeck_daemon.core.site import Site
 from qdeck_daemon.dialects.gridengine import launching as gridengine
 from qdeck_daemon.dialects.pbs import launching as pbs
@@ -40,7 +42,8 @@ def build_launch(
     if submission.flavour == "gridengine":
         gridengine.complete_launch(launch, request, submission, run)
     else:
-        pbs.complete_launch(launch, site.name, request, submission, run)
+        passed = gridengine.without_outer_job(submission.variables)
+        pbs.complete_launch(launch, site.name, request, replace(submission, variables=passed), run)
     return launch
 
 

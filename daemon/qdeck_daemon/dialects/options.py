@@ -39,9 +39,29 @@ class Syntax(Value, frozen=True):
     extend: Callable[[str, Word, deque[Word], bool], Word] | None = None
 
 
+def split_command(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """What stands before `--`, and what after it."""
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    return arguments[:cut], arguments[cut + 1 :]
+
+
 def read_arguments(syntax: Syntax, arguments: list[str]) -> tuple[list[Option], list[str]]:
-    origin = Origin.of(COMMAND_LINE, " ".join([syntax.command, *map(_as_typed, arguments)]))
-    return read_options(syntax, map(Word.plain, arguments), origin)
+    return read_options(syntax, map(Word.plain, arguments), typed_origin(syntax.command, arguments))
+
+
+def typed_origin(command: str, arguments: list[str]) -> Origin:
+    return Origin.of(COMMAND_LINE, " ".join([command, *map(_as_typed, arguments)]))
+
+
+def only_options(syntax: Syntax, arguments: list[str]) -> list[Option]:
+    """For a command that takes no operands."""
+    options, operands = read_arguments(syntax, arguments)
+    if operands:
+        raise Refusal(
+            Fault.USAGE,
+            f"'{shortened(operands[0])}' belongs to no option. For help: {syntax.command} --help",
+        )
+    return options
 
 
 def read_options(

@@ -37,7 +37,7 @@ def as_pbs(directives: list[str]) -> list[str]:
     }
     options, left = [_shape(counts)] if counts else [], []
     for name, value in asked.items():
-        if option := _option(name, value):
+        if option := _option(name, value, counts.get("nodes", 1)):
             options.append(option)
         else:
             left.append(f"--{name}" if len(name) > 1 else f"-{name}")
@@ -58,7 +58,7 @@ def _shape(counts: dict[str, int]) -> str:
     return f"-l nodes={counts.get('nodes') or -(-tasks // each)}:ppn={each * threads}"
 
 
-def _option(name: str, value: str) -> str:
+def _option(name: str, value: str, nodes: int) -> str:
     if name in _FLAGS:
         return _FLAGS[name]
     if name in _WITH_SAME_VALUE and value:
@@ -72,8 +72,13 @@ def _option(name: str, value: str) -> str:
         hours, minutes, seconds = [*[0] * (not match[1] and len(parts) < 3), *parts, 0, 0][:3]
         hours += 24 * int(match[1] or 0) + minutes // 60
         return f"-l walltime={hours}:{minutes % 60:02}:{seconds:02}"
-    if name in ("mem", "mem-per-cpu") and (match := re.fullmatch(r"(?i)(\d+)([kmgt]?)b?", value)):
-        return f"-l {'mem' if name == 'mem' else 'pmem'}={match[1]}{match[2].lower() or 'm'}b"
+    if name in ("mem", "mem-per-cpu") and (
+        match := re.fullmatch(r"(?i)(\d{1,15})([kmgt]?)b?", value)
+    ):
+        resource, times = (
+            ("mem", nodes) if name == "mem" else ("pmem", 1)
+        )  # --mem is for each node.
+        return f"-l {resource}={int(match[1]) * times}{match[2].lower() or 'm'}b"
     if name == "gres" and (match := re.fullmatch(r"gpu(?::[A-Za-z]\w*)?(?::(\d+))?", value)):
         return f"-l gpus={match[1] or 1}"
     if name in ("gpus", "gpus-per-node") and value.isdecimal():

@@ -45,22 +45,23 @@ async def _run(session: Session) -> int:
     return await pbs_flavour.run_command(session)
 
 
-def read_qsub(call: ReadQsub) -> QsubReading:
+def read_qsub(call: ReadQsub, *, sbatch: bool = False) -> QsubReading:
     flavour = call.flavour or flavour_of(call.handed.script or b"")
     try:
-        return _read(call, flavour or "pbs")
+        return _read(call, flavour or "pbs", sbatch)
     except Refusal:
         # Grid Engine's options get as far as the script, whose directives then decide.
         if flavour is None and call.handed.script is None:
             with suppress(Refusal):
-                return _read(call, "gridengine")
+                return _read(call, "gridengine", sbatch)
         raise
 
 
-def _read(call: ReadQsub, flavour: Flavour) -> QsubReading:
-    reader = gridengine_submission if flavour == "gridengine" else pbs_submission
+def _read(call: ReadQsub, flavour: Flavour, sbatch: bool) -> QsubReading:
+    given = call.arguments, call.submitter, call.handed
     try:
-        read = reader.read_submission(call.arguments, call.submitter, call.handed)
+        if flavour == "gridengine":
+            return QsubReading(gridengine_submission.read_submission(*given).submission)
+        return QsubReading(pbs_submission.read_submission(*given, sbatch=sbatch).submission)
     except Lacking as lacking:
         return QsubReading(wanted=lacking.wanted)
-    return QsubReading(read.submission)

@@ -40,7 +40,10 @@ class Session:
 
     async def print(self, lines: Iterable[str]) -> None:
         """Write lines, already made printable, to stdout; wait while the reader is behind."""
-        self._write(1, lines)
+        await self.write("\n".join([*lines, ""]))
+
+    async def write(self, text: str) -> None:
+        self._write(1, text)
         await self.pace()
 
     async def pace(self) -> None:
@@ -51,7 +54,7 @@ class Session:
         await asyncio.sleep(0)
 
     def complain(self, text: str) -> None:
-        self._write(2, map(printable, text.split("\n")))
+        self._write(2, "".join(f"{printable(line)}\n" for line in text.split("\n")))
 
     def note(self, text: str) -> None:
         """Say something only to a person: workflow tools take extra output for a failure."""
@@ -72,8 +75,8 @@ class Session:
         self._flush(Exit(code))
         await self._channel.drain()
 
-    def _write(self, stream: Literal[1, 2], lines: Iterable[str]) -> None:
-        if data := os.fsencode("\n".join([*lines, ""])):
+    def _write(self, stream: Literal[1, 2], text: str) -> None:
+        if data := os.fsencode(text):
             self._pending.append(Print(stream, data))
             self._pending_bytes += len(data)
 

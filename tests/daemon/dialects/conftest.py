@@ -20,18 +20,19 @@ PATHS = {
 class Qsub:
     """qsub's reading in an imagined folder, with no I/O."""
 
-    def read(self, arguments="", script="true\n", env=None, folder="/work"):
+    def read(self, arguments="", script="true\n", env=None, folder="/work", flavour="pbs"):
         words = shlex.split(arguments) if isinstance(arguments, str) else arguments
         env = {"HOME": "/home/ann", **(env or {})}
         submitter = Submitter("login.example.org", folder, {"HOME": "/home/ann"})
         handed, self.asked = Handed(), []
-        while wanted := (reading := read_qsub(ReadQsub(words, submitter, handed, "pbs"))).wanted:
+        while wanted := (reading := read_qsub(ReadQsub(words, submitter, handed, flavour))).wanted:
             self.asked.append(wanted)
-            assert len(self.asked) < 6
+            assert len(self.asked) < 9
             handed = handed.plus(
                 Handed(
                     script=None if wanted.script is None else os.fsencode(script),
                     environment=env if wanted.environment else None,
+                    files=dict.fromkeys(wanted.files),
                     variables={name: env.get(name) for name in wanted.variables},
                     paths={
                         path: PATHS.get(os.path.normpath(path), Found("missing"))

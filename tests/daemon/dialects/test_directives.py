@@ -82,7 +82,7 @@ def test_continuation_lines_are_not_run_as_commands(qsub):
     ],
 )
 def test_a_refusal_quotes_the_line_and_its_correction_is_accepted(qsub, line, cause, corrected):
-    first, written, fixed = qsub.refusal(script=f"#!/bin/sh\n{line}\ntrue\n").splitlines()
+    first, written, fixed = qsub.refusal(script=f"#!/bin/sh\n{line}\ntrue\n").splitlines()[:3]
     assert first.startswith("Script line 2: ") and cause in first
     assert written == "  As written: " + line.replace("\udc96", "\\x96")
     assert fixed == f"  Corrected:  {corrected}"

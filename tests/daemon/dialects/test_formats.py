@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from qdeck_daemon.dialects.pbs import tables
+from qdeck_daemon.dialects.pbs import queues, tables
 from qdeck_daemon.dialects.pbs.attributes import block, exit_status
 from qdeck_daemon.dialects.pbs.maui import duration
 from qdeck_protocol.cluster import QueueRow
@@ -45,7 +45,7 @@ def test_the_wide_table():
 
 def test_the_table_of_queues():
     queue = QueueRow("batch", running=2, waiting=2, dependent=1, held=2, ended=8)
-    assert tables.queue_row(queue) == (
+    assert queues.queue_row(queue) == (
         "batch                0     14   yes   yes     1     2     3     0     0     0 E     8"
     )
 

@@ -67,7 +67,7 @@ def test_virtual_memory_stands_in_for_real_memory(qsub):
     assert "no effect" in qsub.notes("-l mem=1gb,vmem=2gb")
 
 
-@pytest.mark.parametrize("hint", ["-l qos=high", "-c none", "-f", "-W x=QOS:a", "-P lab"])
+@pytest.mark.parametrize("hint", ["-l qos=high", "-c none", "-f", "-W x=QOS:a", "-X"])
 def test_a_hint_is_accepted_with_a_note(qsub, hint):
     assert qsub.notes(hint) == f"Command line: {hint} is accepted, but has no effect in qdeck."
 
@@ -75,11 +75,14 @@ def test_a_hint_is_accepted_with_a_note(qsub, hint):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("-I", "-I cannot be honoured"),
-        ("-l gpus=1", "cannot honour -l gpus"),
-        ("-l naccesspolicy=singlejob", "all its cores"),
+        ("-I -x date", "-x cannot be honoured"),
+        ("-I -t 1-3", "no array"),
+        ("-l gres=matlab", "cannot honour -l gres"),
+        ("-l naccesspolicy=singleuser", "singlejob"),
+        ("-W block=maybe", "block=true"),
+        ("-cwd job.sh", 'eval "$(qdeck env gridengine)"'),
         ("-W stagein=a@b:c", "-W stagein cannot be honoured"),
-        ("-b y hostname", "qdeck run"),
+        ("-b y hostname", "qsub -- COMMAND"),
         ("-terse job.sh", "Corrected:  qsub job.sh"),
         ("–l mem=1gb job.sh", "Corrected:  qsub -l mem=1gb job.sh"),
         ("-N", "-N needs a value"),

@@ -1,13 +1,14 @@
-"""Jobs and queues as lists of Torque's attributes, for `qstat -f`."""
+"""Jobs as lists of Torque's or PBS Pro's attributes, for `qstat -f`."""
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from qdeck_daemon.dialects.pbs.environment import origin_variables, without_outer_job
 from qdeck_daemon.dialects.pbs.resources import KEYS
-from qdeck_daemon.dialects.pbs.tables import job_name, queue_counts, state_letter
-from qdeck_protocol.cluster import QueueRow
+from qdeck_daemon.dialects.pbs.selection import selected
+from qdeck_daemon.dialects.pbs.tables import job_name, state_letter
+from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail, State
 from qdeck_protocol.reasons import End, Wait
@@ -18,6 +19,14 @@ from qdeck_protocol.units import KIB, duration_setting, size_setting
 
 _WIDTH = 77
 _RESOURCE_NAMES = {key: name for name, key in KEYS.items()}
+_PRO_NAMES = {
+    "exit_status": "Exit_status",
+    "job_array_id": "array_index",
+    "job_array_request": "array_indices_submitted",
+    "start_count": "run_count",
+    "start_time": "stime",
+    "submit_args": "Submit_arguments",
+}
 _EXIT_STATUSES = {
     End.WALLTIME: -11,
     End.MEMORY_LIMIT: -10,
@@ -37,7 +46,9 @@ def block(heading: str, attributes: Mapping[str, object], *, wrap: bool) -> list
     for name, value in attributes.items():
         if value is not None and value != "":
             lead, text = f"    {name} = ", printable(str(value))
-            lines.append(lead + ("".join(_wrapped(text, len(lead))) if wrap else text))
+            if wrap and len(lead) + len(text) >= _WIDTH:
+                text = "".join(_wrapped(text, len(lead)))
+            lines.append(lead + text)
     return [*lines, ""]
 
 
@@ -58,7 +69,12 @@ def _wrapped(value: str, column: int) -> Iterator[str]:
         column += len(piece) - start
 
 
-def job_attributes(detail: JobDetail, server: str, now: float) -> dict[str, object]:
+def job_attributes(
+    detail: JobDetail, server: str, now: float, date: Callable[[float], object] = time.ctime
+) -> dict[str, object]:
+    def when(moment: float | None) -> object:
+        return date(moment) if moment else None
+
     row, request, submission = detail.row, detail.reading.request, detail.submission
     host = submission.submitter.host if submission else server
     setup = detail.runs[-1].setup if detail.runs else None
@@ -66,6 +82,11 @@ def job_attributes(detail: JobDetail, server: str, now: float) -> dict[str, obje
     running = row.state is State.RUNNING and row.tasks is None
     elapsed = _elapsed(detail, now)
     array = f"{request.array}" + f"%{request.throttle}" * bool(request.throttle)
+    extras, asked = submission.extras if submission else {}, resources(detail.reading)
+    if submission and (select := selected(submission)):
+        asked |= {"ncpus": str(request.demand.cores), "place": extras.get("place", "free")}
+        asked = dict(sorted((asked | {"select": select}).items()))
+    variables = _variables(detail, server).items()
     return {
         "Job_Name": job_name(row),
         "Job_Owner": f"{row.owner}@{host}",
@@ -75,42 +96,70 @@ def job_attributes(detail: JobDetail, server: str, now: float) -> dict[str, obje
         "server": server,
         "Account_Name": request.account,
         "Checkpoint": "u",
-        "ctime": _date(row.submitted),
+        "ctime": when(row.submitted),
         "depend": _typed(detail.reading, Key.DEPEND),
         "Error_Path": detail.error and f"{host}:{detail.error}",
         "exec_host": row.hosts,
-        "Execution_Time": _date(request.start_after),
-        "Hold_Types": _hold_types(detail),
+        "Execution_Time": when(request.start_after),
+        "Hold_Types": hold_types(detail),
         "Join_Path": request.join,
         "Keep_Files": "n",
         "Mail_Points": request.mail_when,
         "Mail_Users": request.mail_to,
-        "mtime": _date(max(row.submitted, row.started or 0, row.ended or 0)),
+        "mtime": when(max(row.submitted, row.started or 0, row.ended or 0)),
         "Output_Path": detail.output and f"{host}:{detail.output}",
         "Priority": request.priority,
-        "qtime": _date(row.submitted),
+        "qtime": when(row.submitted),
         "Rerunable": request.rerun,
-        **{f"Resource_List.{name}": value for name, value in resources(detail.reading).items()},
+        **{f"Resource_List.{name}": value for name, value in asked.items()},
         "session_id": (setup and setup.pid) or None,
         "Shell_Path_List": request.shell,
-        "Variable_List": _variable_list(detail, server),
+        "Variable_List": ",".join(
+            name + "=" + value.replace(",", "\\,") for name, value in variables
+        ),
         "euser": row.owner,
         "queue_type": "E",
+        "interactive": (submission and submission.script == INTERACTIVE_SCRIPT) or None,
+        "node_exclusive": request.demand.exclusive or None,
+        "project": extras.get("project"),
         "comment": detail.comment,
         "exit_status": exit_status(detail),
         "submit_args": submission and submission.command_line.removeprefix("qsub").strip(),
         "job_array_request": array if request.array and task is None else None,
         "job_array_id": task,
         "umask": None if request.umask == 0o077 else request.umask,
-        "start_time": _date(row.started),
+        "start_time": when(row.started),
         "Walltime.Remaining": int(row.walltime - elapsed) if running and row.walltime else None,
         "start_count": len(detail.runs) or None,
         "fault_tolerant": False,
-        "comp_time": _date(row.ended),
+        "comp_time": when(row.ended),
         "job_radix": 0,
         "submit_host": submission and host,
         "init_work_dir": submission and submission.submitter.folder,
         "request_version": 1,
+    }
+
+
+def pro_attributes(detail: JobDetail, server: str, now: float) -> dict[str, object]:
+    """As PBS Pro names and spells them."""
+    row = detail.row
+    attributes = job_attributes(detail, server, now)
+    for ours, theirs in _PRO_NAMES.items():
+        attributes[theirs] = attributes.pop(ours)
+    if row.state.ended:
+        attributes["job_state"] = "F" if attributes["array_index"] is None else "X"
+    elif row.tasks and row.started is not None:
+        attributes["job_state"] = "B"
+    return attributes | {
+        "array": row.tasks and "True",
+        "exec_host": "+".join(
+            f"{share.node}/{share.slots[0]}*{len(share.slots)}"
+            for share in (detail.runs[-1].shares if detail.runs and row.hosts else ())
+        ),
+        "Rerunable": str(attributes["Rerunable"]),
+        "Resource_List.ncpus": row.cores,
+        "Resource_List.nodect": row.nodes,
+        "Variable_List": _variables(detail, server) or None,
     }
 
 
@@ -125,6 +174,8 @@ def resources(reading: Reading) -> dict[str, str]:
         elif key in (Key.WALLTIME, Key.CPU_TIME):
             seconds = request.demand.walltime if key is Key.WALLTIME else request.cpu_time
             typed = duration_setting(seconds)
+        elif key is Key.PROCS:
+            typed = str(request.demand.cores)
         elif key is Key.NODES:
             values["nodect"] = str(request.demand.nodes)
         values[_RESOURCE_NAMES[key]] = typed
@@ -141,22 +192,6 @@ def exit_status(detail: JobDetail) -> int | None:
     return ending.exit_code or (128 + ending.signal if ending.signal else 1)
 
 
-def queue_attributes(queue: QueueRow) -> dict[str, object]:
-    counts = queue_counts(queue)
-    renamed = {"cores": "ncpus"}
-    most = {"cores": "procct", "nodes": "nodect"}
-    return {
-        "queue_type": "Execution",
-        "Priority": queue.priority or None,
-        "total_jobs": sum(counts.values()),
-        "state_count": " ".join(f"{state}:{number}" for state, number in counts.items()),
-        **{f"resources_max.{most.get(k, k)}": v for k, v in queue.maxima.items()},
-        **{f"resources_default.{renamed.get(k, k)}": v for k, v in queue.defaults.items()},
-        "enabled": True,
-        "started": True,
-    }
-
-
 def _size(typed: str) -> str:
     """In the unit that was typed, if Torque could have read it."""
     if match := re.fullmatch(r"0*(\d+)([kmgtp]?)b?", typed.lower()):
@@ -166,10 +201,6 @@ def _size(typed: str) -> str:
 
 def _typed(reading: Reading, key: Key) -> str:
     return next((each.winner.value for each in reading.choices if each.winner.key is key), "")
-
-
-def _date(moment: float | None) -> str:
-    return time.ctime(moment) if moment else ""
 
 
 def _elapsed(detail: JobDetail, now: float) -> float:
@@ -189,17 +220,16 @@ def _used(detail: JobDetail, elapsed: float) -> dict[str, str]:
     }
 
 
-def _hold_types(detail: JobDetail) -> str:
+def hold_types(detail: JobDetail) -> str:
     kinds = {"o" if hold.administrative else "u" for hold in detail.holds}
     if detail.row.reason_code == Wait.DEPENDENCY:
         kinds.add("s")
     return "".join(kind for kind in "uos" if kind in kinds) or "n"
 
 
-def _variable_list(detail: JobDetail, server: str) -> str:
+def _variables(detail: JobDetail, server: str) -> dict[str, str]:
     if not (submission := detail.submission):
-        return ""
+        return {}
     request = detail.reading.request
     variables = origin_variables(server, detail.row.owner, request, submission.submitter)
-    variables |= without_outer_job(submission.variables)
-    return ",".join(name + "=" + value.replace(",", "\\,") for name, value in variables.items())
+    return variables | without_outer_job(submission.variables)

@@ -1,15 +1,19 @@
-"""qdel, qhold and qrls."""
+"""qdel, qhold, qrls, qsig, qrerun and qrun."""
+
+from signal import Signals
 
 from qdeck_daemon.dialects.options import Option, Syntax, read_arguments
 from qdeck_daemon.dialects.pbs.errors import report
 from qdeck_daemon.dialects.session import Session
 from qdeck_protocol.calls import Act, Outcome, Verb
+from qdeck_protocol.policy import StartNow
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import shortened
 
 _QDEL = Syntax("qdel", "ap", {"t": "1-5", "m": "'wrong input'", "W": "10", "b": "60"})
 _HOLD_OPTIONS = {"h": "u", "t": "1-5"}
-_MAX_NOTE = 1000
+MAX_NOTE = 1000
+_MAX_SIGNAL = 64
 
 
 async def qdel(session: Session) -> int:
@@ -20,13 +24,14 @@ async def qdel(session: Session) -> int:
         raise given["p"].origin.refusal(
             Fault.USAGE,
             "-p cannot be honoured: a job keeps its cores until its node says that it has stopped. "
-            "Leave -p out, and it is cancelled as soon as the node can be reached.",
+            "Leave -p out, and it is cancelled as soon as the node can be reached. If the node is "
+            "gone for good, an administrator can write its jobs off: qdeck node dead NODE",
         )
     for letter in sorted(given.keys() & set("aWb")):
         session.note(f"-{letter} is accepted, but has no effect in qdeck.")
     note = given["m"].value if "m" in given else ""
-    if len(note) > _MAX_NOTE:
-        raise Refusal(Fault.USAGE, f"The note given to -m may have {_MAX_NOTE:,} characters.")
+    if len(note) > MAX_NOTE:
+        raise Refusal(Fault.USAGE, f"The note given to -m may have {MAX_NOTE:,} characters.")
     act = Act(Verb.CANCEL, _chosen(jobs), _tasks(given), note)
     return report_outcomes(session, await session.service.call(act))
 
@@ -55,6 +60,43 @@ async def _change_holds(session: Session, verb: Verb) -> int:
         outcomes = await session.service.call(act)
         code = report_outcomes(session, outcomes, insist=verb is Verb.HOLD) or code
     return code
+
+
+async def qsig(session: Session) -> int:
+    options, jobs = read_arguments(Syntax("qsig", "", {"s": "USR1"}), session.invocation.arguments)
+    require_jobs(session, jobs)
+    name = options[-1].value.strip().upper() if options else "TERM"
+    if name in ("SUSPEND", "RESUME"):
+        act = Act(Verb(name.lower()), jobs)
+    elif known := Signals.__members__.get(f"SIG{name.removeprefix('SIG')}"):
+        act = Act(Verb.SIGNAL, jobs, signal=known.value)
+    elif name.isdecimal() and len(name) < 3 and int(name) <= _MAX_SIGNAL:
+        act = Act(Verb.SIGNAL, jobs, signal=int(name))
+    else:
+        session.complain(
+            f"qsig: Unknown/illegal signal name {shortened(options[-1].value)} - -s takes a name "
+            f"such as TERM or USR1, a number up to {_MAX_SIGNAL}, suspend or resume."
+        )
+        return 167
+    return report_outcomes(session, await session.service.call(act))
+
+
+async def qrerun(session: Session) -> int:
+    options, jobs = read_arguments(Syntax("qrerun", "f", {}), session.invocation.arguments)
+    require_jobs(session, jobs)
+    if options:
+        session.note("-f is accepted, but has no effect in qdeck.")
+    return report_outcomes(session, await session.service.call(Act(Verb.REQUEUE, jobs)))
+
+
+async def qrun(session: Session) -> int:
+    options, jobs = read_arguments(Syntax("qrun", "", {"H": "n1"}), session.invocation.arguments)
+    require_jobs(session, jobs)
+    if options:
+        raise options[0].origin.refusal(
+            Fault.USAGE, "-H cannot be honoured. Name the node first: qalter -l nodes=NODE ID"
+        )
+    return report_outcomes(session, await session.service.call(StartNow(jobs)))
 
 
 def require_jobs(session: Session, jobs: list[str]) -> None:

@@ -16,6 +16,12 @@ class Draft(Record):
     notes: list[str] = []
     virtual_memory: list[Setting] = []
     dependencies: list[Setting] = []
+    selection: tuple[int, str, Option] | None = None  # `select=`, and its place in `settings`.
+    arrangement: tuple[str, Option] | None = None  # Of `place=`.
+    project: Setting | None = None
+    interactive: bool = False
+    blocking: bool = False
+    extras: dict[str, str] = {}
 
     def setting(self, key: Key, value: str, option: Option, label: str = "") -> Setting:
         label, origin = label or f"-{option.letter} ", option.origin

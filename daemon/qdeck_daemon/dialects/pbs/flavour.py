@@ -1,8 +1,19 @@
-"""Torque's commands by name."""
+"""Torque's and Maui's commands by name."""
 
 from collections.abc import Awaitable, Callable
 
-from qdeck_daemon.dialects.pbs import control, listing, maui, submitting
+from qdeck_daemon.dialects.options import split_command
+from qdeck_daemon.dialects.pbs import (
+    control,
+    listing,
+    maui,
+    nodes,
+    queues,
+    selecting,
+    showing,
+    submitting,
+    tracing,
+)
 from qdeck_daemon.dialects.pbs.errors import report
 from qdeck_daemon.dialects.pbs.naming import TORQUE_VERSION
 from qdeck_daemon.dialects.pbs.usage import USAGE
@@ -18,6 +29,18 @@ COMMANDS: dict[str, Callable[[Session], Awaitable[int]]] = {
     "qhold": control.qhold,
     "qrls": control.qrls,
     "qstat": listing.qstat,
+    "qmove": submitting.qmove,
+    "qsig": control.qsig,
+    "qrerun": control.qrerun,
+    "qrun": control.qrun,
+    "qselect": selecting.qselect,
+    "tracejob": tracing.tracejob,
+    "pbsnodes": nodes.pbsnodes,
+    "qnodes": nodes.pbsnodes,
+    **dict.fromkeys(queues.VERBS, queues.switch_queues),
+    "showq": showing.showq,
+    "showbf": showing.showbf,
+    "checknode": showing.checknode,
     "checkjob": maui.checkjob,
     "showstart": maui.showstart,
 }
@@ -25,7 +48,8 @@ COMMANDS: dict[str, Callable[[Session], Awaitable[int]]] = {
 
 async def run_command(session: Session) -> int:
     """Carry out the command, and return its exit code."""
-    name, arguments = session.invocation.command, set(session.invocation.arguments)
+    name = session.invocation.command
+    arguments = set(split_command(session.invocation.arguments)[0])
     try:
         if name not in COMMANDS:
             raise Refusal(

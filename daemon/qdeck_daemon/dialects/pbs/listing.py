@@ -1,153 +1,117 @@
-"""qstat: which jobs or queues to list, and in which layout."""
+"""qstat: which jobs to list, and in which layout."""
 
 import re
 import time
-from collections.abc import AsyncIterator
+from abc import ABC, abstractmethod
 
-from qdeck_daemon.dialects.options import Syntax, read_arguments
+from qdeck_daemon.dialects.options import Option, Syntax, read_arguments
 from qdeck_daemon.dialects.pbs import tables
-from qdeck_daemon.dialects.pbs.attributes import block, job_attributes, queue_attributes
+from qdeck_daemon.dialects.pbs.attributes import block, job_attributes, pro_attributes
+from qdeck_daemon.dialects.pbs.documents import JsonDocument, element, nested, wants_json
 from qdeck_daemon.dialects.pbs.errors import report
+from qdeck_daemon.dialects.pbs.finding import (
+    ACTIVE,
+    ENDED,
+    EVERY_STATE,
+    WAITING,
+    Filter,
+    find_jobs,
+    user_names,
+)
+from qdeck_daemon.dialects.pbs.queues import list_queues
 from qdeck_daemon.dialects.session import Session
-from qdeck_daemon.reading.blame import real_ones
-from qdeck_protocol.calls import GetJob, GetRow, GetStatus, ListJobs, ListQueues
-from qdeck_protocol.cluster import QueueRow, Status
-from qdeck_protocol.ids import JobId
-from qdeck_protocol.jobs import JobRow, State
+from qdeck_protocol.calls import GetJob, GetStatus
+from qdeck_protocol.cluster import Status
+from qdeck_protocol.jobs import JobDetail, JobRow, State
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.service import all_jobs
 from qdeck_protocol.spelling import shortened
-from qdeck_protocol.text import closest, printable
+from qdeck_protocol.text import printable
 from qdeck_protocol.wire import Disconnected
 
-_QSTAT = Syntax("qstat", "1acefinQrst", {"u": "ann"})
-_ROWS_AT_A_TIME = 1000
+_QSTAT = Syntax("qstat", "1aBcefHiJnqQrstwx", {"u": "ann", "F": "json"})
+_DETAILS_AT_A_TIME = 50  # Between these the scheduler has its turn.
 
 
 async def qstat(session: Session) -> int:
     options, operands = read_arguments(_QSTAT, session.invocation.arguments)
-    flags = {option.letter for option in options}
-    users = {
-        user.strip().partition("@")[0]
-        for option in options
-        if option.letter == "u"
-        for user in option.value.split(",")
-    }
+    flags, as_json = {option.letter for option in options}, wants_json(options)
     status = await session.service.call(GetStatus())
-    listing = _Listing(session, status, flags, set() if "*" in users else users)
-    code = 0
+    if status.stale_since:
+        session.complain(f"qstat: {status.trouble}")
+    if flags & set("BqQ"):
+        if "x" in flags and not as_json:
+            raise Refusal(Fault.USAGE, "-x is for jobs. For queues there is: qstat -Q -F json")
+        return await list_queues(session, status, flags, operands)
+    kind = _Json if as_json else _Xml if "x" in flags else _Full if "f" in flags else _Table
+    layout, wanted, code = kind(session, status.name, flags), _filter(options, status), 0
     for operand in operands or [""]:
         try:
-            await (listing.show_queues if "Q" in flags else listing.show_jobs)(operand)
+            async for rows in find_jobs(session.service, operand, wanted):
+                await layout.show([row for row in rows if "[" in row.id] if "J" in flags else rows)
         except Disconnected:
             raise
         except Refusal as refusal:
             job = f"{operand}.{status.name}" if re.fullmatch(r"[\d\[\]-]+", operand) else operand
             code = report(session, refusal.fault, refusal.text, shortened(job))
+    await layout.close()
     return code
 
 
-class _Listing:
+def _filter(options: list[Option], status: Status) -> Filter:
+    flags = {option.letter for option in options}
+    by_flag = {"r": {State.RUNNING}, "i": WAITING, "H": ENDED}
+    states = frozenset(state for flag in flags & by_flag.keys() for state in by_flag[flag])
+    # With -F or -H, -x is PBS Pro's: ended jobs are listed with it, and only with it.
+    history = "H" in flags or {"F", "x"} <= flags
+    return Filter(
+        states or (ACTIVE if "c" in flags else EVERY_STATE),
+        user_names([option.value for option in options if option.letter == "u"]),
+        None if history else 0 if "F" in flags else status.keep_completed,
+        tasks="t" in flags,
+        explain="s" in flags,
+    )
+
+
+class _Layout(ABC):
+    def __init__(self, session: Session, server: str, flags: set[str]) -> None:
+        self._session = session
+        self._server = server
+        self._flags = flags
+        self._begun = False
+
+    @abstractmethod
+    async def show(self, rows: list[JobRow]) -> None: ...
+
+    async def close(self) -> None:
+        return
+
+
+class _Detailed(_Layout):
+    async def show(self, rows: list[JobRow]) -> None:
+        call = self._session.service.call
+        for start in range(0, len(rows), _DETAILS_AT_A_TIME):
+            some = rows[start : start + _DETAILS_AT_A_TIME]
+            details = [await call(GetJob(row.id, brief=True)) for row in some]
+            await self._show_details({f"{each.row.id}.{self._server}": each for each in details})
+            self._begun = True
+
+    @abstractmethod
+    async def _show_details(self, details: dict[str, JobDetail]) -> None: ...
+
+
+class _Table(_Layout):
     """A header comes only with a first row: with nothing to list, Torque prints nothing."""
 
-    def __init__(self, session: Session, status: Status, flags: set[str], users: set[str]) -> None:
-        self._session = session
-        self._service = session.service
-        self._status = status
-        self._flags = flags
-        self._users = users
-        self._wide = bool(flags & set("ainrsu"))
-        self._headed = False
-
-    async def show_queues(self, operand: str) -> None:
-        for queue in await self._queues(operand):
-            if "f" in self._flags:
-                await self._print_block(f"Queue: {queue.name}", queue_attributes(queue))
-            else:
-                await self._print_rows(list(tables.QUEUE_HEADER), [tables.queue_row(queue)])
-
-    async def show_jobs(self, operand: str) -> None:
-        async for rows in self._rows(operand):
-            for start in range(0, len(rows), _ROWS_AT_A_TIME):
-                await self._show(rows[start : start + _ROWS_AT_A_TIME])
-
-    async def _queues(self, operand: str) -> list[QueueRow]:
-        queues = await self._service.call(ListQueues())
-        if not (name := operand.partition("@")[0]):
-            return queues
-        if named := [queue for queue in queues if queue.name.lower() == name.lower()]:
-            return named
-        if name[0].isdigit() and "Q" not in self._flags:
-            JobId.parse(operand)  # Says how an id is written.
-        names = [queue.name for queue in queues]
-        meant = closest(name, names)
-        raise Refusal(
-            Fault.UNKNOWN_QUEUE,
-            f"Unknown queue destination {shortened(name)} - {real_ones('queue', names)}"
-            + (f" Did you mean {meant}?" if meant else ""),
-        )
-
-    async def _rows(self, operand: str) -> AsyncIterator[list[JobRow]]:
-        if _is_job_id(operand):
-            async for rows in self._with_tasks([await self._service.call(GetRow(operand))]):
-                yield rows
-            return
-        queue = (await self._queues(operand))[0].name if operand.partition("@")[0] else ""
-        query = ListJobs(
-            search=self._search(queue),
-            ended_since=time.time() - self._status.keep_completed,
-            explain="s" in self._flags,
-        )
-        async for page in all_jobs(self._service, query):
-            in_queue = [row for row in page if row.queue == queue] if queue else page
-            async for rows in self._with_tasks(in_queue):
-                yield rows
-
-    def _search(self, queue: str) -> str:
-        """Narrows what the server has to list; `_is_wanted` has the last word."""
-        words = [f"queue:{queue}"] if queue else []
-        if len(self._users) == 1 and re.fullmatch(r"[\w.-]{1,64}", user := min(self._users)):
-            words.append(f"user:{user}")
-        if "r" in self._flags and "i" not in self._flags:
-            words.append("state:running")
-        elif self._flags & set("ci"):
-            words.append("state:active")
-        return " ".join(words)
-
-    async def _with_tasks(self, rows: list[JobRow]) -> AsyncIterator[list[JobRow]]:
-        start = 0
-        for place, row in enumerate(rows if "t" in self._flags else ()):
-            if row.tasks is not None:
-                yield rows[start:place]
-                start = place + 1
-                query = ListJobs(array=row.id, explain="s" in self._flags)
-                async for tasks in all_jobs(self._service, query):
-                    yield tasks
-        yield rows[start:]
-
-    def _is_wanted(self, row: JobRow) -> bool:
-        if self._users and row.owner not in self._users:
-            return False
-        if row.state.ended:
-            return self._flags.isdisjoint("cir")
-        asked_by = "r" if row.state is State.RUNNING else "i"
-        return asked_by in self._flags or self._flags.isdisjoint("ir")
-
-    async def _show(self, rows: list[JobRow]) -> None:
-        if not self._flags.isdisjoint("ciru"):
-            rows = list(filter(self._is_wanted, rows))
-        server, now = self._status.name, time.time()
-        if "f" in self._flags:
-            for row in rows:
-                detail = await self._service.call(GetJob(row.id, brief=True))
-                attributes = job_attributes(detail, server, now)
-                await self._print_block(f"Job Id: {row.id}.{server}", attributes)
-        elif self._wide:
+    async def show(self, rows: list[JobRow]) -> None:
+        if self._flags & set("aHinrsu"):
+            header, now = tables.wide_header(self._server), time.time()
             lines = [self._wide_lines(row, now) for row in rows]
-            await self._print_rows(tables.wide_header(server), lines)
         else:
-            lines = [tables.plain_row(row, server) for row in rows]
-            await self._print_rows(list(tables.PLAIN_HEADER), lines)
+            header = list(tables.PLAIN_HEADER)
+            lines = [tables.plain_row(row, self._server) for row in rows]
+        if lines and not self._begun:
+            self._begun, lines = True, header + lines
+        await self._session.print(lines)
 
     def _wide_lines(self, row: JobRow, now: float) -> str:
         extras = [
@@ -155,23 +119,45 @@ class _Listing:
         ]
         return ("   " if "1" in self._flags else "\n   ").join(
             [
-                tables.wide_row(row, self._status.name, now),
+                tables.wide_row(row, self._server, now),
                 *(printable(text) or " -- " for text in extras),
             ]
         )
 
-    async def _print_rows(self, header: list[str], lines: list[str]) -> None:
-        if lines and not self._headed:
-            self._headed, lines = True, header + lines
+
+class _Full(_Detailed):
+    async def _show_details(self, details: dict[str, JobDetail]) -> None:
+        now, wrap, lines = time.time(), self._flags.isdisjoint("1w"), []
+        for job, detail in details.items():
+            lines += block(f"Job Id: {job}", job_attributes(detail, self._server, now), wrap=wrap)
         await self._session.print(lines)
 
-    async def _print_block(self, heading: str, attributes: dict[str, object]) -> None:
-        await self._session.print(block(heading, attributes, wrap="1" not in self._flags))
+
+class _Xml(_Detailed):
+    _OPENING = '<?xml version="1.0"?>\n<Data>'
+
+    async def _show_details(self, details: dict[str, JobDetail]) -> None:
+        now, pieces = time.time(), [] if self._begun else [self._OPENING]
+        for job, detail in details.items():
+            attributes = job_attributes(detail, self._server, now, date=int)
+            pieces.append(element("Job", {"Job_Id": job, **nested(attributes)}))
+        await self._session.write("".join(pieces))
+
+    async def close(self) -> None:
+        await self._session.print([self._OPENING * (not self._begun) + "</Data>"])
+        self._session.note("-x means XML, as in Torque. To list ended jobs: qstat -H")
 
 
-def _is_job_id(operand: str) -> bool:
-    try:
-        JobId.parse(operand)
-    except Refusal:
-        return False
-    return True
+class _Json(_Detailed):
+    def __init__(self, session: Session, server: str, flags: set[str]) -> None:
+        super().__init__(session, server, flags)
+        self._document = JsonDocument(session, server, "Jobs")
+
+    async def _show_details(self, details: dict[str, JobDetail]) -> None:
+        now = time.time()
+        await self._document.add(
+            {job: pro_attributes(detail, self._server, now) for job, detail in details.items()}
+        )
+
+    async def close(self) -> None:
+        await self._document.close()

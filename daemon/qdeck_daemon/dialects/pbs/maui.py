@@ -17,7 +17,10 @@ from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import printable
 from qdeck_protocol.units import DAY, HOUR, MIB, duration_setting
 
-_STATES = {"Q": "Idle", "W": "Idle", "H": "Hold", "R": "Running", "E": "Running", "C": "Completed"}
+_STATES = {
+    "Q": "Idle", "W": "Idle", "H": "Hold", "R": "Running", "E": "Running", "S": "Suspended",
+    "C": "Completed",
+}  # fmt: skip
 
 
 async def checkjob(session: Session) -> int:
@@ -64,10 +67,10 @@ def _check_lines(detail: JobDetail, explanation: Explanation, now: float) -> Ite
     account = f"account:{request.account}  " if request.account else ""
     yield from (f"checking job {row.id}", "", f"State: {state}")
     yield f"Creds:  user:{row.owner}  {account}class:{row.queue}  qos:DEFAULT"
-    yield f"WallTime: {duration(used)} of {_limit(row.walltime)}"
-    yield f"SubmitTime: {_date(row.submitted)}"
+    yield f"WallTime: {duration(used)} of {limit(row.walltime)}"
+    yield f"SubmitTime: {date(row.submitted)}"
     if row.started is not None:
-        yield f"StartTime: {_date(row.started)}"
+        yield f"StartTime: {date(row.started)}"
     if (status := exit_status(detail)) is not None:
         yield f"Completion Code: {status}"
     yield from (f"Total Tasks: {row.cores}", "")
@@ -90,14 +93,14 @@ def _check_lines(detail: JobDetail, explanation: Explanation, now: float) -> Ite
 def _start_lines(detail: JobDetail, explanation: Explanation, now: float) -> Iterator[str]:
     row = detail.row
     procs = f"{row.cores} proc{'s' * (row.cores != 1)}"
-    yield f"job {row.id} requires {procs} for {_limit(row.walltime)}"
+    yield f"job {row.id} requires {procs} for {limit(row.walltime)}"
     expected = explanation.expected_start and max(explanation.expected_start, now)
     if not (start := row.started or expected):
         yield f"cannot determine start time for job {row.id}"
         return
-    yield f"Earliest start in      {duration(start - now):>11} on {_date(start)}"
+    yield f"Earliest start in      {duration(start - now):>11} on {date(start)}"
     if end := row.ended or (row.walltime and start + row.walltime):
-        yield f"Earliest completion in {duration(end - now):>11} on {_date(end)}"
+        yield f"Earliest completion in {duration(end - now):>11} on {date(end)}"
     yield "Best Partition: DEFAULT"
 
 
@@ -109,9 +112,9 @@ def duration(seconds: float) -> str:
     return "-" * (round(seconds) < 0) + text
 
 
-def _limit(walltime: int) -> str:
+def limit(walltime: int) -> str:
     return duration(walltime) if walltime else "INFINITY"
 
 
-def _date(moment: float) -> str:
+def date(moment: float) -> str:
     return time.ctime(moment).rpartition(" ")[0]

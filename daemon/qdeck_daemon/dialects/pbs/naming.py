@@ -8,6 +8,7 @@ from qdeck_protocol.ids import JobId
 
 TORQUE_VERSION = "6.1.3"  # The release whose behaviour is followed; tools ask for it.
 PATH_VARIABLES = ("PBS_JOBID", "PBS_JOBNAME", "PBS_ARRAYID", "PBS_ARRAY_INDEX", "PBS_QUEUE")
+PRO_INDEX = "^array_index^"
 # A file's name holds 255 bytes, and the job's number and index follow the job's name.
 _NAME_BYTES = 220
 
@@ -25,13 +26,23 @@ def identity(job: JobId, server: str, name: str, queue: str) -> dict[str, str]:
     }
     if job.task is not None:
         variables["PBS_ARRAYID"] = variables["PBS_ARRAY_INDEX"] = str(job.task)
+        variables["PBS_ARRAY_ID"] = f"{job.number}[].{server}"
     return variables
 
 
 def output_path(
-    asked: str, stream: str, folder: str, job: JobId, name: str, variables: dict[str, str]
+    asked: str,
+    stream: str,
+    folder: str,
+    job: JobId,
+    name: str,
+    variables: dict[str, str],
+    glue: str = "-",
 ) -> str:
-    """Where stream `o` or `e` goes: by default `folder/name.o7`, and for a task `name.o7-1`."""
+    """Where stream `o` or `e` goes: by default `folder/name.o7`, and for a task `name.o7-1`.
+
+    `glue` goes before a task's index, which is added unless the path says where it belongs.
+    """
     if asked == os.devnull:
         return asked
 
@@ -45,4 +56,8 @@ def output_path(
     if path.endswith("/"):
         stem = os.fsdecode(os.fsencode(name.replace("/", "_"))[:_NAME_BYTES])
         path = f"{path}{stem}.{stream}{job.number}"
-    return task_name(path, job.task)
+    if job.task is None:
+        return path
+    return (
+        path.replace(PRO_INDEX, str(job.task)) if PRO_INDEX in asked else f"{path}{glue}{job.task}"
+    )

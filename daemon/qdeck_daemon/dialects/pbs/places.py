@@ -7,7 +7,7 @@ from qdeck_daemon.dialects import paths
 from qdeck_daemon.dialects.asking import need
 from qdeck_daemon.dialects.options import Option
 from qdeck_daemon.dialects.pbs.draft import Draft
-from qdeck_daemon.dialects.pbs.naming import PATH_VARIABLES
+from qdeck_daemon.dialects.pbs.naming import PATH_VARIABLES, PRO_INDEX
 from qdeck_daemon.dialects.words import expand, variable_names
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.refusal import Fault, Refusal
@@ -46,7 +46,7 @@ def add_places(
     ]
     outputs = {each.letter: (each, path) for each, path in asked}
     kept = _kept_at_home(options, outputs, submitter, draft)
-    streams = _written_streams(outputs, draft)
+    streams = set() if draft.interactive else _written_streams(outputs, draft)
     checked = {s: pair for s, pair in (kept | outputs).items() if s in streams and pair[1]}
     need(
         handed,
@@ -120,7 +120,7 @@ def _resolve(
 
 def _fixed(path: str) -> str:
     """The path, or if a folder in it depends on the job, the folder above that one."""
-    folder = posixpath.dirname(path)
+    folder = posixpath.dirname(path).replace(PRO_INDEX, "${PBS_ARRAYID}")
     if set(variable_names(folder)).isdisjoint(PATH_VARIABLES):
         return path
     return posixpath.dirname(re.split(r"\$\{?PBS_", folder)[0]) + "/"

@@ -4,6 +4,7 @@ import re
 
 from qdeck_daemon.dialects.options import Option, check_count
 from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.pbs.selection import add_place
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Key
 from qdeck_protocol.spelling import shortened
@@ -11,33 +12,33 @@ from qdeck_protocol.text import closest, listed
 
 KEYS = {
     "nodes": Key.NODES, "procs": Key.PROCS, "ncpus": Key.CORES, "mem": Key.MEM, "pmem": Key.PMEM,
-    "walltime": Key.WALLTIME, "cput": Key.CPU_TIME, "feature": Key.FEATURE,
+    "walltime": Key.WALLTIME, "cput": Key.CPU_TIME, "feature": Key.FEATURE, "gpus": Key.GPUS,
 }  # fmt: skip
+_READ_APART = ("ppn", "ngpus", "select", "place")
+_ACCESS = {"shared": "no", "singlejob": "yes", "singletask": "yes"}
 _VIRTUAL = {"vmem": Key.MEM, "pvmem": Key.PMEM}
 _HINTS = frozenset((
     "advres", "arch", "file", "flags", "minwclimit", "nice", "nodeset", "opsys", "partition",
     "pcput", "qos", "signal", "software",
 ))  # fmt: skip
-WHOLE_NODES = "To have a node to yourself, ask for all its cores: -l nodes=1:ppn=CORES"
 _UNSUPPORTED = {
-    "gpus": "This cluster does not book GPUs. Ask for a node that has them by its feature or name.",
-    "gres": "This cluster books only cores and memory.",
+    "gres": "This cluster books cores, memory and GPUs, as in -l gpus=2.",
     "host": "Name the node instead: -l nodes=NAME",
     "hostlist": "Name the nodes instead: -l nodes=NAME+NAME",
     "nodect": "Ask for nodes instead: -l nodes=COUNT",
     "tpn": "Give the cores on each node instead: -l nodes=COUNT:ppn=CORES",
     "prologue": "Call it at the start of the job's script instead.",
     "epilogue": "Call it from the job's script instead: trap PROGRAM EXIT",
-    "select": "Write select=2:ncpus=4:mem=8gb as nodes=2:ppn=4,mem=16gb.",
-    "place": "nodes=COUNT:ppn=CORES always takes different nodes, and procs=CORES any.",
-    "naccesspolicy": WHOLE_NODES,
+    "mpiprocs": "It is a part of select, as in select=1:ncpus=4:mpiprocs=4",
+    "ompthreads": "It is a part of select, as in select=1:ncpus=4:ompthreads=4",
+    "naccesspolicy": "It takes shared, or singlejob for whole nodes.",
 }
 _OTHER_NAMES = {
     "h_rt": "walltime", "s_rt": "walltime", "time": "walltime", "wall": "walltime",
     "runtime": "walltime", "h_cpu": "cput", "h_vmem": "pmem", "s_vmem": "pmem", "h_rss": "pmem",
     "mem_free": "pmem", "m_mem_free": "pmem", "virtual_free": "pmem", "memory": "mem", "ram": "mem",
     "cores": "ncpus", "cpus": "ncpus", "cpu": "ncpus", "threads": "ncpus", "slots": "procs",
-    "np": "procs", "ntasks": "procs", "gpu": "gpus", "ngpus": "gpus", "hostname": "nodes",
+    "np": "procs", "ntasks": "procs", "gpu": "gpus", "hostname": "nodes",
 }  # fmt: skip
 _OTHER_OPTIONS = {"depend": "-W depend=", "queue": "-q ", "name": "-N ", "umask": "-W umask="}
 # A comma before a digit is a decimal or thousands mark, and stays in the value.
@@ -46,7 +47,7 @@ _SEPARATOR = re.compile(r"[,;](?!(?<=\d,)\d)|(?<=[^\s:+]) (?=\w++=)")
 
 def is_resource(name: str) -> bool:
     name = name.lower()
-    return name == "ppn" or any(name in t for t in (KEYS, _VIRTUAL, _HINTS, _UNSUPPORTED))
+    return any(name in table for table in (_READ_APART, KEYS, _VIRTUAL, _HINTS, _UNSUPPORTED))
 
 
 def add_resources(option: Option, draft: Draft) -> None:
@@ -60,11 +61,22 @@ def add_resources(option: Option, draft: Draft) -> None:
             raise _no_value(item, option)
         if name in KEYS:
             draft.set(KEYS[name], value, option, f"-l {typed}=")
+        elif name == "ngpus":
+            draft.set(Key.GPUS, value, option, f"-l {typed}=")
+        elif name == "gres" and (gpus := re.fullmatch(r"(?i)gpus?(?:[:+](\d+))?", value)):
+            draft.set(Key.GPUS, gpus[1] or "1", option, "-l gpus=")
+        elif name == "select":
+            draft.setting(Key.NODES, value, option, f"-l {typed}=")  # Refuses an empty value.
+            draft.selection = len(draft.settings), value, option
+        elif name == "place":
+            add_place(value, option, draft)
+        elif name == "naccesspolicy" and value.lower() in _ACCESS:
+            draft.set(Key.EXCLUSIVE, _ACCESS[value.lower()], option, f"-l {typed}=")
         elif name in _VIRTUAL:
             draft.virtual_memory.append(
                 draft.setting(_VIRTUAL[name], value, option, f"-l {typed}=")
             )
-        elif name in _HINTS or item.lower() == "naccesspolicy=shared":
+        elif name in _HINTS:
             draft.pass_over(f"-l {item}", option)
         elif name == "ppn":
             raise _loose_ppn(item, option, draft)
@@ -122,10 +134,8 @@ def _unknown(typed: str, option: Option) -> Refusal:
     if name in _OTHER_OPTIONS:
         advice = f"Did you mean {_OTHER_OPTIONS[name].strip()}?"
         corrected = origin.replacing(f"-l {typed}=", _OTHER_OPTIONS[name])
-    elif meant := _OTHER_NAMES.get(name) or closest(name, [*KEYS, *_VIRTUAL]):
+    elif meant := _OTHER_NAMES.get(name) or closest(name, [*KEYS, *_VIRTUAL, "select", "place"]):
         advice, corrected = f"Did you mean {meant}?", origin.replacing(typed, meant)
-        if meant in _UNSUPPORTED:
-            advice, corrected = _UNSUPPORTED[meant], ""
     else:
         advice, corrected = f"The resources are {listed(list(KEYS), len(KEYS))}.", ""
     return origin.refusal(Fault.UNKNOWN_RESOURCE, f"{problem} {advice}", corrected)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from qdeck_daemon.dialects.options import Option, check_count
 from qdeck_daemon.dialects.pbs.draft import Draft
-from qdeck_daemon.dialects.pbs.resources import WHOLE_NODES, add_resources, book_virtual_memory
+from qdeck_daemon.dialects.pbs.resources import add_resources, book_virtual_memory
+from qdeck_daemon.dialects.pbs.selection import settle_selection
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Key, Setting
 from qdeck_protocol.spelling import shortened
@@ -15,14 +16,9 @@ _AS_TYPED = {
     "a": Key.START_AFTER, "A": Key.ACCOUNT, "j": Key.JOIN, "J": Key.ARRAY, "m": Key.MAIL_WHEN,
     "M": Key.MAIL_TO, "N": Key.NAME, "p": Key.PRIORITY, "r": Key.RERUN, "t": Key.ARRAY,
 }  # fmt: skip
-_HINTS = "bcfiKP"
-_INTERACTIVE = "qdeck runs no interactive jobs. Put the commands in a script, and submit that."
+_HINTS = "bcfiKX"
 _UNSUPPORTED = {
-    "I": _INTERACTIVE,
-    "x": _INTERACTIVE,
-    "X": _INTERACTIVE,
-    "n": f"{WHOLE_NODES} (a job's name is set with -N)",
-    "E": WHOLE_NODES,
+    "x": "To run a command as a job and wait for it: qsub -W block=true -- COMMAND",
     "D": "Jobs see the node's own file system. The folder that a job starts in is set with -d.",
     "L": "Ask for cores with -l nodes=COUNT:ppn=CORES, and for memory with -l mem=SIZE.",
     "T": "Run the prologue and epilogue from the job's script instead.",
@@ -32,11 +28,13 @@ _COPY_YOURSELF = "Copy the files in the job's script instead."
 _UNSUPPORTED_ATTRIBUTES = {
     "stagein": _COPY_YOURSELF,
     "stageout": _COPY_YOURSELF,
-    "block": "To run something after the job, submit it with -W depend=afterany:ID",
 }
 _HINT_ATTRIBUTES = ("x", "group_list")
 # Text may well hold a dollar sign; anything else cannot be read with one left in it.
-_FREE_TEXT = "AFMNv"
+_FREE_TEXT = "AFMNPv"
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0"), False
+)
 
 
 def add_settings(options: Iterable[Option], draft: Draft) -> None:
@@ -44,7 +42,10 @@ def add_settings(options: Iterable[Option], draft: Draft) -> None:
     for option in options:
         _check_variables(option, draft)
         _add(option, draft)
+    settle_selection(draft)
     book_virtual_memory(draft)
+    if draft.project and not draft.last(Key.ACCOUNT):
+        draft.settings.append(draft.project)
     if len(draft.dependencies) > 1:
         value = ",".join(filter(None, (each.value for each in draft.dependencies)))
         source = listed(list(dict.fromkeys(each.source for each in draft.dependencies)))
@@ -55,10 +56,19 @@ def add_settings(options: Iterable[Option], draft: Draft) -> None:
 
 def _add(option: Option, draft: Draft) -> None:
     letter, value = option.letter, option.value
-    if letter in "AM" and not value and not draft.altering:
+    if letter in "AMP" and not value and not draft.altering:
         draft.pass_over(f"-{letter} with an empty value", option)
     elif letter in _AS_TYPED:
         draft.set(_AS_TYPED[letter], value, option)
+        if letter in "Jt":
+            draft.extras["array_option"] = letter
+    elif letter == "P":  # The project stands for the account, unless -A names one.
+        draft.extras["project"] = value
+        draft.project = draft.setting(Key.ACCOUNT, value, option)
+    elif letter in "nE":
+        draft.set(Key.EXCLUSIVE, "yes", option)
+    elif letter == "I":
+        draft.interactive = True
     elif letter == "h":
         draft.set(Key.HOLD, "yes", option)
     elif letter == "l":
@@ -73,8 +83,7 @@ def _add(option: Option, draft: Draft) -> None:
     elif letter == "b" and not value.lstrip("-").isdigit():
         raise option.origin.refusal(
             Fault.USAGE,
-            "-b y is an option of Grid Engine. To run a command without a script: "
-            "qdeck run -- COMMAND",
+            "-b y is an option of Grid Engine. To run a command without a script: qsub -- COMMAND",
         )
     elif letter in _HINTS:
         draft.pass_over(f"-{letter} {value}", option)
@@ -129,13 +138,19 @@ def _add_attributes(option: Option, draft: Draft) -> None:
             draft.dependencies.append(draft.setting(Key.DEPEND, value, option, "-W depend="))
         elif equals and name == "umask":
             draft.set(Key.UMASK, value, option, "-W umask=")
+        elif name == "block":
+            if draft.altering or value.lower() not in _TRUTHS:
+                raise origin.refusal(Fault.USAGE, "To wait for a job's end: qsub -W block=true")
+            draft.blocking = _TRUTHS[value.lower()]
+        elif item.lower() == "x=naccesspolicy:singlejob":
+            draft.set(Key.EXCLUSIVE, "yes", option)
         elif equals and name in _HINT_ATTRIBUTES:
             draft.pass_over(f"-W {item}", option)
         elif name in _UNSUPPORTED_ATTRIBUTES:
             raise origin.refusal(
                 Fault.USAGE, f"-W {name} cannot be honoured. {_UNSUPPORTED_ATTRIBUTES[name]}"
             )
-        elif name.startswith(("after", "depend:")):
+        elif name.startswith(("after", "before", "depend:")):
             condition = item.removeprefix("depend:").replace("=", ":")
             raise origin.refusal(
                 Fault.USAGE,
@@ -143,10 +158,14 @@ def _add_attributes(option: Option, draft: Draft) -> None:
                 origin.replacing(item, f"depend={condition}"),
             )
         else:
-            meant = closest(name, ["depend", "umask", "group_list"]) if equals else None
+            meant = closest(name, ["depend", "umask", "block", "group_list"]) if equals else None
             raise origin.refusal(
                 Fault.USAGE,
                 f"-W does not take '{shortened(typed)}'. "
-                + (f"Did you mean {meant}?" if meant else "It takes depend=TYPE:ID and umask=022."),
+                + (
+                    f"Did you mean {meant}?"
+                    if meant
+                    else "It takes depend=TYPE:ID, block=true and umask=022."
+                ),
                 origin.replacing(typed, meant) if meant else "",
             )

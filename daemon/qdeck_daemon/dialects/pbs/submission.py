@@ -1,22 +1,26 @@
 """From qsub's arguments and the script's directives to a `Submission`, without I/O."""
 
+import os
 import posixpath
 import shlex
 
 from qdeck_daemon.dialects.asking import need
-from qdeck_daemon.dialects.options import Option, check_count, read_arguments
+from qdeck_daemon.dialects.foreign import flavour_of, is_for_slurm
+from qdeck_daemon.dialects.options import Option, check_count, read_arguments, split_command
 from qdeck_daemon.dialects.pbs import passing
-from qdeck_daemon.dialects.pbs.directives import PREFIX, read_header
+from qdeck_daemon.dialects.pbs.directives import PREFIX, Header, read_header
 from qdeck_daemon.dialects.pbs.draft import Draft
 from qdeck_daemon.dialects.pbs.places import add_places
 from qdeck_daemon.dialects.pbs.settings import add_settings
 from qdeck_daemon.dialects.pbs.syntax import directive_options, syntax_of
 from qdeck_daemon.dialects.scripts import runnable
-from qdeck_daemon.dialects.words import split_words, variable_names
+from qdeck_daemon.dialects.words import COMMAND_LINE, split_words, variable_names
+from qdeck_daemon.reading.values import tidy_name
 from qdeck_protocol.commands import Handed
+from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.record import Record
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.request import Submission, Submitter
+from qdeck_protocol.request import Key, Setting, Submission, Submitter
 from qdeck_protocol.spelling import shortened
 
 _QSUB = syntax_of("qsub")
@@ -25,13 +29,20 @@ _QSUB = syntax_of("qsub")
 class Qsub(Record):
     submission: Submission
     quiet: bool
+    blocking: bool
 
 
-def read_submission(arguments: list[str], submitter: Submitter, handed: Handed) -> Qsub:
-    """Raises `Lacking` until `handed` holds all that is needed, and `Refusal` for a mistake."""
-    typed, operands = read_arguments(_QSUB, arguments)
+def read_submission(
+    arguments: list[str], submitter: Submitter, handed: Handed, *, sbatch: bool = False
+) -> Qsub:
+    """Raises `Lacking` until `handed` holds all that is needed, and `Refusal` for a mistake.
+
+    With `sbatch`, Slurm is behind the server, and reads a script's #SBATCH lines itself.
+    """
+    before, command = split_command(arguments)
+    typed, operands = read_arguments(_QSUB, before)
     add_settings(typed, Draft())  # Refuse a wrong option before waiting for stdin.
-    path = _script_operand(operands)
+    path = _script_operand(operands, command, interactive=_last("I", typed) is not None)
     check_working_folder(submitter)
     need(
         handed,
@@ -40,16 +51,17 @@ def read_submission(arguments: list[str], submitter: Submitter, handed: Handed) 
         variables=passing.copied_names(typed),
         paths=[submitter.folder],
     )
-    if handed.script is None:
-        raise Refusal(
-            Fault.BAD_PATH,
-            f"script file '{shortened(path)}' cannot be loaded - {handed.script_error}",
-        )
-    name = "The script on standard input" if path == "-" else f"'{shortened(path)}'"
-    script, notes = runnable(handed.script, name)
     prefix = _last("C", typed)
-    header = read_header(script, prefix.value if prefix else PREFIX)
-    draft = Draft(notes=notes + header.notes)
+    if path is None or (command and not _is_script(path, handed)):
+        if command and (given := _last("F", typed)):
+            raise given.origin.refusal(Fault.USAGE, "A command's arguments follow it, without -F.")
+        path, header = "-", Header(_command_script(command, submitter.folder), [], [])
+        draft = Draft(settings=[Setting(Key.NAME, _name(command), COMMAND_LINE)] if command else [])
+    else:
+        script, notes = _script(path, handed)
+        for_slurm = sbatch and prefix is None and is_for_slurm(script)
+        header = read_header(script, "" if for_slurm else prefix.value if prefix else PREFIX)
+        draft = Draft(notes=notes + header.notes, extras={"sbatch": "yes"} if for_slurm else {})
 
     texts = [each.text for each in header.directives] + path_texts(typed)
     values = variable_values(texts, handed) | passing.assigned(typed)
@@ -63,13 +75,15 @@ def read_submission(arguments: list[str], submitter: Submitter, handed: Handed) 
     options += typed
 
     add_settings(options, draft)
-    everything = _last("V", options) is not None
+    if draft.interactive:
+        _make_interactive(options, command if path == "-" else [], draft)
+    everything = _last("V", options) is not None or "sbatch" in draft.extras
     need(handed, environment=everything, variables=passing.copied_names(options))
     folder = add_places(options, submitter, passing.assigned(options) | values, handed, draft)
     variables = passing.passed_variables(options, handed, draft)
     submission = Submission(
         settings=draft.settings,
-        script=header.script,
+        script=INTERACTIVE_SCRIPT if draft.interactive else header.script,
         submitter=Submitter(submitter.host, folder, submitter.variables),
         script_path=""
         if path == "-"
@@ -78,8 +92,9 @@ def read_submission(arguments: list[str], submitter: Submitter, handed: Handed) 
         variables=variables,
         notes=draft.notes,
         command_line=shlex.join(["qsub", *arguments]),
+        extras=draft.extras,
     )
-    return Qsub(submission, _last("z", options) is not None)
+    return Qsub(submission, _last("z", options) is not None, draft.blocking)
 
 
 def check_working_folder(submitter: Submitter) -> None:
@@ -104,9 +119,53 @@ def _last(letter: str, options: list[Option]) -> Option | None:
     return next((option for option in reversed(options) if option.letter == letter), None)
 
 
-def _script_operand(operands: list[str]) -> str:
+def _script(path: str, handed: Handed) -> tuple[bytes, list[str]]:
+    if handed.script is None:
+        raise Refusal(
+            Fault.BAD_PATH,
+            f"script file '{shortened(path)}' cannot be loaded - {handed.script_error}",
+        )
+    name = "The script on standard input" if path == "-" else f"'{shortened(path)}'"
+    return runnable(handed.script, name)
+
+
+def _is_script(word: str, handed: Handed) -> bool:
+    """In Torque, `--` only ends the options, so a lone word after it may be a job's script."""
+    if handed.script is None or b"\0" in handed.script[:80]:
+        return False
+    return "/" not in word or flavour_of(handed.script) is not None
+
+
+def _command_script(command: list[str], folder: str) -> bytes:
+    if not command:
+        return INTERACTIVE_SCRIPT
+    program = (
+        posixpath.join(folder, command[0].removeprefix("./")) if "/" in command[0] else command[0]
+    )
+    return os.fsencode(f"#!/bin/sh\nexec {shlex.join([program, *command[1:]])}\n")
+
+
+def _name(command: list[str]) -> str:
+    return tidy_name(posixpath.basename(command[0]))
+
+
+def _make_interactive(options: list[Option], command: list[str], draft: Draft) -> None:
+    asked = _last("I", options)
+    assert asked
+    if command or draft.last(Key.ARRAY):
+        raise asked.origin.refusal(
+            Fault.USAGE, "-I gives you one shell to type in, so it takes no array and no command."
+        )
+    draft.set(Key.RERUN, "no", asked)
+
+
+def _script_operand(operands: list[str], command: list[str], *, interactive: bool) -> str | None:
+    """The file to read, or - for stdin; None if there is certainly no script."""
+    if command and not operands:
+        return command[0] if len(command) == 1 else None
+    operands = [*operands, *command]
     if len(operands) < 2:
-        return operands[0] if operands else "-"
+        return operands[0] if operands else None if interactive else "-"
     problem = f"Only one script can be submitted, but there is also '{shortened(operands[1])}'."
     if "=" in operands[0]:
         advice = "Join the items of -l and -v with commas and no spaces: -v A=1,B=2"

@@ -4,7 +4,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from qdeck_daemon.dialects.options import Option, read_arguments
+from qdeck_daemon.dialects.following import first_failure, follow
+from qdeck_daemon.dialects.options import Option, Syntax, read_arguments
+from qdeck_daemon.dialects.pbs.attributes import exit_status
 from qdeck_daemon.dialects.pbs.control import report_outcomes, require_jobs
 from qdeck_daemon.dialects.pbs.draft import Draft
 from qdeck_daemon.dialects.pbs.places import add_places
@@ -17,10 +19,12 @@ from qdeck_daemon.dialects.pbs.submission import (
 )
 from qdeck_daemon.dialects.pbs.syntax import syntax_of
 from qdeck_daemon.dialects.session import Session
-from qdeck_protocol.calls import Act, Alter, Outcome, Submit, Verb
+from qdeck_daemon.dialects.words import COMMAND_LINE
+from qdeck_protocol.calls import Act, Alter, GetStatus, Outcome, Submit, Verb
 from qdeck_protocol.commands import Handed
+from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.request import Submitter
+from qdeck_protocol.request import Key, Setting, Submitter
 
 _SUBMIT = syntax_of("qsub")
 _QALTER = replace(
@@ -29,18 +33,37 @@ _QALTER = replace(
     flags=_SUBMIT.flags.replace("h", ""),
     valued={**_SUBMIT.valued, "h": "u"},
 )
-_FIXED_AT_SUBMISSION = "vVFCwz"
+_FIXED_AT_SUBMISSION = "vVFCIwz"
 
 
 async def qsub(session: Session) -> int:
     invocation = session.invocation
-    read = await session.read(partial(read_submission, invocation.arguments, invocation.submitter))
+    if invocation.following:
+        return await _block(session, invocation.following)
+    sbatch = (await session.service.call(GetStatus())).backend == "slurm"
+    read = await session.read(
+        partial(read_submission, invocation.arguments, invocation.submitter, sbatch=sbatch)
+    )
     submitted = await session.service.call(Submit(read.submission, invocation.token))
     for note in submitted.notes:
         session.note(note)
+    if read.submission.script == INTERACTIVE_SCRIPT:
+        session.attend(submitted.job)
+        return 0
     if not read.quiet:
         await session.print([f"{submitted.job}.{submitted.server}"])
-    return 0
+    return await _block(session, submitted.job) if read.blocking else 0
+
+
+async def _block(session: Session, job: str) -> int:
+    """The script's own exit code; if it had none to give, 1 and the reason."""
+    failure = await first_failure(session, await follow(session, job))
+    if failure is None:
+        return 0
+    if 0 < (status := exit_status(failure) or 0) < 256:
+        return status
+    session.complain(f"qsub: {failure.comment}")
+    return 1
 
 
 async def qalter(session: Session) -> int:
@@ -56,17 +79,31 @@ async def qalter(session: Session) -> int:
     draft = await session.read(partial(_read_changes, changes, session.invocation.submitter))
     for note in draft.notes:
         session.note(note)
-    outcomes = []
-    for job in jobs if draft.settings else []:
-        try:
-            outcomes.append(await session.service.call(Alter(job, draft.settings)))
-        except Refusal as refusal:
-            outcomes.append(Outcome(job, refusal.text, refusal.fault))
-        await session.pace()
+    outcomes = await _alter(session, jobs, draft.settings) if draft.settings else []
     if holds and not any(outcome.fault for outcome in outcomes):
         verb = Verb.HOLD if holds[-1].value == "u" else Verb.RELEASE
         outcomes += await session.service.call(Act(verb, jobs))
     return report_outcomes(session, outcomes)
+
+
+async def qmove(session: Session) -> int:
+    operands = read_arguments(Syntax("qmove", "", {}), session.invocation.arguments)[1]
+    if len(operands) < 2 or not operands[0].strip():
+        raise Refusal(Fault.USAGE, "Name the queue first, then the jobs, as in: qmove long 12")
+    queue, *jobs = operands
+    setting = Setting(Key.QUEUE, queue, COMMAND_LINE, f"qmove {queue} {jobs[0]}")
+    return report_outcomes(session, await _alter(session, jobs, [setting]))
+
+
+async def _alter(session: Session, jobs: list[str], settings: list[Setting]) -> list[Outcome]:
+    outcomes = []
+    for job in jobs:
+        try:
+            outcomes.append(await session.service.call(Alter(job, settings)))
+        except Refusal as refusal:
+            outcomes.append(Outcome(job, refusal.text, refusal.fault))
+        await session.pace()
+    return outcomes
 
 
 def _read_changes(options: list[Option], submitter: Submitter, handed: Handed) -> Draft:

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from itertools import islice
 
+from qdeck_daemon.dialects.foreign import TO_GRID_ENGINE
 from qdeck_daemon.dialects.options import Option, Syntax, read_options
 from qdeck_daemon.dialects.pbs.resources import is_resource
 from qdeck_daemon.dialects.words import Origin, Word
@@ -24,7 +25,7 @@ _GRID_ENGINE: dict[str, tuple[int, str | None]] = {
     "-cwd": (0, "-d ."), "-wd": (1, "-d {0}"), "-pe": (2, "-l nodes=1:ppn={1}"),
     "-hold_jid": (1, "-W depend=afterany:{0}"), "-terse": (0, ""), "-notify": (0, ""),
     "-hard": (0, ""), "-R": (1, ""), "-binding": (1, ""), "-hold_jid_ad": (1, None),
-    "-tc": (1, None), "-sync": (1, None), "-shell": (1, None), "-now": (1, None),
+    "-tc": (1, None), "-sync": (1, "-W block={0}"), "-shell": (1, None), "-now": (1, None),
     "-soft": (0, None), "-verify": (0, None), "-clear": (0, None), "-ckpt": (1, None),
     "-masterq": (1, None), "-ar": (1, None), "-ac": (1, None), "-js": (1, None), "-dl": (1, None),
 }  # fmt: skip
@@ -67,11 +68,14 @@ def _grid_engine_refusal(text: str, rest: deque[Word], origin: Origin) -> Refusa
     values = [word.text for word in islice(rest, count)]
     problem = f"{text} is an option of Grid Engine, and this qsub reads those of PBS."
     if template is None or len(values) < count:
-        return origin.refusal(Fault.USAGE, f"{problem} To see them: qsub --help")
+        return Refusal(
+            Fault.USAGE, f"{origin.refusal(Fault.USAGE, problem).text}\n{TO_GRID_ENGINE}"
+        )
     right = template.format(*(v.replace(",", ":") if text == "-hold_jid" else v for v in values))
     typed = r"\s+" + r"\s+".join(map(re.escape, [text, *values])) + r"(?!\S)"
     corrected = re.sub(typed, lambda _: f" {right}".rstrip(), origin.line, count=1)
-    return origin.refusal(Fault.USAGE, problem + " It is not needed." * (not right), corrected)
+    refusal = origin.refusal(Fault.USAGE, problem + " It is not needed." * (not right), corrected)
+    return Refusal(Fault.USAGE, f"{refusal.text}\n{TO_GRID_ENGINE}")
 
 
 def _extend(letter: str, word: Word, rest: deque[Word], in_script: bool) -> Word:
@@ -139,6 +143,9 @@ def _stray_refusal(last: Option, strays: list[str], origin: Origin) -> Refusal:
         advice, right = "A resource is written name=value.", f"{last.value}={' '.join(strays)}"
     elif last.letter in "oedwFv":
         advice, right = "A value with spaces needs quotes.", f'"{" ".join(cut)}"'
+    elif last.letter == "n":
+        problem = "-n asks for whole nodes, and takes no value. A job's name follows -N."
+        return origin.refusal(Fault.USAGE, problem, origin.replacing("-n ", "-N "))
     elif last.letter in "Mt":
         advice, right = "A list is joined by commas.", ",".join(cut)
     else:

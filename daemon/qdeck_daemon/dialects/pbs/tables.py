@@ -1,6 +1,5 @@
 """qstat's tables, column for column as Torque prints them."""
 
-from qdeck_protocol.cluster import QueueRow
 from qdeck_protocol.jobs import JobRow, State
 from qdeck_protocol.reasons import Progress, Wait
 from qdeck_protocol.text import printable
@@ -10,19 +9,16 @@ PLAIN_HEADER = (
     "Job ID                    Name             User            Time Use S Queue",
     "------------------------- ---------------- --------------- -------- - -----",
 )
-QUEUE_HEADER = (
-    "Queue              Max    Tot   Ena   Str   Que   Run   Hld   Wat   Trn   Ext T   Cpt",
-    "----------------   ---   ----    --    --   ---   ---   ---   ---   ---   --- -   ---",
-)
 _NONE = " -- "
 _LETTERS = {State.RUNNING: "R", State.WAITING: "Q", State.HELD: "H"}
+_RUNNING_LETTERS: dict[str, str] = {Progress.STOPPING: "E", Progress.SUSPENDED: "S"}
 _WAITING_LETTERS: dict[str, str] = {Wait.DEPENDENCY: "H", Wait.START_TIME: "W"}
 
 
 def state_letter(row: JobRow) -> str:
     if row.state is State.WAITING:
         return _WAITING_LETTERS.get(row.reason_code, "Q")
-    return "E" if row.reason_code == Progress.STOPPING else _LETTERS.get(row.state, "C")
+    return _RUNNING_LETTERS.get(row.reason_code) or _LETTERS.get(row.state, "C")
 
 
 def job_name(row: JobRow) -> str:
@@ -64,27 +60,4 @@ def wide_row(row: JobRow, server: str, now: float) -> str:
         f"{f'{row.id}.{server}':23.23} {row.owner:11.11} {row.queue:8.8} {job_name(row):16.16} "
         f"{_NONE:>6} {row.nodes:5} {row.cores:6} {memory:>9} {limit:>9} "
         f"{state_letter(row)} {elapsed:>9}"
-    )
-
-
-def queue_counts(queue: QueueRow) -> dict[str, int]:
-    """Tasks by Torque's states, in which waiting for another job is a hold."""
-    return {
-        "Transit": 0,
-        "Queued": queue.waiting - queue.deferred - queue.dependent,
-        "Held": queue.held + queue.dependent,
-        "Waiting": queue.deferred,
-        "Running": queue.running,
-        "Exiting": 0,
-        "Complete": queue.ended,
-    }
-
-
-def queue_row(queue: QueueRow) -> str:
-    counts = queue_counts(queue)
-    states = ("Queued", "Running", "Held", "Waiting", "Transit", "Exiting")
-    return (
-        f"{queue.name:16} {0:5} {sum(counts.values()):6}   yes   yes "
-        + " ".join(f"{counts[state]:5}" for state in states)
-        + f" E {queue.ended:5}"
     )

@@ -9,7 +9,7 @@ _HOLD_OPTIONS = f"""
 
 USAGE = {
     "qsub": """\
-usage: qsub [options] [SCRIPT]
+usage: qsub [options] [SCRIPT | -- COMMAND...]
 
 Queue a script, or commands from standard input, and print the job's id.
 Options may also stand in the script, on #PBS lines above its first command.
@@ -18,6 +18,11 @@ Options may also stand in the script, on #PBS lines above its first command.
                         or procs=8 on any nodes; feature=NAME picks a kind
   -l mem=8gb            memory for the whole job; or pmem=2gb for each core
   -l walltime=1:30:00   time limit, hours:minutes:seconds; cput= limits CPU time
+  -l gpus=1             GPUs on each node; -n takes whole nodes
+  -l select=2:ncpus=4   PBS Pro's chunks, with mem=, mpiprocs=, ngpus= and more;
+                        -l place=pack or scatter puts them together or apart
+  -I                    a shell on the job's node, in this terminal
+  -W block=true         wait for the end, and exit as the job did
   -N NAME               the job's name
   -q QUEUE              the queue
   -o PATH, -e PATH      file or folder for output and errors; -j oe joins them
@@ -26,15 +31,15 @@ Options may also stand in the script, on #PBS lines above its first command.
   -F "A B"              arguments for the script
   -v A=1,B              pass variables; -V passes them all
   -S SHELL              the shell that reads the profile
-  -t 1-100%5            an array of 100 tasks, at most 5 at once
+  -t 1-100%5            an array of 100 tasks, at most 5 at once; also -J
   -W depend=afterok:ID  wait for a job; also after, afternotok and afterany
   -W umask=022          let others read the job's files
   -h                    submit it held, until qrls
   -a [[MM]DD]hhmm       do not start before this time
   -p -1024..1023        priority
   -r y|n                whether it may be run again
-  -A ACCOUNT            the account, for the records
-  -m abe, -M ADDRESS    when and where to send mail; recorded on the job
+  -A ACCOUNT            the account, for the records; also -P
+  -m abe, -M ADDRESS    when (abort, begin, end) and where to send mail
   -k oe                 keep the output in the home folder
   -C PREFIX             the directives' prefix; -C '' passes over them
   -z                    do not print the id
@@ -44,7 +49,7 @@ To see how a request is read without submitting it: qdeck check [options] SCRIPT
 usage: qstat [options] [ID | QUEUE]...
 
 List jobs. States: Q queued, H held or waiting for another job, W waiting for
-its start time, R running, E being stopped, C ended.
+its start time, R running, S suspended, E being stopped, C ended.
 
   -f        everything about each job; -1 keeps long values on one line
   -a        a wider table, with cores, memory and time
@@ -53,7 +58,10 @@ its start time, R running, E being stopped, C ended.
   -c        leave out ended jobs
   -n, -s    add each job's nodes; add why it waits or ended
   -t        list the tasks of arrays
-  -Q        list queues instead; with -f, in full
+  -H        ended jobs, however old
+  -x        XML; -F json gives PBS Pro's JSON, and then -x adds ended jobs
+  -Q, -q    list queues instead: their jobs; their limits. -Qf is in full
+  -B        the server; -Bf is in full
 
 {_IDS}
 For the whole story of one job: qdeck why ID""",
@@ -79,13 +87,98 @@ Release held jobs.
     "qalter": f"""\
 usage: qalter OPTION... ID...
 
-Change jobs, with qsub's options (see qsub --help), except -v -V -F -w -C -z.
+Change jobs, with qsub's options (see qsub --help), except -v -V -F -I -w -C -z.
 An empty value takes a setting back: qalter -l mem= 12
 
   -t %3    let at most 3 tasks of an array run at once
   -h u|n   hold or release
 
 {_IDS}""",
+    "qmove": f"""\
+usage: qmove QUEUE ID...
+
+Move jobs that have not started to another queue.
+
+{_IDS}""",
+    "qsig": f"""\
+usage: qsig [-s SIGNAL] ID...
+
+Send a signal to every process of running jobs.
+
+  -s USR1      a name or a number; the default is TERM
+  -s suspend   stop the job where it is; its cores stay booked
+  -s resume    let it go on
+
+{_IDS}""",
+    "qrerun": f"""\
+usage: qrerun ID...
+
+Stop running jobs and queue them again, under the same id.
+
+{_IDS}""",
+    "qrun": f"""\
+usage: qrun ID...
+
+For administrators: start jobs now, ahead of their turn.
+
+{_IDS}""",
+    "qselect": """\
+usage: qselect [options]
+
+Print the ids of the jobs and tasks that meet every condition given.
+
+  -u ann,bob               of these users
+  -s RQH                   in one of these states (see qstat --help)
+  -N NAME, -q QUEUE        with this name; in this queue
+  -A ACCOUNT, -r y|n       with this account; that may or may not be run again
+  -h u|o|s|n               with these holds, or none
+  -l walltime.gt.1:00:00   also mem, ncpus, nodect, gpus; eq ne ge gt le lt
+  -p .gt.0, -a .lt.1830    by priority; by the time given to qsub -a
+
+To cancel your waiting jobs: qselect -u $USER -s Q | xargs -r qdel""",
+    "tracejob": f"""\
+usage: tracejob ID...
+
+Print all that has happened to a job, however long ago.
+
+{_IDS}""",
+    **{
+        name: f"""\
+usage: {name} [options] [NODE | :FEATURE]...
+
+List nodes, or take them offline and back.
+
+  -a             every node in full, which is the default
+  -x, -F json    the same as XML; as PBS Pro's JSON
+  -l [STATE]     a line for each that is down or offline, or is in STATE:
+                 all, up, free, active, offline or down. -n adds its note
+  -o [-N NOTE]   start no more jobs there; those that run go on
+  -c             take jobs again
+  -N NOTE        change an offline node's note"""
+        for name in ("pbsnodes", "qnodes")
+    },
+    **{
+        name: f"usage: {name} QUEUE... | @SERVER\n\nFor administrators: {effect}"
+        for name, effect in {
+            "qstop": "start no more jobs from these queues, until qstart.",
+            "qstart": "start jobs from these queues again.",
+            "qdisable": "take no more jobs into these queues, until qenable.",
+            "qenable": "take jobs into these queues again.",
+        }.items()
+    },
+    "showq": """\
+usage: showq [-r] [-i] [-b] [-u USER]
+
+List jobs as running (-r), in line (-i), and held or otherwise blocked (-b).""",
+    "showbf": """\
+usage: showbf [-r CORES] [-d WALLTIME]
+
+Say how many cores a job could have now, and for how long. The options leave
+out what is smaller or shorter.""",
+    "checknode": """\
+usage: checknode NODE...
+
+Describe a node: its state, what it offers, what is booked, and its jobs.""",
     "checkjob": f"""\
 usage: checkjob [-v] ID...
 
