@@ -14,9 +14,11 @@ from qdeck_console.cli import (
     cluster,
     comparing,
     demo,
+    flavours,
     following,
     inspecting,
     listing,
+    policy,
     remote,
     submitting,
 )
@@ -44,7 +46,7 @@ add(app, inspecting.why, inspecting.show, comparing.diff, following.logs, follow
 add(app, acting.hold, acting.release, acting.cancel, acting.alter, submitting.retry)
 add(app, listing.queues, listing.nodes, demo.demo, cluster.up, cluster.down, cluster.status)
 add(node, acting.drain, acting.resume)
-for module in admin, admin_nodes, remote:
+for module in remote, policy, flavours, admin, admin_nodes:
     module.add_commands(app, node)
 app.add_typer(node, name="node")
 
