@@ -1,6 +1,7 @@
 """Other people's tools, unmodified, in an environment of their own."""
 
 import fcntl
+import getpass
 import subprocess
 import sys
 from pathlib import Path
@@ -39,4 +40,5 @@ def clients():
 @pytest.fixture
 def client_env(clients):
     """Variables for `Cluster.run`: the tools and their Python first on PATH, and no telemetry."""
-    return {"PATH": f"{clients}:{BIN}:/usr/local/bin:/usr/bin:/bin", **NO_TELEMETRY}
+    path = f"{clients}:{BIN}:/usr/local/bin:/usr/bin:/bin"
+    return {"PATH": path, "LOGNAME": getpass.getuser(), **NO_TELEMETRY}
