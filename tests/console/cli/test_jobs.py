@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from qdeck_console.cli import session
+from qdeck_console import steady
 from qdeck_console.commands import command_submission
 from qdeck_protocol.calls import Submit
 from qdeck_protocol.home import SOCKET_FILE
@@ -175,11 +175,13 @@ async def test_a_lost_reply_makes_no_second_job(shared):
 
 async def test_a_submission_that_gets_no_answer_says_so(shared, monkeypatch):
     monkeypatch.setenv("QDECK_HOME", str(shared.work))
-    monkeypatch.setattr(session, "RECONNECT_SECONDS", 0.1)
+    monkeypatch.setattr(steady, "RECONNECT_SECONDS", 0.1)
     client = await shared.client()
     await client.close()
     with pytest.raises(Refusal, match="not known whether the job was queued"):
-        await session.submit(client, Submit(command_submission(["true"], []), "a token."))
+        await steady.SteadyClient(client, None).call(
+            Submit(command_submission(["true"], []), "a token.")
+        )
 
 
 def test_listings_search_and_show_odd_names_as_text(shared):
