@@ -39,6 +39,10 @@ class Lost(Exception):
         self.turned_away = bool(text)
 
 
+class Away(Exception):
+    """This machine's agent answered, but cannot reach the server. Nothing was passed on."""
+
+
 class Interrupted(Exception):
     """A signal came while the command waited for its job's end."""
 
@@ -101,17 +105,17 @@ class Conversation:
             else:
                 try:
                     return self._converse(connection)
+                except Away as away:
+                    trouble = str(away)
                 except Lost as loss:
                     trouble = str(loss)
                     if loss.turned_away and not lost and not self.following:
                         raise Failure(trouble) from None
-                if self._command != "qsub":  # Only its token makes a repeat safe.
-                    raise Failure(f"{trouble} See what was done with: qstat")
-                if not lost:
-                    lost, deadline = True, time.monotonic() + seconds
-                    how_long = "until it is back" if self.following else f"for {seconds} seconds"
-                    if os.isatty(2):
-                        _write(2, os.fsencode(f"qsub: {trouble} Trying again {how_long}.\n"))
+                    if self._command != "qsub":  # Only its token makes a repeat safe.
+                        raise Failure(f"{trouble} See what was done with: qstat") from None
+                    if not lost:
+                        lost, deadline = True, time.monotonic() + seconds
+                        self._say_retrying(trouble, seconds)
             finally:
                 connection.close()
             if self.interrupted:
@@ -122,11 +126,16 @@ class Conversation:
             time.sleep(pause)
             pause = min(pause * 2, 0.5)
 
+    def _say_retrying(self, trouble: str, seconds: int) -> None:
+        how_long = "until it is back" if self.following else f"for {seconds} seconds"
+        if os.isatty(2):
+            _write(2, os.fsencode(f"qsub: {trouble} Trying again {how_long}.\n"))
+
     def _converse(self, connection: _socket.socket) -> int:
         _send(connection, _frame([PROTOCOL_VERSION, "relay"]) + _frame(self._invocation()))
         welcome = _receive(connection)
         if len(welcome) > 2 and welcome[2]:
-            raise Lost(welcome[2][1])
+            raise (Away if welcome[2][0] == "unreachable" else Lost)(welcome[2][1])
         while True:
             step, *fields = _receive(connection)
             if step == "exit":

@@ -18,7 +18,7 @@ if __name__ == "__main__":
             interface="lo",
             nanny=False,
             local_directory=os.getcwd(),
-            worker_extra_args=["--no-dashboard"],
+            worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
             scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         ) as cluster,
         Client(cluster) as client,

@@ -52,6 +52,16 @@ def test_a_script_named_like_a_resource_list_is_still_the_script(qsub):
     assert qsub.read("-l mem=1gb rate=0.1.pbs").script_path == "/work/rate=0.1.pbs"
 
 
+def test_nodes_and_ncpus_together(qsub):
+    assert qsub.values("-l nodes=2:ppn=2,ncpus=4") == {"nodes": "2:ppn=2"}
+    assert qsub.values("-l ncpus=4,nodes=1:fast") == {"nodes": "1:fast:ppn=4"}
+    assert qsub.read("-l ncpus=4", "#PBS -l nodes=2:ppn=2\ntrue\n").settings[-1].key == "cores"
+
+
+def test_slurm_s_placeholders_in_a_path_get_a_note(qsub):
+    assert "$PBS_JOBID" in qsub.notes("-o out.%j")
+
+
 def test_dependencies_add_up(qsub):
     script = "#PBS -W depend=afterok:1\ntrue\n"
     (setting,) = qsub.read("-W depend=afterany:2 -W depend=after:3", script).settings
@@ -103,6 +113,8 @@ def test_a_hint_is_accepted_with_a_note(qsub, hint):
         ("-o ~bob/x", "in full"),
         ("-d nowhere", "mkdir -p /work/nowhere"),
         ("-d /etc", "-o ~/ -e ~/"),
+        ("-o job.sh ./job.sh", "overwrite its script"),
+        ("-l nodes=2,ncpus=4", "nodes=COUNT:ppn=CORES"),
         ("-k y", "-k takes"),
     ],
 )

@@ -42,14 +42,21 @@ _EXIT_STATUSES = {
 
 def block(heading: str, attributes: Mapping[str, object], *, wrap: bool) -> list[str]:
     """Attributes that are not set are left out."""
-    lines = [printable(heading)]
-    for name, value in attributes.items():
-        if value is not None and value != "":
-            lead, text = f"    {name} = ", printable(str(value))
-            if wrap and len(lead) + len(text) >= _WIDTH:
-                text = "".join(_wrapped(text, len(lead)))
-            lines.append(lead + text)
-    return [*lines, ""]
+    lines = [
+        f"    {name} = {value}"
+        for name, value in attributes.items()
+        if value is not None and value != ""
+    ]
+    if not "".join(lines).isprintable():
+        lines = list(map(printable, lines))
+    if wrap:
+        lines = [line if len(line) < _WIDTH else _wrapped_line(line) for line in lines]
+    return [printable(heading), *lines, ""]
+
+
+def _wrapped_line(line: str) -> str:
+    cut = line.index(" = ") + 3
+    return line[:cut] + "".join(_wrapped(line[cut:], cut))
 
 
 def _wrapped(value: str, column: int) -> Iterator[str]:

@@ -97,6 +97,12 @@ def _resolve(
             "Commands and arguments are not filled in here. Give the option on the command line, "
             "where your shell does that.",
         )
+    if for_output and (slurm_s := re.search(r"%[jAax](?![A-Za-z])", text)):
+        draft.note(
+            f"{slurm_s[0]} stays as it is in the file's name. Here $PBS_JOBID, $PBS_JOBNAME and "
+            "$PBS_ARRAYID are filled in.",
+            option,
+        )
     text = expand(text, values | known)
     if for_output and (on_host := _ON_HOST.fullmatch(text)):
         host, path = on_host.groups()

@@ -136,7 +136,7 @@ def _queue_attributes(queue: QueueRow) -> dict[str, object]:
 def _limits(status: Status, queues: list[QueueRow]) -> list[str]:
     rows = [
         f"{queue.name:16} {queue.maxima.get('mem', '--  '):>6}    --    "
-        f"{queue.maxima.get('walltime', '--  '):>8} {queue.maxima.get('nodes', '-- '):>4}  "
+        f"{queue.maxima.get('walltime', '--   '):>8} {queue.maxima.get('nodes', '--'):>4}  "
         f"{queue.running:3} {queue.waiting + queue.held:3} --   "
         f"{'D' if queue.closed else 'E'} {'S' if queue.stopped else 'R'}"
         for queue in queues

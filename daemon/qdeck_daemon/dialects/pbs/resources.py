@@ -2,9 +2,12 @@
 
 import re
 
+from msgspec.structs import replace
+
 from qdeck_daemon.dialects.options import Option, check_count
 from qdeck_daemon.dialects.pbs.draft import Draft
 from qdeck_daemon.dialects.pbs.selection import add_place
+from qdeck_daemon.dialects.words import COMMAND_LINE, Origin
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Key
 from qdeck_protocol.spelling import shortened
@@ -86,6 +89,28 @@ def add_resources(option: Option, draft: Draft) -> None:
             )
         else:
             raise _unknown(typed, option)
+
+
+def settle_ncpus(draft: Draft) -> None:
+    """Old scripts give both nodes= and ncpus=. Across script and command line, the later wins."""
+    nodes, cores = draft.last(Key.NODES), draft.last(Key.CORES)
+    if not (nodes and cores and nodes.value and cores.value):
+        return
+    if (nodes.source == COMMAND_LINE) != (cores.source == COMMAND_LINE):
+        return
+    origin, asked = Origin(cores.source, cores.line), f"ncpus={shortened(cores.value)}"
+    if "ppn" in nodes.value.lower():
+        draft.notes.append(origin.note(f"{asked} has no effect, because nodes= gives the cores."))
+    elif re.match(r"(1|[^\d+][^+:]*)(:[^+]*)?$", nodes.value):
+        place = len(draft.settings) - 1 - draft.settings[::-1].index(nodes)
+        draft.settings[place] = replace(nodes, value=f"{nodes.value}:ppn={cores.value}")
+    else:
+        raise origin.refusal(
+            Fault.USAGE,
+            f"{asked} means cores on one node, but nodes={shortened(nodes.value)} asks for several "
+            "nodes. Leave it out, and give the cores on each node: nodes=COUNT:ppn=CORES",
+        )
+    draft.settings = [each for each in draft.settings if each.key is not Key.CORES]
 
 
 def book_virtual_memory(draft: Draft) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from qdeck_daemon.dialects.options import Option, check_count
 from qdeck_daemon.dialects.pbs.draft import Draft
-from qdeck_daemon.dialects.pbs.resources import add_resources, book_virtual_memory
+from qdeck_daemon.dialects.pbs.resources import add_resources, book_virtual_memory, settle_ncpus
 from qdeck_daemon.dialects.pbs.selection import settle_selection
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Key, Setting
@@ -43,6 +43,8 @@ def add_settings(options: Iterable[Option], draft: Draft) -> None:
         _check_variables(option, draft)
         _add(option, draft)
     settle_selection(draft)
+    if not draft.selection:
+        settle_ncpus(draft)
     book_virtual_memory(draft)
     if draft.project and not draft.last(Key.ACCOUNT):
         draft.settings.append(draft.project)

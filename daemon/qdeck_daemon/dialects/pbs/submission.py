@@ -6,6 +6,7 @@ import shlex
 
 from qdeck_daemon.dialects.asking import need
 from qdeck_daemon.dialects.foreign import flavour_of, is_for_slurm
+from qdeck_daemon.dialects.interpreters import check_interpreter
 from qdeck_daemon.dialects.options import Option, check_count, read_arguments, split_command
 from qdeck_daemon.dialects.pbs import passing
 from qdeck_daemon.dialects.pbs.directives import PREFIX, Header, read_header
@@ -14,7 +15,7 @@ from qdeck_daemon.dialects.pbs.places import add_places
 from qdeck_daemon.dialects.pbs.settings import add_settings
 from qdeck_daemon.dialects.pbs.syntax import directive_options, syntax_of
 from qdeck_daemon.dialects.scripts import runnable
-from qdeck_daemon.dialects.words import COMMAND_LINE, split_words, variable_names
+from qdeck_daemon.dialects.words import COMMAND_LINE, Origin, split_words, variable_names
 from qdeck_daemon.reading.values import tidy_name
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.errands import INTERACTIVE_SCRIPT
@@ -81,13 +82,13 @@ def read_submission(
     need(handed, environment=everything, variables=passing.copied_names(options))
     folder = add_places(options, submitter, passing.assigned(options) | values, handed, draft)
     variables = passing.passed_variables(options, handed, draft)
+    script_path = "" if path == "-" else posixpath.join(submitter.folder, path.removeprefix("./"))
+    _protect_script(script_path, draft)
     submission = Submission(
         settings=draft.settings,
         script=INTERACTIVE_SCRIPT if draft.interactive else header.script,
         submitter=Submitter(submitter.host, folder, submitter.variables),
-        script_path=""
-        if path == "-"
-        else posixpath.join(submitter.folder, path.removeprefix("./")),
+        script_path=script_path,
         arguments=_script_arguments(_last("F", options)),
         variables=variables,
         notes=draft.notes,
@@ -126,7 +127,16 @@ def _script(path: str, handed: Handed) -> tuple[bytes, list[str]]:
             f"script file '{shortened(path)}' cannot be loaded - {handed.script_error}",
         )
     name = "The script on standard input" if path == "-" else f"'{shortened(path)}'"
-    return runnable(handed.script, name)
+    script, notes = runnable(handed.script, name)
+    return script, notes + check_interpreter(script, handed)
+
+
+def _protect_script(path: str, draft: Draft) -> None:
+    for setting in filter(None, map(draft.last, (Key.OUTPUT, Key.ERROR))):
+        if path and posixpath.normpath(setting.value) == posixpath.normpath(path):
+            raise Origin(setting.source, setting.line).refusal(
+                Fault.BAD_PATH, "The job's output would overwrite its script. Name another file."
+            )
 
 
 def _is_script(word: str, handed: Handed) -> bool:
