@@ -77,6 +77,7 @@ class Launch(Record, tag=True):
     shell_wins: bool = False  # `shell` runs the script even if it has a #! line.
     append: bool = False  # To the output files, in the first attempt too.
     input: str = ""
+    path_first: str = ""  # A folder that leads PATH, whatever the profile does.
     stop_signal: int = 15  # Sent `kill_delay` ahead of SIGKILL.
 
 
@@ -107,10 +108,10 @@ class Configure(Record, tag=True):
     epilogue: str = ""
     health_script: str = ""
     health_seconds: int = 60
-    script_seconds: int = 300  # For prologue and epilogue.
-    start_seconds: int = 60  # For a launch, after which a mount or the user database is hung.
     cores: int = 0  # What the node offers. Jobs are pinned only if it really has as many.
     gpus: int = 0  # Found or declared. If it has any, a job that asked for none sees none.
+    script_seconds: int = 300  # For prologue and epilogue.
+    start_seconds: int = 60  # For a launch, after which a mount or the user database is hung.
 
 
 class RunCommand(Record, tag=True):

@@ -1,8 +1,17 @@
 """What the agent and its launcher say to each other, besides the orders and reports passed on."""
 
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
 from qdeck_protocol.cluster import Load
+from qdeck_protocol.errands import Errand
 from qdeck_protocol.record import Record
 from qdeck_protocol.runs import RunKey
+
+ERRANDS = "errands"  # The folder, in the spool, of the launcher's socket for a `Visit`.
+# The byte that answers a `Visit`. With STREAMS come the descriptors, and later the result.
+STREAMS, NOT_YET, UNHEARD_OF = b"+", b"~", b"?"
 
 
 class Inventory(Record, tag=True):
@@ -16,6 +25,15 @@ class Poll(Record, tag=True):
     """Asks for a heartbeat, which thereby shows that both processes are at work."""
 
     machine: Load
+
+
+class Visit(Record, tag=True):
+    key: RunKey
+    errand: Errand
+
+
+class Delivered(Record, tag=True):
+    """A command's output and result have been passed on."""
 
 
 class Frames:
@@ -33,3 +51,15 @@ class Frames:
             start = end
         del unread[:start]
         return frames
+
+
+async def first_of(*activities: Coroutine[Any, Any, object]) -> None:
+    """Run them together until one returns or raises."""
+    tasks = [asyncio.create_task(activity) for activity in activities]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    done.pop().result()

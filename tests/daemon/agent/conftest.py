@@ -16,7 +16,7 @@ from qdeck_protocol.agents import Ended, Join, Launch, Leave, Report, Started
 from qdeck_protocol.home import attach
 from qdeck_protocol.runs import RunKey
 from qdeck_protocol.wire import Channel, Disconnected, Hello, Reply
-from tests.support.cluster import is_alive, wait_until
+from tests.support.cluster import is_alive, kill_and_wait, wait_until
 
 USER = pwd.getpwuid(os.geteuid()).pw_name
 
@@ -31,6 +31,7 @@ class Node:
         self.command = [sys.executable, "-m", "qdeck_daemon.agent", "--home", self.home]
         self.command += ["--name", "n1"]
         self.reports = []  # Those of the present connection.
+        self.before, self.environment = (), {}
         self._numbers = count(1)
         self._news = asyncio.Event()
         self._server = self._channel = self.agent = None
@@ -61,8 +62,16 @@ class Node:
 
     def start_agent(self):
         self.reports = []
-        environment = {"HOME": str(self.user_home), "AGENT_SECRET": "1"}
-        self.agent = subprocess.Popen(self.command, env=environment)
+        environment = {"HOME": str(self.user_home), "AGENT_SECRET": "1"} | self.environment
+        self.agent = subprocess.Popen([*self.before, *self.command], env=environment)
+
+    async def restart(self, before=(), **environment):
+        """A new agent and launcher, started through the command `before`."""
+        self.before, self.environment = before, environment
+        self.kill_agent()
+        await asyncio.to_thread(kill_and_wait, *self.launcher_pids())
+        self.start_agent()
+        await self.joined()
 
     def kill_agent(self):
         self.agent.kill()

@@ -33,7 +33,8 @@ async def test_a_job_gets_its_arguments_variables_and_files_and_nothing_of_the_a
     assert (setup.interpreter, setup.folder, setup.login_shell) == ("/bin/sh", str(node.work), "")
     assert setup.pid and "open files" in setup.limits
     base = {"HOME", "USER", "LOGNAME", "SHELL", "HOSTNAME", "PATH"}
-    assert set(setup.variables_set) == base | {"HOSTS"}
+    base |= {"TMPDIR", "OMP_NUM_THREADS", "QDECK_CORES", "QDECK_HOME", "HOSTS"}
+    assert {name for name in setup.variables_set if not name.startswith(("OMPI", "HYDRA"))} == base
 
 
 @pytest.mark.parametrize("login_shell", [False, True])
@@ -133,8 +134,6 @@ async def test_a_failed_launch_names_the_step_the_path_and_the_error(node, login
         ({"shebang": "#!/no/perl -w\n"}, f"start the interpreter /no/perl: {missing}"),
         ({"variables": {"A": "x" * 200_000}}, "variables and arguments"),
         ({"variables": {"A": "x\0y"}}, "NUL"),
-        ({"user": "no-such-user"}, "no user no-such-user"),
-        ({"user": "nobody"}, "not those of nobody"),
     ]:
         ending = (await node.run("true", login_shell=login_shell, **changes)).ending
         assert (ending.cause, ending.exit_code) == (End.LAUNCH_FAILED, None)

@@ -1,38 +1,103 @@
 """The Unix user that a job runs as."""
 
+import ctypes
+import grp
 import os
 import pwd
 import time
-from functools import lru_cache
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
-from qdeck_daemon.agent.launcher.endings import LaunchError
+from qdeck_daemon.agent.launcher.endings import LaunchError, NodeFault
+from qdeck_daemon.agent.launcher.lanes import Mailbox
 
-_PATH = "/usr/local/bin:/usr/bin:/bin"
+PATH = "/usr/local/bin:/usr/bin:/bin"
+_FRESH_SECONDS = 60.0
+_PR_SET_DUMPABLE = 4
+_libc = ctypes.CDLL(None)
+_prctl = _libc.prctl
 
 
 class Account(NamedTuple):
+    uid: int
+    gid: int
+    group: str
+    groups: list[int]
+    foreign: bool  # Not the agent's own user.
     home: str
     shell: str
     variables: dict[str, str]  # What every job of this user starts from.
 
+    @property
+    def owner(self) -> int:
+        """For `chown`, to which -1 means no change."""
+        return self.uid if self.foreign else -1
 
-def find_account(user: str) -> Account:
-    """Answers are kept for up to a minute, because the user database may be remote."""
-    return _look_up(user, time.monotonic() // 60)
+    def become(self) -> None:
+        """For good, so only in a forked child."""
+        if self.foreign:
+            os.setgroups(self.groups)
+            os.setresgid(self.gid, self.gid, self.gid)
+            os.setresuid(self.uid, self.uid, self.uid)
+            _prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # Our memory holds other people's jobs.
 
 
-@lru_cache(maxsize=256)
-def _look_up(user: str, _minute: float) -> Account:
+Found = Callable[[Account | LaunchError], object]
+
+
+class Accounts:
+    """The user database may be remote, so each user is looked up on a thread of their own."""
+
+    def __init__(self, mailbox: Mailbox) -> None:
+        self._mailbox = mailbox
+        self._known: dict[str, tuple[float, Account]] = {}
+        self._waiting: dict[str, list[Found]] = {}
+
+    def find(self, user: str, then: Found) -> None:
+        known = self._known.get(user)
+        if known and time.monotonic() < known[0]:
+            then(known[1])
+        elif user in self._waiting:
+            self._waiting[user].append(then)
+        else:
+            self._waiting[user] = [then]
+            self._mailbox.aside(partial(_look_up, user), partial(self._found, user))
+
+    def _found(self, user: str, answer: Account | Exception) -> None:
+        if isinstance(answer, Account):
+            self._known[user] = time.monotonic() + _FRESH_SECONDS, answer
+        elif not isinstance(answer, LaunchError):
+            answer = NodeFault(f"could not look up the user {user}: {answer}")
+        for then in self._waiting.pop(user):
+            then(answer)
+
+
+def _look_up(user: str) -> Account:
+    own = os.geteuid()
     try:
         entry = pwd.getpwnam(user)
-        uid, home, shell = entry.pw_uid, entry.pw_dir, entry.pw_shell or "/bin/sh"
+        uid, gid, home, shell = entry.pw_uid, entry.pw_gid, entry.pw_dir, entry.pw_shell
     except KeyError:
-        if not user.isdecimal():
-            raise LaunchError(f"there is no user {user} on this node") from None
-        uid, home, shell = int(user), "/", "/bin/sh"  # Common in containers.
-    if uid != os.geteuid():
-        raise LaunchError(f"this node's agent runs only its own user's jobs, not those of {user}")
-    home = os.environ.get("HOME") or home
-    variables = {"HOME": home, "USER": user, "LOGNAME": user, "SHELL": shell, "PATH": _PATH}
-    return Account(home, shell, variables | {"HOSTNAME": os.uname().nodename})
+        if user != str(own):
+            raise NodeFault(f"there is no user {user} on this node") from None
+        uid, gid, home, shell = own, os.getegid(), "/", ""  # Common in containers.
+    if own not in (0, uid):
+        raise NodeFault(f"this node's agent is not root, so it cannot run the jobs of {user}")
+    foreign, shell, group = uid != own, shell or "/bin/sh", str(gid)
+    with suppress(KeyError):
+        group = grp.getgrgid(gid).gr_name
+    if not foreign:
+        home = os.environ.get("HOME") or home
+    variables = {"HOME": home, "USER": user, "LOGNAME": user, "SHELL": shell, "PATH": PATH}
+    groups = _groups_of(user, gid) if foreign else []
+    return Account(uid, gid, group, groups, foreign, home, shell, variables)
+
+
+def _groups_of(user: str, gid: int) -> list[int]:
+    """`os.getgrouplist` would hold the interpreter's lock while the name service is slow."""
+    room = ctypes.c_int(os.sysconf("SC_NGROUPS_MAX"))
+    groups = (ctypes.c_uint32 * room.value)()
+    _libc.getgrouplist(os.fsencode(user), ctypes.c_uint32(gid), groups, ctypes.byref(room))
+    return list(groups[: room.value])

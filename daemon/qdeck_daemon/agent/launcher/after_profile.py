@@ -3,6 +3,7 @@
 It restores what the profile must not override, records what the script will get, and becomes
 the script's interpreter. Doing that here serves every kind of shell, keeps exported functions,
 and puts no value on a command line. Every login job waits for it, so it imports only built-ins.
+It may run under the system's Python, as old as 3.6.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -11,6 +12,7 @@ import posix
 import sys
 
 SEEN = ".seen"
+COMPLETE = "end"
 _OURS = b"QDECK_PYTHON", b"QDECK_AFTER_PROFILE", b"QDECK_HANDOVER", b"_"
 
 
@@ -20,19 +22,21 @@ def _read(path: str) -> bytes:
 
 
 def main(handover: str) -> None:
-    command, winners, folder, umask = marshal.loads(_read(handover))
+    command, winners, folder, umask, first = marshal.loads(_read(handover))
     # Python adds to its own environment as it starts; this is the one it was given.
     pairs = (entry.partition(b"=") for entry in _read("/proc/self/environ").split(b"\0"))
     environment = {name: text for name, _, text in pairs if name and name not in _OURS}
-    environment |= {b"PWD": folder} | winners
-    limits = _read("/proc/self/limits").decode()
+    environment.update({b"PWD": folder, **winners})
+    if first and not environment.get(b"PATH", b"").startswith(first + b":"):
+        environment[b"PATH"] = first + b":" + environment.get(b"PATH", b"/usr/bin:/bin")
+    limits = _read("/proc/self/limits")
 
-    def record(failed_step: str | bytes = "", errno: int | None = 0) -> None:
+    def record(failed_step: bytes = b"", errno: int = 0) -> None:
+        pairs = map(b"=".join, environment.items())
         with open(handover + SEEN, "wb") as file:
-            marshal.dump((environment, limits, failed_step, errno), file)
+            file.write(b"\0".join([failed_step, b"%d" % errno, limits, *pairs, COMPLETE.encode()]))
 
-    posix.umask(0o077)
-    step = "folder"
+    step = b"folder"
     try:
         posix.chdir(folder)
         step = command[0]
@@ -42,7 +46,7 @@ def main(handover: str) -> None:
             _signal.signal(ignored_by_python, _signal.SIG_DFL)
         posix.execve(command[0], command, environment)
     except OSError as error:
-        record(step, error.errno)
+        record(step, error.errno or 0)
         sys.exit(1)
 
 

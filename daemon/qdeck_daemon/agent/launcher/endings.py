@@ -7,14 +7,14 @@ import stat
 import time
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
-from typing import Self
+from typing import BinaryIO, Self
 
 from msgspec.structs import replace
 
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending
 from qdeck_protocol.text import printable
-from qdeck_protocol.units import KIB, duration_words, size_pair
+from qdeck_protocol.units import KIB, duration_words, size_pair, size_words
 
 PROFILE_ENDED = (
     "the login shell ended while reading its profile, before the script began; "
@@ -28,30 +28,30 @@ _OOM_KILL = re.compile(rb"\d+,\d+,(\d+),[^;]*;[^\n]*[Oo]ut of memory[^\n]*Killed
 class LaunchError(Exception):
     """The script never began. The text names the step, the path and the system's error."""
 
+    cause = End.LAUNCH_FAILED
+
     @classmethod
     def of(cls, step: str, errno: int | None) -> Self:
         return cls(f"could not {step}: {os.strerror(errno or 0)}")
 
-    @classmethod
-    def of_folder(cls, folder: str, errno: int | None) -> Self:
-        return cls.of(f"enter the working folder {folder}", errno)
-
-    @classmethod
-    def of_program(cls, program: str, errno: int | None) -> Self:
-        return cls.of(f"start the interpreter {program}", errno)
-
-    @classmethod
-    def of_spool(cls, error: OSError) -> Self:
-        return cls.of(f"write {error.filename or 'to the spool folder'}", error.errno)
-
     def ending(self) -> Ending:
-        return Ending(End.LAUNCH_FAILED, time.time(), note=str(self))
+        return Ending(self.cause, time.time(), note=str(self))
+
+
+class NodeFault(LaunchError):
+    """It may well begin on another node."""
+
+    cause = End.NODE_FAULT
+
+    @classmethod
+    def of_write(cls, error: OSError) -> Self:
+        return cls.of(f"write {error.filename or 'to the spool folder'}", error.errno)
 
 
 def conclude(status: int | None, cause: Ending | None) -> Ending:
     """`status` is the script's wait status, if known; `cause` is what we stopped it for."""
     exit_code = number = None
-    if status is not None and not (cause and cause.cause is End.LAUNCH_FAILED):
+    if status is not None and not (cause and cause.cause in (End.LAUNCH_FAILED, End.NODE_FAULT)):
         code = os.waitstatus_to_exitcode(status)
         exit_code, number = (code, None) if code >= 0 else (None, -code)
     if cause:
@@ -73,37 +73,51 @@ def last_words(ending: Ending) -> str:
         case End.CPU_TIME:
             limit, used = duration_words(ending.limit), duration_words(ending.used)
             return f"This job was stopped at its CPU time limit of {limit}. It used {used}."
+        case End.MEMORY_LIMIT if ending.used <= ending.limit:
+            limit = size_words(ending.limit)
+            return f"This job was killed at its memory limit of {limit}. It used all of that."
         case End.MEMORY_LIMIT:
             limit, used = size_pair(ending.limit, ending.used)
             return f"This job went over its memory limit of {limit}. It used {used}."
         case End.NODE_OUT_OF_MEMORY:
             return "This job was killed by the system, because the node ran out of memory."
-        case End.CANCELLED | End.NODE_LOST:
-            what = "cancelled" if ending.cause is End.CANCELLED else "stopped"
+        case End.CANCELLED | End.NODE_LOST | End.REQUEUED:
+            what = "stopped" if ending.cause is End.NODE_LOST else ending.cause.value
             who = f" by {ending.by}" if ending.by else ""
             why = f": {ending.note.rstrip('.')}" if ending.note else ""
             return printable(f"This job was {what}{who}{why}.")
     return ""
 
 
-def investigate(ending: Ending, error_file: str, pids: Set[int], began: float) -> Ending:
-    """Add what the kernel's log and the error file say, and sign the latter. May block."""
+def with_kernels_word(ending: Ending, pids: Set[int], began: float) -> Ending:
     killed = ending.signal == signal.SIGKILL or ending.exit_code == 128 + signal.SIGKILL
     by_itself = ending.cause in (End.SIGNAL, End.EXIT_CODE)
     if killed and by_itself and pids & killed_for_memory(_kernel_log(), began):
-        ending = replace(ending, cause=End.NODE_OUT_OF_MEMORY)
+        return replace(ending, cause=End.NODE_OUT_OF_MEMORY)
+    return ending
+
+
+def read_and_sign(ending: Ending, error_file: str) -> Ending:
+    """Take the error file's last lines, and add ours. For the job's user to do; may block."""
     with suppress(OSError):
         # Opening a pipe or a device could block, or take what is meant for another reader.
-        if stat.S_ISREG(os.stat(error_file).st_mode):
-            with open(error_file, "rb") as file:
-                file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-                tail = file.read(_TAIL_BYTES)
+        # Files of /proc claim to be empty, and would show the launcher's side of things.
+        if stat.S_ISREG((facts := os.stat(error_file)).st_mode):
+            tail = b""
+            if facts.st_size:
+                with open(error_file, "rb") as file:
+                    tail = tail_of(file)
             ending = replace(ending, error_lines=last_lines(tail))
             if sentence := last_words(ending):
                 gap = "\n" if tail and not tail.endswith(b"\n") else ""
                 with open(error_file, "ab") as file:
                     file.write(os.fsencode(f"{gap}qdeck: {sentence}\n"))
     return ending
+
+
+def tail_of(file: BinaryIO) -> bytes:
+    file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+    return file.read(_TAIL_BYTES)
 
 
 def last_lines(tail: bytes) -> tuple[str, ...]:

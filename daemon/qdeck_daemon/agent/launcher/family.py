@@ -24,10 +24,15 @@ class Family:
 
     def roots(self, job: Job) -> list[int]:
         """Every process of the job is one of these, or descends from one."""
+        tracked = self._tracked(job)
+        return list({*tracked, *job.group.pids()}) if job.group else tracked
+
+    def _tracked(self, job: Job) -> list[int]:
         if job.adopted:
             script = [job.pid] if job.birth and job.birth == processes.birth_of(job.pid) else []
-            return list({*script, *processes.marked_anywhere(job.booked.mark)})
+            return list({*script, *processes.marked_anywhere(job.booked.mark, job.uid)})
         script = [job.pid] if job.phase is Phase.RUNNING and job.pid else []
+        script += job.commands
         if job.phase is not Phase.STARTING and not os.pread(self._orphans, 1, 0):
             return script
         others = (pid for pid in processes.children(self._pid) if pid not in self.by_pid)
@@ -54,11 +59,12 @@ class Family:
             else:
                 # Perhaps a script that changed its mark and ended before we knew its id.
                 for job in list(self.by_mark.values()):
-                    if job.phase is Phase.STARTING:
+                    if job.phase is Phase.STARTING or job.forking or pid in job.commands:
                         yield job, pid, status
 
     def _owner(self, pid: int) -> Job | None:
-        if job := self.by_mark.get(processes.mark_of(pid)):
+        job = self.by_mark.get(processes.mark_of(pid))
+        if job and processes.may_be_of(pid, job.uid):
             return job
         session = processes.session_of(pid)
         return next((job for job in self.by_mark.values() if job.pid == session != 0), None)

@@ -5,8 +5,12 @@ import threading
 import time
 from enum import Enum, auto
 
+from qdeck_daemon.agent.launcher.accounts import Account
+from qdeck_daemon.agent.launcher.cgroups import Group
+from qdeck_daemon.agent.launcher.forking import Progress
 from qdeck_daemon.agent.launcher.ledger import Booked
 from qdeck_daemon.agent.launcher.processes import Measure
+from qdeck_daemon.agent.launcher.recipe import Context, Recipe, Step
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, Setup, Usage
 
@@ -17,17 +21,28 @@ _PAUSE_PER_COST = 100  # Sampling a job takes at most about 1% of a core.
 
 class Phase(Enum):
     STARTING = auto()  # Its first process is being made.
+    PROLOGUE = auto()
     RUNNING = auto()
     CLEARING = auto()  # The script is over; processes that it left may not be.
-    CLOSING = auto()  # Nothing is left; its error file is being read.
+    CLOSING = auto()  # Nothing is left; its error file, epilogue and TMPDIR are seen to.
     DONE = auto()
 
 
 class Job:
-    def __init__(self, booked: Booked, variables: dict[str, str]) -> None:
+    def __init__(self, booked: Booked) -> None:
         self.booked = booked
         self.key = booked.key
-        self.variables = variables
+        self.name = f"job{self.key.number}.{booked.mark:x}"
+        self.account: Account | None = None
+        self.context: Context | None = None
+        self.recipe: Recipe | None = None
+        self.group: Group | None = None
+        self.script = ""
+        self.step = Step.PROCESS  # Of a spawn. A forked child reports its own, as `progress`.
+        self.progress: Progress | None = None
+        self.stillborn = False  # Its first process never reached a program.
+        self.commands: set[int] = set()  # Processes started beside the script,
+        self.forking = 0  # and how many more are being made.
         self.walltime = booked.walltime
         self.phase = Phase.STARTING
         self.adopted = False  # From a launcher that died, so its exit status is out of reach.
@@ -41,11 +56,10 @@ class Job:
         self.early_exits: dict[int, int] = {}  # Statuses collected before `pid` was known.
         self.status: int | None = None
         self.cause: Ending | None = None
-        self.ending: Ending | None = None
         self.ended_at = 0.0
 
         self.look_at = booked.began + FIRST_LOOK_SECONDS
-        self.terminate_at = self.kill_at = self.give_up_at = math.inf
+        self.terminate_at = self.kill_at = math.inf
 
         self.sampling = False
         self.sample_at = 0.0
@@ -53,16 +67,25 @@ class Job:
         self._last_pids: list[int] = []
         self._sampled_at = booked.began
         self.cpu_collected = self._cpu_sampled = self.busy_cores = 0.0
-        self.memory = self._peak = self._mapped = 0
+        self.memory = self._peak = self._mapped = self._gpu_peak = 0
+        self._gpu_busy = 0.0
 
     def claim(self) -> bool:
         """True for the first to ask: the thread that starts it, or the loop that calls it off."""
         return self._unclaimed.acquire(blocking=False)
 
     @property
+    def uid(self) -> int:
+        return self.account.uid if self.account else 0
+
+    @property
     def deadline(self) -> float:
         limited = self.walltime and not self.cause and not self.ended_at
-        return self.booked.began + self.walltime if limited else math.inf
+        return (
+            self.booked.began + self.walltime
+            if limited and self.phase is not Phase.PROLOGUE
+            else math.inf
+        )
 
     @property
     def due(self) -> float:
@@ -75,7 +98,22 @@ class Job:
     def usage(self, now: float) -> Usage:
         cpu_seconds = max(self.cpu_collected, self._cpu_sampled)
         seconds = (self.ended_at or now) - self.booked.began
-        return Usage(seconds, cpu_seconds, self.memory, self._peak)
+        return Usage(seconds, cpu_seconds, self.memory, self._peak, self._gpu_busy, self._gpu_peak)
+
+    def count_gpus(self, busy: float, memory: int) -> None:
+        self._gpu_busy, self._gpu_peak = busy, max(self._gpu_peak, memory)
+
+    def give_up_group(self) -> None:
+        """After a last reading, which includes processes that nobody waited for."""
+        if self.group:
+            self._cpu_sampled = max(self._cpu_sampled, self.group.cpu_seconds() or 0)
+            self.group.remove()
+
+    def is_over(self, roots: list[int]) -> bool:
+        """For a run whose end no exit status will announce."""
+        if self.booked.standby or (self.booked.interactive and not self.adopted):
+            return bool(self.cause) and not self.pid and not self.forking
+        return self.adopted and (not roots or (self.pid != 0 and self.pid not in roots))
 
     def count_exit(self, cpu_seconds: float, peak: int) -> None:
         """The kernel's peak includes mapped files, which no limit counts."""
@@ -94,7 +132,11 @@ class Job:
         self.sampling, self.sample_at = False, now + cost * _PAUSE_PER_COST
 
     def passed_memory_limit(self) -> Ending | None:
-        if 0 < self.booked.memory < self._peak:
+        if self.group and self.group.holds_memory:
+            if (limit := self.booked.memory) and self.group.was_killed_at_limit():
+                self._peak = limit
+                return Ending(End.MEMORY_LIMIT, time.time(), limit=limit, used=limit)
+        elif 0 < self.booked.memory < self._peak:
             return Ending(End.MEMORY_LIMIT, time.time(), limit=self.booked.memory, used=self._peak)
         return None
 

@@ -7,10 +7,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
+from typing import TypeVar
 
 log = logging.getLogger(__name__)
-Errand = Callable[[], object]
+Chore = Callable[[], object]
+Result = TypeVar("Result")
 STALL_SECONDS = 0.1
 
 
@@ -19,14 +22,32 @@ class Mailbox:
 
     def __init__(self) -> None:
         self._ear, self.bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._letters: deque[Errand] = deque()
+        self._letters: deque[Chore] = deque()
 
     def fileno(self) -> int:
         return self._ear
 
-    def post(self, letter: Errand) -> None:
+    def post(self, letter: Chore) -> None:
         """It is read the next time the loop wakes, for whatever reason."""
         self._letters.append(letter)
+
+    def aside(
+        self, work: Callable[[], Result], then: Callable[[Result | Exception], object]
+    ) -> None:
+        """Do `work` on a thread of its own, and post what it returns or raises."""
+
+        def run() -> None:
+            try:
+                self.post(partial(then, work()))
+            except Exception as error:
+                self.post(partial(then, error))
+            self.ring()
+
+        try:
+            threading.Thread(target=run, daemon=True).start()
+        except RuntimeError as error:
+            self.post(partial(then, error))
+            self.ring()
 
     def ring(self) -> None:
         with suppress(BlockingIOError):
@@ -41,19 +62,19 @@ class Mailbox:
 
 
 class Lane:
-    """Runs errands in order on one thread, and leaves that thread behind if it gets stuck."""
+    """Runs chores in order on one thread, and leaves that thread behind if it gets stuck."""
 
     def __init__(self) -> None:
-        self._errands: SimpleQueue[Errand] = SimpleQueue()
-        self.add = self._errands.put
+        self._chores: SimpleQueue[Chore] = SimpleQueue()
+        self.add = self._chores.put
         self._busy_since = 0.0
         self._current = 0
         self._start_thread()
 
     def overtake_if_stuck(self, now: float) -> None:
         since = self._busy_since
-        if since and now - since > STALL_SECONDS and not self._errands.empty():
-            with suppress(RuntimeError):  # No thread to be had: the errands wait their turn.
+        if since and now - since > STALL_SECONDS and not self._chores.empty():
+            with suppress(RuntimeError):  # No thread to be had: the chores wait their turn.
                 self._start_thread()
 
     def _start_thread(self) -> None:
@@ -63,9 +84,9 @@ class Lane:
         me = self._current = threading.get_ident()
         while self._current == me:
             self._busy_since = 0.0
-            errand = self._errands.get()
+            chore = self._chores.get()
             self._busy_since = time.monotonic()
             try:
-                errand()
+                chore()
             except Exception:
-                log.exception("An errand failed.")
+                log.exception("A chore failed.")

@@ -43,6 +43,15 @@ class Booked(Record, tag=True):
     kill_delay: float
     stop_signal: int = 15
     standby: bool = False
+    interactive: bool = False
+    user: str = ""
+    scratch: str = ""  # Its TMPDIR.
+    labels: tuple[str, ...] = ()  # For prologue and epilogue.
+
+    @property
+    def waits(self) -> bool:
+        """It runs no script, but only the commands that come to it."""
+        return self.standby or self.interactive
 
 
 class Born(Record, tag=True):
@@ -70,7 +79,7 @@ class Ledger:
         self._trouble: OSError | None = None
         with suppress(FileNotFoundError):
             self._replay(self._path.read_bytes())
-        self._rewrite()
+        self._write(b"")  # On a full disk, what the journal holds can still be reported.
 
     def knows(self, key: RunKey) -> bool:
         return key in self.unfinished or key in self._ended or key in self._forgotten
@@ -111,16 +120,19 @@ class Ledger:
         if self._unwritten:
             data = b"".join(self._unwritten)
             self._unwritten.clear()
-            self._room -= len(data)
-            try:
-                if self._trouble or self._room < 0 or os.write(self._descriptor, data) < len(data):
-                    self._rewrite()
-                self._trouble = None
-            except OSError as error:
-                if not self._trouble:
-                    log.error("Cannot write %s: %s.", self._path, error.strerror)
-                self._trouble = OSError(error.errno, error.strerror, str(self._path))
+            self._write(data)
         return self._trouble
+
+    def _write(self, data: bytes) -> None:
+        self._room -= len(data)
+        try:
+            if self._trouble or self._room < 0 or os.write(self._descriptor, data) < len(data):
+                self._rewrite()
+            self._trouble = None
+        except OSError as error:
+            if not self._trouble:
+                log.error("Cannot write %s: %s.", self._path, error.strerror)
+            self._trouble = OSError(error.errno, error.strerror, str(self._path))
 
     def _replay(self, journal: bytes) -> None:
         """A torn last entry is expected, and is left out."""

@@ -7,13 +7,16 @@ import signal
 import socket
 import time
 from contextlib import suppress
+from functools import partial
 
+from qdeck_daemon.agent.launcher import hooks
 from qdeck_daemon.agent.launcher.lanes import Mailbox
 from qdeck_daemon.agent.launcher.ledger import Ledger
 from qdeck_daemon.agent.launcher.supervisor import Supervisor
-from qdeck_daemon.agent.link import Frames, Poll
+from qdeck_daemon.agent.link import ERRANDS, Frames, Poll
 from qdeck_daemon.agent.spool import WATCH_SECONDS, Lock
 from qdeck_protocol.agents import (
+    Configure,
     Forget,
     Kill,
     Launch,
@@ -42,14 +45,17 @@ class Launcher:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         signal.set_wakeup_fd(self._mailbox.bell, warn_on_full_buffer=False)
         self._ledger = Ledger(spool)
-        self._supervisor = Supervisor(spool, self._ledger, self._mailbox)
+        self._events = select.poll()
+        self._supervisor = Supervisor(spool, self._ledger, self._mailbox, self._events)
+        os.makedirs(os.path.join(spool, ERRANDS), 0o700, exist_ok=True)
+        self._side_door = _listen(os.path.join(spool, ERRANDS))
         self._listener = _listen(spool)
-        self._supervisor.spawner.sockets = (self._listener.fileno(),)
+        self._listeners = self._listener.fileno(), self._side_door.fileno()
+        self._supervisor.spawner.sockets = self._listeners
         self._agent: socket.socket | None = None
         self._frames = Frames()
-        self._events = select.poll()
-        self._events.register(self._listener, select.POLLIN)
-        self._events.register(self._mailbox, select.POLLIN)
+        for source in *self._listeners, self._mailbox.fileno():
+            self._events.register(source, select.POLLIN)
         self._needed_at = self._next_round = time.monotonic()
         self._leave_by: float | None = None
 
@@ -64,6 +70,11 @@ class Launcher:
                 self._receive(self._agent)
             if self._mailbox.fileno() in ready:
                 self._mailbox.silence()
+            for descriptor in ready.keys() & supervisor.desk.visitors.keys():
+                if visitor := supervisor.desk.visitors.get(descriptor):
+                    supervisor.desk.hear(visitor)
+            if self._side_door.fileno() in ready:
+                supervisor.desk.admit(self._side_door)
             supervisor.advance()
             if time.monotonic() >= self._next_round:
                 self._do_round()
@@ -75,6 +86,7 @@ class Launcher:
         now = time.monotonic()
         self._next_round = now + WATCH_SECONDS
         self._supervisor.sweep()
+        self._supervisor.check_vitals()
         if self._agent or self._supervisor.jobs:
             self._needed_at = now
         if self._lock.was_deleted():
@@ -94,7 +106,7 @@ class Launcher:
         self._hang_up()
         self._agent, _ = self._listener.accept()
         self._agent.setblocking(False)
-        self._supervisor.spawner.sockets = (self._listener.fileno(), self._agent.fileno())
+        self._supervisor.spawner.sockets = (*self._listeners, self._agent.fileno())
         self._frames = Frames()
         self._ledger.retell()
 
@@ -130,7 +142,11 @@ class Launcher:
                     self._supervisor.send_signal(order)
                 case RunCommand(command):
                     log.warning("Running an administrator's command: %s", command)
-                    os.posix_spawn("/bin/sh", ["sh", "-c", command], os.environ, setsid=True)
+                    work = partial(hooks.start_command, self._supervisor.spawner.fork, command)
+                    self._mailbox.aside(work, _log_trouble)
+                case Configure() as settings:
+                    self._supervisor.premises.configure(settings)
+                    self._supervisor.check_vitals()
                 case Poll(machine):
                     self._ledger.tell(self._supervisor.heartbeat(machine))
                 case Leave(why):
@@ -145,6 +161,11 @@ class Launcher:
             with suppress(OSError):  # Either it is slow, or the next read shows that it is gone.
                 del outbox[: self._agent.send(outbox)]
         self._events.register(self._agent, select.POLLIN | (select.POLLOUT if outbox else 0))
+
+
+def _log_trouble(outcome: Exception | None) -> None:
+    if outcome:
+        log.error("The command could not be started: %s", outcome)
 
 
 def _listen(spool: str) -> socket.socket:

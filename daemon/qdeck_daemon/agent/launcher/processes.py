@@ -7,7 +7,6 @@ id it is never reused.
 """
 
 import os
-import random
 import re
 import resource
 from collections.abc import Iterable
@@ -35,7 +34,7 @@ def marks_are_usable() -> bool:
 
 
 def new_mark() -> int:
-    return 1 << 60 | random.getrandbits(60)
+    return 1 << 60 | int.from_bytes(os.urandom(7))
 
 
 def set_own_mark(mark: int) -> None:
@@ -45,8 +44,21 @@ def set_own_mark(mark: int) -> None:
 def mark_of(pid: int) -> int:
     try:
         return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    except PermissionError:  # Root in a container, asking about another user.
+        mark = re.search(rb"Max file locks +(\d+)", read_live(f"/proc/{pid}/limits"))
+        return int(mark[1]) if mark else 0
     except OSError:
         return 0
+
+
+def may_be_of(pid: int, uid: int) -> bool:
+    """Anyone can copy a mark, so a process counts only if it is the user's own, or root's."""
+    real = re.search(rb"^Uid:\s+(\d+)", read_live(f"/proc/{pid}/status"), re.MULTILINE)
+    return not real or int(real[1]) in (uid, 0)
+
+
+def state_of(pid: int) -> bytes:
+    return b"".join(_stat(pid)[:1])
 
 
 def session_of(pid: int) -> int:
@@ -67,7 +79,7 @@ def children(pid: int) -> list[int]:
         threads = os.listdir(f"/proc/{pid}/task")
     except OSError:
         return []
-    lists = (_read(f"/proc/{pid}/task/{thread}/children") for thread in threads)
+    lists = (read_live(f"/proc/{pid}/task/{thread}/children") for thread in threads)
     return [int(child) for text in lists for child in text.split()]
 
 
@@ -77,15 +89,15 @@ def birth_of(pid: int) -> int | None:
     return int(stat[19]) if stat and stat[0] != b"Z" else None
 
 
-def marked_anywhere(mark: int) -> list[int]:
+def marked_anywhere(mark: int, uid: int) -> list[int]:
     """Searches the whole machine; for jobs whose launcher has died."""
     pids = (int(name) for name in os.listdir("/proc") if name.isdecimal())
-    return [pid for pid in pids if mark_of(pid) == mark and birth_of(pid)]
+    return [pid for pid in pids if mark_of(pid) == mark and birth_of(pid) and may_be_of(pid, uid)]
 
 
 def with_descendants(roots: Iterable[int]) -> list[int]:
     """Parents come before their children."""
-    found = list(roots)
+    found = list(dict.fromkeys(roots))
     seen = set(found)
     for pid in found:
         fresh = [child for child in children(pid) if child not in seen]
@@ -139,16 +151,16 @@ def _fair_share(pid: int, resident: int) -> int:
 
 
 def _sizes(path: str) -> dict[bytes, int]:
-    return {name: int(size) * KIB for name, size in _SIZES.findall(_read(path))}
+    return {name: int(size) * KIB for name, size in _SIZES.findall(read_live(path))}
 
 
 def _stat(pid: int) -> list[bytes]:
     """The fields after the command's name, which may hold anything."""
-    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return read_live(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
-def _read(path: str) -> bytes:
-    """Empty if the process has gone."""
+def read_live(path: str) -> bytes:
+    """A file of the kernel's; empty if its process or group has gone."""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read()

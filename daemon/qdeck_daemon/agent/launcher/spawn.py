@@ -1,19 +1,23 @@
-"""Starts a job's first process: one `posix_spawn`, with no fork of Python and no extra exec.
+"""Makes processes: by one `posix_spawn` where that is enough, else by a fork.
 
-It is called through ctypes because `os.posix_spawn` holds the interpreter's lock while the
-child opens its output, which on a hung mount would stop every thread.
+`posix_spawn` costs a third as much, but can neither change user nor enter a cgroup. It is
+called through ctypes because `os.posix_spawn` holds the interpreter's lock while the child opens
+its output, which on a hung mount would stop every thread.
 """
 
 import ctypes
 import errno
 import os
 import threading
-from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from qdeck_daemon.agent.launcher import processes
+from qdeck_daemon.agent.launcher import forking, processes
 from qdeck_daemon.agent.launcher.endings import LaunchError
-from qdeck_daemon.agent.launcher.recipe import Recipe
+from qdeck_daemon.agent.launcher.forking import Progress
+from qdeck_daemon.agent.launcher.job import Job
+from qdeck_daemon.agent.launcher.recipe import WRITE, Recipe, Step
 
 _blocking = ctypes.CDLL(None)
 _instant = ctypes.PyDLL(None)  # Keeps the interpreter's lock, which is cheaper than passing it on.
@@ -22,13 +26,13 @@ _SETSIGDEF, _SETSIGMASK, _SETSID = 0x04, 0x08, 0x80
 _PR_SET_CHILD_SUBREAPER = 36
 _OOM_SCORE = "/proc/self/oom_score_adj"
 _FIRST_TO_GO = 800
-_WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
 
 
 class Spawner:
     """A child inherits its folder, umask, mark and out-of-memory score from this process.
 
     So one launch at a time holds the gate and lends those settings to the launcher itself.
+    None of this is for the loop's thread, which has to be free to open the gate.
     """
 
     def __init__(self) -> None:
@@ -41,41 +45,32 @@ class Spawner:
         _instant.posix_spawnattr_setsigdefault(self._attributes, b"\xff" * 128)
         self._gate = threading.Lock()
         self._holder: dict[int, bool] = {}  # The mark at the gate, and whether it raised the score.
-        self._own_mark = processes.mark_of(0)
+        self._own_mark = processes.mark_of(os.getpid())
         self._own_score = Path(_OOM_SCORE).read_bytes()
         self._raised_score = b"%d" % max(int(self._own_score), _FIRST_TO_GO)
         self._score_file = os.open(_OOM_SCORE, os.O_WRONLY)
+        self._processors = tuple(sorted(os.sched_getaffinity(0)))
+        self._thread = threading.local()
 
-    def spawn(self, recipe: Recipe, mark: int, claim: Callable[[], bool]) -> int:
-        """Return the process id, or 0 if the last-moment `claim` fails. May block for ever."""
-        command = _c_strings(recipe.command)
-        variables = _c_strings([f"{name}={text}" for name, text in recipe.environment.items()])
-        streams = _encoded([recipe.input, recipe.output, recipe.error])
+    def start_script(self, recipe: Recipe, job: Job) -> tuple[int, Progress | None]:
+        """The process id is 0 if the job was called off first. May block for ever."""
+        if not recipe.account.foreign and not recipe.doors:
+            return self._spawn(recipe, job), None
+        return self.start_forked(recipe, job.booked.mark) if job.claim() else (0, None)
+
+    def start_forked(self, recipe: Recipe, mark: int) -> tuple[int, Progress]:
+        paths = recipe.folder, recipe.input, recipe.output, recipe.error
+        _encoded([*recipe.command, *paths, *recipe.environment, *recipe.environment.values()])
+        self._pin(recipe.processors)
         try:
-            folder = os.open(recipe.folder + "/.", os.O_PATH)
-        except OSError as trouble:
-            raise LaunchError.of_folder(recipe.folder, trouble.errno) from None
-        pid, actions = ctypes.c_int(), self._file_actions(streams, recipe.append)
-        try:
-            self._gate.acquire()
-            self._holder[mark] = recipe.first_to_go
-            if not claim():
-                return 0
-            os.fchdir(folder)
-            os.umask(recipe.umask)
-            processes.set_own_mark(mark)
-            if recipe.first_to_go:
-                self._set_score(self._raised_score)
-            failure = _blocking.posix_spawn(
-                ctypes.byref(pid), command[0], actions, self._attributes, command, variables
-            )
-        finally:
-            self.open_gate(mark)
-            _instant.posix_spawn_file_actions_destroy(actions)
-            _instant.close(folder)
-        if failure:
-            raise _diagnose(recipe, failure)
-        return pid.value
+            return forking.start(recipe, partial(self._fork_marked, mark, recipe.first_to_go))
+        except OSError as error:
+            raise recipe.failure(Step.PROCESS, error.errno) from None
+
+    def fork(self) -> int:
+        """A child that belongs to no job."""
+        with self._gate:
+            return os.fork()
 
     def open_gate(self, mark: int) -> None:
         """Also for the loop to call, once it sees that the child exists but is stuck."""
@@ -87,23 +82,76 @@ class Spawner:
             _instant.chdir(b"/")
             self._gate.release()
 
+    def _take_gate(self, mark: int, first_to_go: bool) -> None:
+        self._gate.acquire()
+        self._holder[mark] = first_to_go
+        processes.set_own_mark(mark)
+        if first_to_go:
+            self._set_score(self._raised_score)
+
+    def _fork_marked(self, mark: int, first_to_go: bool) -> int:
+        pid = -1
+        try:
+            self._take_gate(mark, first_to_go)
+            pid = os.fork()
+        finally:
+            if pid:
+                self.open_gate(mark)
+        return pid
+
+    def _spawn(self, recipe: Recipe, job: Job) -> int:
+        command = _c_strings(recipe.command)
+        variables = _c_strings([f"{name}={text}" for name, text in recipe.environment.items()])
+        streams = _encoded([recipe.input, recipe.output, recipe.error])
+        job.step = Step.FOLDER
+        try:
+            folder = os.open(recipe.folder + "/.", os.O_PATH)
+        except OSError as trouble:
+            raise recipe.failure(Step.FOLDER, trouble.errno) from None
+        job.step = Step.OUTPUT
+        self._pin(recipe.processors)
+        pid, actions = ctypes.c_int(), self._file_actions(streams, recipe.append)
+        try:
+            self._take_gate(job.booked.mark, recipe.first_to_go)
+            if not job.claim():
+                return 0
+            os.fchdir(folder)
+            os.umask(recipe.umask)
+            failure = _blocking.posix_spawn(
+                ctypes.byref(pid), command[0], actions, self._attributes, command, variables
+            )
+        finally:
+            self.open_gate(job.booked.mark)
+            _instant.posix_spawn_file_actions_destroy(actions)
+            _instant.close(folder)
+        if failure:
+            raise recipe.failure(_diagnose(recipe, failure), failure)
+        return pid.value
+
+    def _pin(self, processors: tuple[int, ...]) -> None:
+        """This thread, whose children inherit it."""
+        if processors != getattr(self._thread, "processors", self._processors):
+            with suppress(OSError):  # They have gone offline.
+                os.sched_setaffinity(0, processors)
+                self._thread.processors = processors
+
     def _set_score(self, score: bytes) -> None:
         _instant.write(self._score_file, score, len(score))
 
     def _file_actions(self, streams: list[bytes], append: bool) -> object:
         source, output, error = streams
-        actions, flags = _Opaque(), _WRITE if append else _WRITE | os.O_TRUNC
+        actions, flags = _Opaque(), WRITE if append else WRITE | os.O_TRUNC
         _instant.posix_spawn_file_actions_init(actions)
         for descriptor in self.sockets:
             _instant.posix_spawn_file_actions_addclose(actions, descriptor)
-        if source:
+        if source:  # Else it is the launcher's own: /dev/null.
             _instant.posix_spawn_file_actions_addopen(actions, 0, source, os.O_NOCTTY, 0)
         _instant.posix_spawn_file_actions_addopen(actions, 1, output, flags, 0o666)
         if error == output:
             _instant.posix_spawn_file_actions_adddup2(actions, 1, 2)
         else:
             _instant.posix_spawn_file_actions_addopen(actions, 2, error, flags, 0o666)
-        return actions  # Standard input is the launcher's own: /dev/null.
+        return actions
 
 
 def _encoded(texts: list[str]) -> list[bytes]:
@@ -118,18 +166,16 @@ def _c_strings(texts: list[str]) -> "ctypes.Array[ctypes.c_char_p]":
     return (ctypes.c_char_p * (len(items) + 1))(*items)
 
 
-def _diagnose(recipe: Recipe, failure: int) -> LaunchError:
+def _diagnose(recipe: Recipe, failure: int) -> Step:
     """`posix_spawn` gives the error but not the step, so the steps are tried again."""
-    streams = [("input", recipe.input, os.O_NOCTTY)] if recipe.input else []
-    streams += ("output", recipe.output, _WRITE), ("error", recipe.error, _WRITE)
-    for name, path, flags in streams:
+    if failure in (errno.EAGAIN, errno.ENOMEM):
+        return Step.PROCESS
+    streams = [(Step.INPUT, recipe.input, os.O_NOCTTY)] if recipe.input else []
+    streams += (Step.OUTPUT, recipe.output, WRITE), (Step.ERROR, recipe.error, WRITE)
+    for step, path, flags in streams:
         try:
             os.close(os.open(os.path.join(recipe.folder, path), flags | os.O_NONBLOCK, 0o600))
         except OSError as trouble:
             if trouble.errno == failure:
-                return LaunchError.of(f"open the {name} file {path}", failure)
-    if failure == errno.E2BIG:
-        return LaunchError.of("pass on the job's variables and arguments", failure)
-    if recipe.handover:
-        return LaunchError.of(f"start the login shell {recipe.command[0]}", failure)
-    return LaunchError.of_program(recipe.command[0], failure)
+                return step
+    return Step.PROGRAM

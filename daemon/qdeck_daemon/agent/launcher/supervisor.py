@@ -4,28 +4,25 @@ All methods run on the launcher's loop, except those that say they run in a lane
 """
 
 import math
-import os
+import select
 import signal
 import time
 from functools import partial
 
 from msgspec.structs import replace
 
-from qdeck_daemon.agent.launcher import endings, processes
-from qdeck_daemon.agent.launcher.accounts import find_account
-from qdeck_daemon.agent.launcher.endings import LaunchError
+from qdeck_daemon.agent.gpus import Gpus, share_of
+from qdeck_daemon.agent.launcher import closing, endings, processes
+from qdeck_daemon.agent.launcher.accounts import Account
+from qdeck_daemon.agent.launcher.desk import Desk
+from qdeck_daemon.agent.launcher.endings import LaunchError, NodeFault
 from qdeck_daemon.agent.launcher.family import Family
-from qdeck_daemon.agent.launcher.files import JobFiles
 from qdeck_daemon.agent.launcher.job import FIRST_LOOK_SECONDS, Job, Phase
 from qdeck_daemon.agent.launcher.lanes import Lane, Mailbox
 from qdeck_daemon.agent.launcher.ledger import Booked, Born, Entry, Ledger
-from qdeck_daemon.agent.launcher.recipe import (
-    Recipe,
-    discard_handover,
-    prepare,
-    setup_after_profile,
-)
-from qdeck_daemon.agent.launcher.spawn import Spawner
+from qdeck_daemon.agent.launcher.premises import Premises, book
+from qdeck_daemon.agent.launcher.starting import Starter, read_start
+from qdeck_daemon.agent.launcher.vitals import Vitals
 from qdeck_protocol.agents import Ended, Heartbeat, Kill, Launch, SendSignal, SetWalltime, Started
 from qdeck_protocol.cluster import Load
 from qdeck_protocol.reasons import End
@@ -33,38 +30,33 @@ from qdeck_protocol.runs import Ending, RunKey, Usage
 
 _LEFTOVER_GRACE = 0.25  # Lets the likes of `exec > >(tee log)` finish writing.
 _KILL_AGAIN = 0.1
-_ERROR_FILE_PATIENCE = 2.0
 
 
 class Supervisor:
-    def __init__(self, spool: str, ledger: Ledger, mailbox: Mailbox) -> None:
+    def __init__(self, spool: str, ledger: Ledger, mailbox: Mailbox, events: "select.poll") -> None:
         self._ledger = ledger
         self._mailbox = mailbox
-        self._files = JobFiles(spool)
         self._family = Family()
-        self.spawner = Spawner()
-        self._lanes = self._starting, self._sampling, self._closing = Lane(), Lane(), Lane()
-        self._unstarted: list[tuple[Job, Launch]] = []
         self.jobs: dict[RunKey, Job] = {}
+        gpus = Gpus()
+        self.premises = Premises(spool, bool(gpus.models))
+        self._starter = Starter(ledger, mailbox, self.premises, self._started, self._not_started)
+        self.spawner = self._starter.spawner
+        self._vitals = Vitals(mailbox, self.spawner.fork, gpus)
+        left = partial(self._cancel, why="its terminal went away")
+        files = self.premises.files
+        self.desk = Desk(self.jobs, self._starter, files, mailbox, events, self._started, left)
+        self._sampling = Lane()
+        self._unstarted: list[tuple[Job, Launch]] = []
         self.due = math.inf  # No job needs attention before this, unless something happens.
         for entries in list(ledger.unfinished.values()):
             self._adopt(list(entries.values()))
 
     def launch(self, launch: Launch) -> None:
-        if self._ledger.knows(launch.key):
-            return
-        limits = launch.memory, launch.walltime, launch.cpu_time, launch.kill_delay
-        booked = Booked(
-            launch.key,
-            processes.new_mark(),
-            time.monotonic(),
-            launch.error,
-            *limits,
-            launch.stop_signal,
-            launch.standby,
-        )
-        self._ledger.note(booked)
-        self._unstarted.append((self._add(Job(booked, launch.variables)), launch))
+        if not self._ledger.knows(launch.key):
+            booked = book(launch, self.premises.settings)
+            self._ledger.note(booked)
+            self._unstarted.append((self._add(Job(booked)), launch))
 
     def kill(self, kill: Kill) -> None:
         if job := self.jobs.get(kill.key):
@@ -78,7 +70,7 @@ class Supervisor:
 
     def stop_all(self, why: str) -> None:
         for job in list(self.jobs.values()):
-            self._stop(job, Ending(End.CANCELLED, time.time(), note=why))
+            self._cancel(job, why)
 
     def set_walltime(self, change: SetWalltime) -> None:
         if job := self.jobs.get(change.key):
@@ -90,10 +82,17 @@ class Supervisor:
         now, jobs = time.monotonic(), self.jobs.values()
         cores, memory = sum(job.busy_cores for job in jobs), sum(job.memory for job in jobs)
         load = replace(machine, job_cores=round(cores, 2), job_memory=memory)
+        load = self._vitals.added_to(load)
+        for job in jobs:
+            job.count_gpus(*share_of(job.pids, self._vitals.cards))
+        self.desk.beat()
         return Heartbeat(load, [(job.key, job.usage(now)) for job in jobs])
 
     def sweep(self) -> None:
-        self._files.sweep({key.number for key in self.jobs})
+        self.premises.sweep(self.jobs.values())
+
+    def check_vitals(self) -> None:
+        self._vitals.refresh(self.premises.settings)
 
     def advance(self) -> None:
         """Do whatever orders, exits, lanes and the clock have made necessary."""
@@ -101,15 +100,17 @@ class Supervisor:
             self._start_booked()
         self._mailbox.deliver()
         for job, pid, status in self._family.reap():
-            if job.phase is Phase.STARTING:
+            if job.phase is Phase.STARTING or job.forking:
                 job.early_exits[pid] = status
-            elif job.phase is Phase.RUNNING and pid == job.pid:
+            if pid in job.commands:
+                self.desk.exited(job, pid, status)
+            if job.phase is Phase.RUNNING and pid == job.pid:
                 self._script_ended(job, status)
             elif job.phase is Phase.CLEARING:
                 self._close_if_clear(job)
         self._mailbox.deliver()
         if (now := time.monotonic()) >= self.due:
-            for lane in self._lanes:
+            for lane in self._starter.lane, self._sampling:
                 lane.overtake_if_stuck(now)
             for job in [job for job in self.jobs.values() if job.due <= now]:
                 self._attend(job, now)
@@ -125,8 +126,17 @@ class Supervisor:
 
     def _adopt(self, entries: list[Entry]) -> None:
         booked = next(entry for entry in entries if isinstance(entry, Booked))
-        job = self._add(Job(booked, {}))
+        job = self._add(Job(booked))
         job.adopted, job.phase = True, Phase.RUNNING
+        self.premises.recover(job)
+
+        def identify(account: Account | LaunchError) -> None:
+            job.account = account if isinstance(account, Account) else None
+            job.look_at = time.monotonic()
+            self._schedule(job)
+
+        job.look_at = time.monotonic() + self.premises.settings.start_seconds
+        self._starter.accounts.find(booked.user, identify)
         for entry in entries:
             match entry:
                 case Started(setup=setup):
@@ -142,52 +152,29 @@ class Supervisor:
         trouble = self._ledger.flush()
         for job, launch in self._unstarted:
             if trouble:
-                self._not_started(job, LaunchError.of_spool(trouble))
-            elif launch.standby:
-                job.phase = Phase.RUNNING
+                self._not_started(job, NodeFault.of_write(trouble))
             else:
-                self._starting.add(partial(self._start, job, launch))
+                self._starter.start(job, launch)
         self._unstarted.clear()
-
-    def _start(self, job: Job, launch: Launch) -> None:
-        """Runs in a lane."""
-        try:
-            recipe = prepare(launch, find_account(launch.user), self._files)
-            job.setup = recipe.setup
-            pid = self.spawner.spawn(recipe, job.booked.mark, job.claim)
-        except LaunchError as error:
-            self._mailbox.post(partial(self._not_started, job, error))
-        except OSError as error:
-            self._mailbox.post(partial(self._not_started, job, LaunchError.of_spool(error)))
-        except (ValueError, OverflowError) as error:
-            self._mailbox.post(partial(self._not_started, job, LaunchError(error)))
-        else:
-            self._mailbox.post(partial(self._started, job, recipe, pid))
-            if not job.early_exits:
-                return  # Its exit or its first look will wake the loop.
-        self._mailbox.ring()
 
     def _not_started(self, job: Job, error: LaunchError | None) -> None:
         if job.phase is Phase.STARTING:
+            job.ended_at = time.monotonic()
             cause = job.cause or (error.ending() if error else None)
-            self._finish(job, endings.conclude(None, cause))
+            self._close(job, endings.conclude(None, cause))
 
-    def _started(self, job: Job, recipe: Recipe, pid: int) -> None:
-        if not pid:
+    def _started(self, job: Job, pid: int) -> None:
+        if job.phase not in (Phase.STARTING, Phase.RUNNING):
             return
-        job.phase, job.pid, job.handover = Phase.RUNNING, pid, recipe.handover
-        job.setup = replace(recipe.setup, pid=pid)
+        job.phase, job.pid = Phase.RUNNING, pid
+        if job.setup:
+            job.setup = replace(job.setup, pid=pid)
         if pid in job.early_exits:
             self._script_ended(job, job.early_exits[pid])
-        else:
+        elif pid:
             self._family.by_pid[pid] = job
 
     def _attend(self, job: Job, now: float) -> None:
-        if job.phase is Phase.CLOSING:
-            job.look_at = now + _KILL_AGAIN  # Keeps the lanes watched.
-            if job.ending and now >= job.give_up_at:
-                self._closed(job, job.ending)
-            return
         if now >= job.look_at:
             self._look(job, now)
         if job.phase in (Phase.CLOSING, Phase.DONE):
@@ -196,9 +183,14 @@ class Supervisor:
             self._stop(job, cause)
         if now >= job.terminate_at:
             job.terminate_at, job.kill_at = math.inf, now + job.booked.kill_delay
-            processes.send_signals(self._family.roots(job), job.booked.stop_signal, signal.SIGCONT)
+            # An interactive shell ignores SIGTERM.
+            hang_up = [signal.SIGHUP] if job.booked.interactive else []
+            roots = self._family.roots(job)
+            processes.send_signals(roots, job.booked.stop_signal, *hang_up, signal.SIGCONT)
         elif now >= job.kill_at:
             job.kill_at = now + _KILL_AGAIN
+            if job.group:
+                job.group.kill()
             processes.send_signals(self._family.roots(job), signal.SIGKILL)
 
     def _look(self, job: Job, now: float) -> None:
@@ -209,33 +201,42 @@ class Supervisor:
                 self.spawner.open_gate(job.booked.mark)
             elif job.cause and job.claim():
                 self._not_started(job, None)
+            self._mind_start(job, roots, now)
         elif job.phase is Phase.CLEARING:
             self._close_if_clear(job)
-        elif job.booked.standby and job.cause:
+        elif job.phase is Phase.RUNNING and job.is_over(roots):
             self._script_ended(job, None)
-        elif (
-            job.adopted
-            and not job.booked.standby
-            and (not roots or (job.pid and job.pid not in roots))
-        ):
-            self._script_ended(job, None)
-        else:
-            self._read_handover(job)
-            if job.setup and job.setup is not job.announced:
-                job.announced = job.setup
-                self._ledger.note(Born(job.key, job.pid, processes.birth_of(job.pid)))
-                self._ledger.note(Started(job.key, job.setup))
-                self._ledger.tell(Started(job.key, job.setup))
-            if not job.sampling and now >= job.sample_at:
-                job.sampling = True
-                self._sampling.add(partial(self._sample, job, roots, job.cpu_collected))
-            # Young jobs change fastest, and a profile is soon over.
-            job.look_at = now + min(job.sample_pause, now - job.booked.began)
+        elif job.phase is Phase.RUNNING:
+            self._watch(job, roots, now)
+
+    def _mind_start(self, job: Job, roots: list[int], now: float) -> None:
+        if error := self._starter.overdue(job, roots, now):
+            self._stop(job, error.ending())
+
+    def _watch(self, job: Job, roots: list[int], now: float) -> None:
+        # Young jobs change fastest, and a profile is soon over.
+        job.look_at = now + min(job.sample_pause, now - job.booked.began)
+        if not read_start(job):
+            self._mind_start(job, roots, now)
+        if job.progress:
+            return  # Until its exec, the process is a copy of the launcher.
+        if job.setup and job.setup is not job.announced:
+            job.announced = job.setup
+            self._ledger.note(Born(job.key, job.pid, processes.birth_of(job.pid)))
+            self._ledger.note(Started(job.key, job.setup))
+            self._ledger.tell(Started(job.key, job.setup))
+        if not job.sampling and now >= job.sample_at:
+            job.sampling = True
+            self._sampling.add(partial(self._sample, job, roots, job.cpu_collected))
 
     def _sample(self, job: Job, roots: list[int], collected: float) -> None:
         """Runs in a lane."""
         before = time.thread_time()
-        sample = processes.measure(roots, job.booked.memory)
+        sample = job.group and job.group.measure()
+        if sample:
+            collected = 0
+        else:
+            sample = processes.measure(roots, job.booked.memory)
         cost = time.thread_time() - before
         self._mailbox.post(partial(self._sampled, job, sample, collected, cost))
         self._mailbox.ring()
@@ -246,18 +247,12 @@ class Supervisor:
         if cause := job.passed_limit(now):
             self._stop(job, cause)
 
-    def _read_handover(self, job: Job) -> None:
-        """Learn what the script got from the profile, once that has been read."""
-        if job.handover and job.setup and not job.profile_read:
-            try:
-                if setup := setup_after_profile(job.handover, job.setup, job.variables):
-                    job.setup, job.profile_read = setup, True
-            except LaunchError as error:
-                job.cause = job.cause or error.ending()
+    def _cancel(self, job: Job, why: str) -> None:
+        self._stop(job, Ending(End.CANCELLED, time.time(), note=why))
 
     def _stop(self, job: Job, cause: Ending) -> None:
         """The first cause stands, and a script that is already over keeps its own."""
-        if not job.cause and job.phase in (Phase.STARTING, Phase.RUNNING):
+        if not job.cause and job.phase in (Phase.STARTING, Phase.PROLOGUE, Phase.RUNNING):
             job.cause = cause
             self._ledger.note(Kill(job.key, cause))
             job.terminate_at = job.look_at = time.monotonic()
@@ -266,12 +261,7 @@ class Supervisor:
     def _script_ended(self, job: Job, status: int | None) -> None:
         job.phase, job.status, job.ended_at = Phase.CLEARING, status, time.monotonic()
         job.cause = job.cause or job.passed_memory_limit()
-        if job.handover:
-            job.profile_read = False  # The exec may have failed since the last look.
-            self._read_handover(job)
-            discard_handover(job.handover)
-            if not job.profile_read and not job.cause:
-                job.cause = LaunchError(endings.PROFILE_ENDED).ending()
+        read_start(job, last=True)
         self._close_if_clear(job)
         if job.phase is Phase.CLEARING:
             job.look_at = job.ended_at + FIRST_LOOK_SECONDS
@@ -280,30 +270,29 @@ class Supervisor:
             self._schedule(job)
 
     def _close_if_clear(self, job: Job) -> None:
-        if self._family.roots(job):
-            return
-        job.ending = endings.conclude(job.status, job.cause)
-        if job.ending.cause is End.SUCCESS or job.booked.standby:
-            self._finish(job, job.ending)
-            return
-        now = time.monotonic()
-        job.phase, job.terminate_at, job.kill_at = Phase.CLOSING, math.inf, math.inf
-        job.look_at, job.give_up_at = now + _KILL_AGAIN, now + _ERROR_FILE_PATIENCE
-        self._schedule(job)
-        self._closing.add(partial(self._investigate, job, job.ending))
+        if not job.forking and not self._family.roots(job):
+            ending = endings.conclude(job.status, job.cause)
+            failed = ending.cause in (End.SIGNAL, End.EXIT_CODE)
+            if failed and job.group and job.group.was_killed_for_memory():
+                ending = replace(ending, cause=End.NODE_OUT_OF_MEMORY)
+            self._close(job, ending)
 
-    def _investigate(self, job: Job, ending: Ending) -> None:
-        """Runs in a lane."""
-        error_file = os.path.join(job.setup.folder if job.setup else "/", job.booked.error)
-        ending = endings.investigate(ending, error_file, {job.pid, *job.pids}, job.booked.began)
-        self._mailbox.post(partial(self._closed, job, ending))
-        self._mailbox.ring()
+    def _close(self, job: Job, ending: Ending) -> None:
+        job.phase = Phase.CLOSING
+        job.look_at = job.terminate_at = job.kill_at = math.inf
+        job.give_up_group()
+        settings = self.premises.settings
+        if closing.close_at_once(job, ending, settings):
+            self._finish(job, ending, ending)
+        else:
+            usage = job.usage(time.monotonic())
+            work = partial(closing.close, self.spawner.fork, job, ending, usage, settings)
+            self._mailbox.aside(work, partial(self._finish, job, ending))
 
-    def _closed(self, job: Job, ending: Ending) -> None:
-        if job.phase is Phase.CLOSING:
-            self._finish(job, ending)
-
-    def _finish(self, job: Job, ending: Ending) -> None:
+    def _finish(self, job: Job, plain: Ending, ending: Ending | Exception) -> None:
+        if isinstance(ending, Exception):
+            ending = replace(plain, warning=f"could not clear up after it: {ending}")
         job.phase = Phase.DONE
         del self.jobs[job.key], self._family.by_mark[job.booked.mark]
+        self.desk.release(job)
         self._ledger.end(Ended(job.key, ending, job.usage(time.monotonic()), job.setup))

@@ -1,0 +1,1 @@
+"""Reaching into a running job: remote commands, shells and interactive jobs."""

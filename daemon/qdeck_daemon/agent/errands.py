@@ -1,0 +1,161 @@
+"""Relays a command's streams between a tunnel and the launcher, which runs the command."""
+
+import asyncio
+import os
+import socket
+import termios
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from typing import Literal
+
+from qdeck_daemon.agent.link import ERRANDS, NOT_YET, STREAMS, Delivered, Visit, first_of
+from qdeck_protocol.errands import Begun, Errand, Exit, Failed, Input, Output, ToNode, Window
+from qdeck_protocol.home import attach
+from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.runs import RunKey
+from qdeck_protocol.units import KIB
+from qdeck_protocol.wire import Channel, frame
+
+_ORDER_SECONDS = 10.0  # A tunnel may overtake the order that starts the job on this node.
+_RETRY_SECONDS = 0.05
+_LAST_WORDS_SECONDS = 0.05  # A terminal that a background process holds open never ends.
+_LAST_WORDS_READS = 64
+
+
+async def serve_errand(channel: Channel, key: RunKey, spool: str) -> None:
+    """The server has checked that the other end of `channel` owns the run."""
+    with suppress(Refusal, OSError), closing(channel), ExitStack() as cleanup:
+        visit = Visit(key, await channel.receive(Errand))
+        if not (reached := await _visit(spool, visit, channel)):
+            channel.send(Failed("the job is not running on this node"))
+            return
+        connection, ends = reached
+        relay = _Relay(channel, ends)
+        cleanup.callback(relay.close)
+        launcher = Channel(*await asyncio.open_unix_connection(sock=connection))
+        cleanup.callback(launcher.close)
+        await relay.run(launcher)
+
+
+async def _visit(
+    spool: str, visit: Visit, client: Channel
+) -> tuple[socket.socket, list[int]] | None:
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + _ORDER_SECONDS
+    while loop.time() < deadline and not client.reader.at_eof():
+        with suppress(OSError), ExitStack() as cleanup:
+            connection = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+            connection.setblocking(False)
+            attach(connection, os.path.join(spool, ERRANDS))
+            await loop.sock_sendall(connection, frame(visit))
+            await _ready(connection.fileno(), loop.add_reader, loop.remove_reader)
+            answer, ends, _, _ = socket.recv_fds(connection, 1, 3, socket.MSG_CMSG_CLOEXEC)
+            if answer == STREAMS:
+                cleanup.pop_all()
+                return connection, ends
+            if answer == NOT_YET:
+                deadline = loop.time() + _ORDER_SECONDS
+        await asyncio.sleep(_RETRY_SECONDS)
+    return None
+
+
+class _Relay:
+    def __init__(self, client: Channel, ends: list[int]) -> None:
+        self._client, self._ends = client, ends
+        self._terminal = len(ends) == 1
+        if self._terminal:
+            ends += -1, os.dup(ends[0])  # Reading and writing are watched apart.
+        for end in ends:
+            if end >= 0:
+                os.set_blocking(end, False)
+
+    def close(self) -> None:
+        for end in self._ends:
+            if end >= 0:
+                os.close(end)
+
+    async def run(self, launcher: Channel) -> None:
+        await first_of(self._from_client(launcher), self._to_client(launcher))
+
+    async def _to_client(self, launcher: Channel) -> None:
+        if self._ends:
+            self._client.send(Begun())
+        pumps = [asyncio.create_task(self._pump(1))] if self._ends else []
+        if self._ends and not self._terminal:
+            pumps.append(asyncio.create_task(self._pump(2)))
+        try:
+            result = await launcher.receive(Exit | Failed)
+            if not self._terminal:
+                await asyncio.gather(*pumps)
+        finally:
+            for pump in pumps:
+                pump.cancel()
+            await asyncio.gather(*pumps, return_exceptions=True)
+        if self._terminal:
+            await self._last_words()
+        self._client.send(result)
+        await self._client.drain()
+        launcher.send(Delivered())
+
+    async def _pump(self, stream: Literal[1, 2]) -> None:
+        while data := await _read(self._ends[stream - 1]):
+            self._client.send(Output(stream, data))
+            await self._client.drain()
+
+    async def _last_words(self) -> None:
+        with suppress(TimeoutError):
+            for _ in range(_LAST_WORDS_READS):
+                if not (data := await asyncio.wait_for(_read(self._ends[0]), _LAST_WORDS_SECONDS)):
+                    return
+                self._client.send(Output(1, data))
+
+    async def _from_client(self, launcher: Channel) -> None:
+        while True:
+            match message := await self._client.receive(ToNode):
+                case Window(rows, columns):
+                    if self._terminal:
+                        termios.tcsetwinsize(self._ends[0], (rows, columns))
+                case Input(data) if data:
+                    if self._ends[2:]:
+                        await _write(self._ends[2], data)
+                case Input():
+                    if self._ends[2:] and not self._terminal:
+                        os.close(self._ends.pop())
+                        launcher.send(message)
+                case _:
+                    launcher.send(message)
+
+
+async def _read(end: int) -> bytes:
+    loop = asyncio.get_running_loop()
+    while True:
+        await _ready(end, loop.add_reader, loop.remove_reader)
+        try:
+            return os.read(end, 64 * KIB)
+        except BlockingIOError:
+            continue
+        except OSError:
+            return b""  # How a terminal says that its last user has gone.
+
+
+async def _write(end: int, data: bytes) -> None:
+    loop, rest = asyncio.get_running_loop(), memoryview(data)
+    while rest:
+        await _ready(end, loop.add_writer, loop.remove_writer)
+        try:
+            rest = rest[os.write(end, rest) :]
+        except BlockingIOError:
+            continue
+        except OSError:
+            return  # The command wants no more.
+
+
+async def _ready(
+    end: int, watch: Callable[[int, Callable[[], object]], None], stop: Callable[[int], object]
+) -> None:
+    ready = asyncio.Event()
+    watch(end, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        stop(end)

@@ -1,0 +1,122 @@
+"""What a run is given on this node before it begins, and what is taken back after it."""
+
+import os
+import subprocess
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+
+from qdeck_daemon.agent.launcher import hooks, processes, surroundings
+from qdeck_daemon.agent.launcher.accounts import PATH, Account
+from qdeck_daemon.agent.launcher.cgroups import Cgroups
+from qdeck_daemon.agent.launcher.files import SCRATCH_PREFIX, JobFiles, make_folder
+from qdeck_daemon.agent.launcher.forking import Fork, in_child
+from qdeck_daemon.agent.launcher.job import Job
+from qdeck_daemon.agent.launcher.ledger import Booked
+from qdeck_daemon.agent.launcher.pinning import Processors
+from qdeck_daemon.agent.launcher.recipe import Context
+from qdeck_protocol.agents import Configure, Launch
+from qdeck_protocol.errands import INTERACTIVE_SCRIPT
+
+_REMOVAL_SECONDS = 300.0
+# Build tools leave folders that even their owner cannot write to.
+_REMOVE = 'rm -rf -- "$0" || { find "$0" -xdev -type d -exec chmod u+rwx {} \\; ; rm -rf -- "$0"; }'
+
+
+def book(launch: Launch, settings: Configure) -> Booked:
+    key, mark = launch.key, processes.new_mark()
+    task = "" if key.task is None else f"-{key.task}"
+    return Booked(
+        key,
+        mark,
+        time.monotonic(),
+        launch.error,
+        launch.memory,
+        launch.walltime,
+        launch.cpu_time,
+        launch.kill_delay,
+        launch.stop_signal,
+        launch.standby,
+        interactive=not launch.standby and launch.script == INTERACTIVE_SCRIPT,
+        user=launch.user,
+        scratch=f"{surroundings.TEMPORARY}/{SCRATCH_PREFIX}{key.number}{task}.{mark % 16**10:x}",
+        labels=hooks.labels_of(launch) if settings.prologue or settings.epilogue else (),
+    )
+
+
+class Premises:
+    def __init__(self, spool: str, found_gpus: bool) -> None:
+        self.files = JobFiles(spool)
+        self.settings = Configure(cgroups=False)
+        self._home = os.path.dirname(os.path.dirname(spool))
+        self._found_gpus = found_gpus
+        self._cgroups = Cgroups(spool)
+        self._processors = Processors()
+
+    def configure(self, settings: Configure) -> None:
+        self.settings = settings
+        if settings.cgroups:
+            self._cgroups.settle()
+
+    def furnish(self, job: Job, launch: Launch, account: Account) -> Context:
+        """Raises `OSError`."""
+        scratch, settings = job.booked.scratch, self.settings
+        make_folder(scratch, 0o700)
+        if account.foreign:
+            os.chown(scratch, account.uid, account.gid, follow_symlinks=False)
+        # With nothing to enforce, the agent's own user is spared the cost of a fork.
+        if settings.cgroups and (account.foreign or launch.memory):
+            job.group = self._cgroups.create(job.name, launch.memory, len(launch.slots))
+
+        def provide(text: str) -> str:
+            content = os.fsencode(text)
+            return self.files.provide(launch.key.number, account.owner, content, "txt", 0o400)
+
+        alone = len(launch.nodes) < 2 or self._processors.are_ours_alone()
+        fixed = surroundings.fixed(launch, self._home, self._found_gpus or settings.gpus > 0)
+        defaults = surroundings.defaults(launch, account, scratch, alone, provide)
+        variables = surroundings.without_inherited(launch.variables)
+        if first := launch.path_first:
+            defaults["PATH"] = f"{first}:{PATH}"
+            if "PATH" in variables:
+                variables = variables | {"PATH": f"{first}:{variables['PATH']}"}
+        return Context(
+            launch,
+            account,
+            os.path.join(account.home, launch.folder) if launch.folder else account.home,
+            defaults,
+            variables,
+            fixed | {name: provide(text) for name, text in launch.files.items()},
+            self._processors.of(launch.slots, settings.cores),
+            job.group.doors if job.group else [],
+        )
+
+    def recover(self, job: Job) -> None:
+        job.group = self._cgroups.find(job.name)
+
+    def sweep(self, jobs: Collection[Job]) -> None:
+        self.files.sweep({job.key.number for job in jobs}, any(job.adopted for job in jobs))
+        self._cgroups.sweep({job.name for job in jobs})
+
+
+def remove_if_empty(scratch: str) -> bool:
+    """Safe for root, because it neither follows a link nor looks inside."""
+    try:
+        os.rmdir(scratch)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        return False
+    return True
+
+
+def remove_scratch(fork: Fork, scratch: str, account: Account | None) -> str:
+    """What went wrong, if anything. May block."""
+    if account and not remove_if_empty(scratch):
+        quiet = subprocess.DEVNULL
+        command = "/bin/sh", "-c", _REMOVE, scratch
+        remove = partial(subprocess.call, command, cwd="/", env={"PATH": PATH}, stderr=quiet)
+        with suppress(OSError):
+            in_child(fork, account, remove, int, _REMOVAL_SECONDS)
+    return "" if remove_if_empty(scratch) else f"its TMPDIR {scratch} could not be removed"
