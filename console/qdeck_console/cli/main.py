@@ -20,11 +20,12 @@ from qdeck_console.cli import (
     listing,
     policy,
     remote,
+    shell,
     submitting,
 )
 from qdeck_console.cli.output import has_terminal, warn
 from qdeck_console.cli.session import ExitStatus, with_cluster
-from qdeck_console.cli.subcommands import add
+from qdeck_console.cli.subcommands import Subcommands, add
 from qdeck_protocol.home import find_home
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
@@ -33,6 +34,7 @@ from qdeck_protocol.text import printable
 _DASHED_WORDS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 app = typer.Typer(
+    cls=Subcommands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -46,7 +48,7 @@ add(app, inspecting.why, inspecting.show, comparing.diff, following.logs, follow
 add(app, acting.hold, acting.release, acting.cancel, acting.alter, submitting.retry)
 add(app, listing.queues, listing.nodes, demo.demo, cluster.up, cluster.down, cluster.status)
 add(node, acting.drain, acting.resume)
-for module in remote, policy, flavours, admin, admin_nodes:
+for module in shell, remote, policy, flavours, admin, admin_nodes:
     module.add_commands(app, node)
 app.add_typer(node, name="node")
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from qdeck_console.changed_script import has_changed, read_changes, script_on_disk
 from qdeck_console.cli import options
 from qdeck_console.cli.cluster import ensure_cluster
 from qdeck_console.cli.options import AsJson, Job, argument, text_option
@@ -18,7 +19,7 @@ from qdeck_console.commands import command_submission, job_name
 from qdeck_console.settings import dependency_settings, output_settings, settings_from
 from qdeck_console.steady import SteadyClient
 from qdeck_console.workplace import workplace
-from qdeck_protocol.calls import GetRow, Retry, Submit, Submitted
+from qdeck_protocol.calls import GetJob, GetRow, Retry, Submit, Submitted
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import count
@@ -127,9 +128,16 @@ def retry(
     nodes: options.Nodes = None,
     gpus: options.Gpus = None,
     throttle: options.Throttle = None,
+    as_submitted: Annotated[
+        bool,
+        typer.Option("--as-submitted", help="The stored script, even if its file has changed."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Submit a job again, with a changed request if wanted."""
+    """Submit a job again, with a changed request if wanted.
+
+    If its script's file has been edited since, the new version is used.
+    """
     settings = settings_from(
         cores=cores,
         memory=memory,
@@ -139,7 +147,21 @@ def retry(
         gpus=gpus,
         throttle=throttle,
     )
-    _send(Retry(job, secrets.token_hex(16), settings, failed_only=failed), as_json)
+    call = Retry(job, secrets.token_hex(16), settings, failed_only=failed)
+    edited = "" if as_submitted else with_cluster(lambda client: _take_edits(client, call))
+    _send(call, as_json)
+    if edited:
+        warn(f"{edited} has been edited, and the new version was submitted.")
+
+
+async def _take_edits(client: SteadyClient, call: Retry) -> str:
+    """Give the script's path, if it has changed."""
+    original = (await client.call(GetJob(call.job))).submission
+    if not original or not has_changed(original, script := script_on_disk(original)):
+        return ""
+    call.script, directives = await read_changes(client, original, script, "qdeck retry")
+    call.settings = directives + call.settings
+    return original.script_path
 
 
 def _send(call: Submit | Retry, as_json: bool, logs: str = "") -> None:

@@ -18,12 +18,14 @@ from qdeck_protocol.tunnel import splice
 from qdeck_protocol.units import KIB
 from qdeck_protocol.wire import USER_ROLES, Channel, Hello, Reply
 
-MOST_CONNECTIONS = 2304  # For one user: the server's limits on commands and on tunnels together.
+MOST_CONNECTIONS = 4352  # For one user: the server's limits on commands and on tunnels together.
 _HELLO_SECONDS = 30
 
 
 class Door:
-    def __init__(self, home: str, member: Membership) -> None:
+    def __init__(self, home: str, member: Membership, most_files: int) -> None:
+        # Each takes two files, and one user must leave the agent and the others most of them.
+        self._most = min(MOST_CONNECTIONS, most_files // 8)
         self._home, self._member, self._shared = home, member, homes.is_shared(home)
         self._open: Counter[int] = Counter()
 
@@ -59,7 +61,7 @@ class Door:
         node = self._member.node
         if uid != os.geteuid() and not self._shared:
             raise Refusal(Fault.NOT_ALLOWED, "This is another user's personal cluster.")
-        if self._open[uid] > MOST_CONNECTIONS:
+        if self._open[uid] > self._most:
             raise Refusal(Fault.NOT_ALLOWED, f"You have too many qdeck commands running on {node}.")
         async with asyncio.timeout(_HELLO_SECONDS):
             hello: Hello = await channel.receive(Hello, 4 * KIB)

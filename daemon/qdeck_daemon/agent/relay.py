@@ -7,20 +7,22 @@ with the launcher's inventory, so there is one way to recover, whichever process
 import asyncio
 import logging
 import os
+import resource
 import select
 import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from typing import Any
+from functools import partial
 
 from msgspec.structs import replace
 
 from qdeck_daemon.agent.checkup import serve_checkup
 from qdeck_daemon.agent.door import Door
-from qdeck_daemon.agent.link import Frames, Inventory, Poll
+from qdeck_daemon.agent.errands import serve_errand
+from qdeck_daemon.agent.link import Frames, Inventory, Poll, first_of
 from qdeck_daemon.agent.machine import measure_load
 from qdeck_daemon.agent.spool import ALREADY_RUNNING, WATCH_SECONDS, Lock
 from qdeck_protocol.agents import HEARTBEAT_SECONDS, Join, Leave
@@ -44,6 +46,7 @@ class Agent:
         self, home: str, spool: str, lock: Lock, offer: Join, member: Membership | None = None
     ) -> None:
         self._member = member
+        self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)  # Jobs still get these.
         self._errands: set[asyncio.Task[None]] = set()
         self._home = home
         self._spool = spool
@@ -55,15 +58,17 @@ class Agent:
 
     async def run(self) -> None:
         """Return when told to leave, on SIGTERM or SIGINT, or once the spool is deleted."""
+        most_files = self._file_limits[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         stop = asyncio.Event()
         for number in signal.SIGTERM, signal.SIGINT:
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         duties = [self._until_deleted(), stop.wait()]
         if self._member:
-            duties.append(Door(self._home, self._member).serve())
+            duties.append(Door(self._home, self._member, most_files).serve())
         if not (self._member and self._member.login):
             duties.append(self._serve())
-        await _first_of(*duties)
+        await first_of(*duties)
 
     async def _until_deleted(self) -> None:
         while not self._lock.was_deleted():
@@ -104,8 +109,6 @@ class Agent:
             with closing(await self._call_server("errand")) as channel:
                 channel.send(order.ticket)
                 if order.key:
-                    from qdeck_daemon.agent.errands import serve_errand
-
                     await serve_errand(channel, order.key, self._spool)
                 else:
                     await serve_checkup(channel, self._spool)
@@ -143,6 +146,9 @@ class Agent:
                     stderr=output,
                     cwd="/",
                     start_new_session=True,
+                    preexec_fn=partial(
+                        resource.setrlimit, resource.RLIMIT_NOFILE, self._file_limits
+                    ),
                 )
         except OSError as error:
             raise Refusal(Fault.SERVER_TROUBLE, f"The launcher cannot start: {error}") from None
@@ -153,7 +159,7 @@ class Agent:
             server.send(replace(self._offer, spool=inventory.spool, runs=inventory.runs))
             log.info("Joining as %s.", self._offer.node)
             self._last_trouble = ""
-            await _first_of(
+            await first_of(
                 self._pass_orders(server, launcher),
                 _pass_reports(launcher, server),
                 _poll(launcher),
@@ -232,15 +238,3 @@ def _pauses() -> Iterator[float]:
     while True:
         yield pause
         pause = min(pause * 1.25, 1.0)
-
-
-async def _first_of(*activities: Coroutine[Any, Any, object]) -> None:
-    """Run them together until one returns or raises."""
-    tasks = [asyncio.create_task(activity) for activity in activities]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    done.pop().result()

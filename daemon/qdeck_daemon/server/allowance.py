@@ -14,16 +14,16 @@ from qdeck_protocol.calls import Act, Answer, Call
 from qdeck_protocol.codec import decode
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.units import KIB, MIB, size_words
-from qdeck_protocol.wire import Channel
+from qdeck_protocol.wire import Channel, Role
 
 MOST_CONNECTIONS = 256
-MOST_TUNNELS = 2048  # One for each node of a parallel job.
+MOST_TUNNELS = 4096  # Up to one for each core of a parallel job.
 MOST_IN_TRANSIT = 64 * MIB  # In each direction.
 MOST_ITEMS = 1_200_000  # In one message; the largest sweep has a million.
 MOST_JOBS_NAMED = 100_000
 SHARE = 0.4  # Of the server's time, once the burst is spent.
 BURST_SECONDS = 2.0
-_MESSAGE_SECONDS = 0.0003  # Stands for the work that a message causes and that is not timed.
+_MESSAGE_SECONDS = 0.0001  # Stands for the work that a message causes and that is not timed.
 _CONTAINER_ITEMS = 4  # What a list or map itself counts as.
 _SMALL = 64 * KIB
 
@@ -32,32 +32,26 @@ class Allowance:
     def __init__(self, user: str) -> None:
         self.user = user
         self.channels: set[Channel] = set()
-        self.tunnels = 0
+        self._tunnels: set[Channel] = set()
         self._arriving = 0
         self._credit, self._counted = BURST_SECONDS, time.monotonic()
         self._line = asyncio.Lock()
 
     @contextmanager
-    def connection(self, channel: Channel) -> Iterator[None]:
-        if len(self.channels) >= MOST_CONNECTIONS:
-            raise self._too_many(f"{MOST_CONNECTIONS} connections to the server")
-        self.channels.add(channel)
+    def connection(self, channel: Channel, role: Role | None) -> Iterator[None]:
+        """Until its `role` is known, a connection may yet be a tunnel."""
+        if role in ("tunnel", None):
+            members, most = self._tunnels, MOST_TUNNELS
+            what = "shells, remote commands and new connections"
+        else:
+            members, most, what = self.channels, MOST_CONNECTIONS, "connections to the server"
+        if len(members) >= most:
+            raise self._too_many(f"{most:,} {what}")
+        members.add(channel)
         try:
             yield
         finally:
-            self.channels.discard(channel)
-
-    @contextmanager
-    def tunnel(self, channel: Channel) -> Iterator[None]:
-        """A connection that turns out to be a tunnel is counted apart."""
-        if self.tunnels >= MOST_TUNNELS:
-            raise self._too_many(f"{MOST_TUNNELS:,} shells and remote commands inside jobs")
-        self.channels.discard(channel)
-        self.tunnels += 1
-        try:
-            yield
-        finally:
-            self.tunnels -= 1
+            members.discard(channel)
 
     @contextmanager
     def arriving(self, size: int) -> Iterator[None]:

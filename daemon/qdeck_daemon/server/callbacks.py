@@ -35,14 +35,14 @@ class Callbacks:
     @asynccontextmanager
     async def line_to(self, node: str, key: RunKey | None) -> AsyncIterator[Channel]:
         if not (agent := self._engine.agents.get(node)):
-            raise Refusal(Fault.WRONG_STATE, f"{node} is out of contact. See: qdeck nodes")
+            raise Refusal(Fault.UNREACHABLE, f"{node} is out of contact. See: qdeck nodes")
         ticket, future = secrets.token_hex(16), asyncio.get_running_loop().create_future()
         awaited = self._awaited[ticket] = _Awaited(node, future, asyncio.Event())
         agent.send(CallBack(ticket, key))
         try:
             if not (await asyncio.wait([future], timeout=_PATIENCE_SECONDS))[0]:
                 raise Refusal(
-                    Fault.WRONG_STATE,
+                    Fault.UNREACHABLE,
                     f"The agent of {node} has not answered in {_PATIENCE_SECONDS} seconds.",
                 )
             yield future.result()

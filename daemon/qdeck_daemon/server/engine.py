@@ -104,9 +104,16 @@ class Engine:
         self.changed()
 
     def configure(self, node: str) -> None:
-        site, facts = self.site, self.core.pool.nodes[node].facts
-        scripts = site.prologue, site.epilogue, site.health_script
-        self.agents[node].send(Configure(site.cgroups, *scripts, site.health_interval, facts.cores))
+        site, found = self.site, self.core.pool.nodes[node]
+        order = Configure(
+            cgroups=site.cgroups,
+            prologue=site.prologue,
+            epilogue=site.epilogue,
+            health_script=site.health_script,
+            health_seconds=site.health_interval,
+            cores=found.facts.cores,
+        )
+        self.agents[node].send(order)
 
     def _dispatch(self, effects: Effects, fresh: dict[int, Submission]) -> None:
         orders: defaultdict[str, list[Order]] = defaultdict(list)

@@ -22,7 +22,7 @@ from qdeck_protocol.wire import USER_ROLES, Channel, Reply, Role
 
 log = logging.getLogger(__name__)
 IDENTITY_FILE = "identity.pem"
-MOST_STRANGERS = 512  # Connections from one address that have not yet shown a pass.
+MOST_STRANGERS = 4096  # Connections from one address that have not yet shown a pass.
 _STRANGER_SECONDS = 10
 
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 
 from qdeck_daemon.dialects.serve import serve_command
@@ -131,11 +131,11 @@ class Listener:
             return
         if not (allowance := self._allowances.get(caller.user)):
             allowance = self._allowances[caller.user] = Allowance(caller.user)
-        with allowance.connection(channel):
-            channel.allowance = allowance
+        channel.allowance = allowance
+        with allowance.connection(channel, role):
             role = role or await greeting(channel)
-            with allowance.tunnel(channel) if role == "tunnel" else nullcontext():
-                await self._serve(channel, caller, role)
+        with allowance.connection(channel, role):
+            await self._serve(channel, caller, role)
 
     async def _serve(self, channel: MeteredChannel, caller: Caller, role: Role) -> None:
         if role not in USER_ROLES and caller is not self.owner:
