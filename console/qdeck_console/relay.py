@@ -151,7 +151,7 @@ class Conversation:
                 from qdeck_console.reach.interactive import attend
 
                 connection.close()
-                return attend(self._home, fields[0])
+                return attend(self._home, fields[0], self._command)
             else:
                 raise Lost(fields[1][1])  # A `Reply` that refuses the whole connection.
 

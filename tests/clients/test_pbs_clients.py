@@ -44,6 +44,7 @@ def test_snakemake(cluster, client_env):
     cluster.ok(
         *("snakemake", "--executor", "cluster-generic", "--jobs", "2"),
         *("--cluster-generic-submit-cmd", "qsub -l nodes=1:ppn={threads}"),
+        *("--cluster-generic-status-cmd", "qdeck-job-status"),
         *("--cluster-generic-cancel-cmd", "qdel", "--seconds-between-status-checks", "1"),
         env=client_env,
     )

@@ -54,7 +54,7 @@ class Origin(Value, frozen=True):
         return self.source != COMMAND_LINE
 
     def note(self, text: str) -> str:
-        return f"{self.source.capitalize()}: {text}"
+        return f"{self.source[:1].upper()}{self.source[1:]}: {text}"
 
     def refusal(self, fault: Fault, problem: str, corrected: str = "") -> Refusal:
         lines = [self.note(problem), f"  As written: {shortened(self.line, _QUOTED_CHARACTERS)}"]

@@ -1,9 +1,12 @@
 """The rest of Torque's and Maui's commands, and PBS Pro's forms, against a real cluster."""
 
 import json
+import os
+import pty
 import re
 import signal
 import subprocess
+import termios
 from xml.etree import ElementTree
 
 import pytest
@@ -193,6 +196,7 @@ def test_a_job_is_signalled_suspended_and_run_again(cluster):
     wait_until(lambda: log.read_text().split() == ["start", "usr1", "start"])
     cluster.ok("qsig", "-s", "9", job)
     assert cluster.wait_for(job).items() >= {"start_count": "2", "exit_status": "137"}.items()
+    assert cluster.ok("qdeck-job-status", job) == "failed\n"
     _, heading, _, *lines = cluster.ok("tracejob", "-n", "7", job).splitlines()
     assert heading == f"Job: {job}" and "Exit_status=137" in lines[-1]
     assert all(re.match(r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d\.\d{3} S    \S", line) for line in lines)
@@ -262,3 +266,22 @@ def test_a_blocked_qsub_outlasts_the_server(cluster):
     cluster.open_gate("outlast")
     cluster.ok("qdeck", "up")
     assert (qsub.communicate(), qsub.returncode) == (("", ""), 5)
+
+
+def test_an_interactive_job_is_a_shell_that_ends_with_its_exit_code(cluster):
+    keys, terminal = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    words, shown = ("qsub", "-I", "-N", "typing", "-l", "ncpus=2"), b""
+    with open(keys, "r+b", buffering=0) as screen:
+        qsub = subprocess.Popen(words, cwd=cluster.work, env=cluster.env, **streams)
+        os.close(terminal)
+        while b"ready" not in shown:
+            shown += screen.read(4096)
+        wait_until(lambda: not termios.tcgetattr(keys)[3] & termios.ICANON)
+        screen.write(b"echo $PBS_ENVIRONMENT:$PBS_NP; exit 4\r")
+        while b"completed" not in shown:
+            shown += screen.read(4096)
+        assert qsub.wait() == 4 and b"PBS_INTERACTIVE:2" in shown
+    attributes = cluster.attributes(cluster.ok("qselect", "-N", "typing").strip())
+    assert attributes.items() >= {"interactive": "True", "Rerunable": "False"}.items()
+    assert not list(cluster.work.glob("typing.*"))

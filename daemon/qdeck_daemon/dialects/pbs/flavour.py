@@ -35,6 +35,7 @@ COMMANDS: dict[str, Callable[[Session], Awaitable[int]]] = {
     "qrun": control.qrun,
     "qselect": selecting.qselect,
     "tracejob": tracing.tracejob,
+    "qdeck-job-status": tracing.job_status,
     "pbsnodes": nodes.pbsnodes,
     "qnodes": nodes.pbsnodes,
     **dict.fromkeys(queues.VERBS, queues.switch_queues),

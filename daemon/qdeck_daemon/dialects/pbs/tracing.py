@@ -1,4 +1,4 @@
-"""tracejob: a job's history as the lines of Torque's logs."""
+"""What became of a job: tracejob's log lines, and the one word that workflow tools ask for."""
 
 import time
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from qdeck_daemon.dialects.pbs.attributes import job_attributes
 from qdeck_daemon.dialects.pbs.control import require_jobs
 from qdeck_daemon.dialects.pbs.errors import report
 from qdeck_daemon.dialects.session import Session
-from qdeck_protocol.calls import GetJob, GetStatus
-from qdeck_protocol.jobs import JobDetail
+from qdeck_protocol.calls import GetJob, GetRow, GetStatus
+from qdeck_protocol.jobs import JobDetail, State
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import printable
@@ -32,6 +32,17 @@ async def tracejob(session: Session) -> int:
         else:
             await session.print(map(printable, _lines(detail, server)))
     return code
+
+
+async def job_status(session: Session) -> int:
+    syntax = Syntax(session.invocation.command, "", {})
+    jobs = read_arguments(syntax, session.invocation.arguments)[1]
+    require_jobs(session, jobs)
+    for job in jobs:
+        state = (await session.service.call(GetRow(job))).state
+        word = "success" if state is State.DONE else "failed" if state.ended else "running"
+        await session.print([word])
+    return 0
 
 
 def _lines(detail: JobDetail, server: str) -> Iterator[str]:

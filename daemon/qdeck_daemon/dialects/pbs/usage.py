@@ -136,6 +136,11 @@ Print the ids of the jobs and tasks that meet every condition given.
   -p .gt.0, -a .lt.1830    by priority; by the time given to qsub -a
 
 To cancel your waiting jobs: qselect -u $USER -s Q | xargs -r qdel""",
+    "qdeck-job-status": """\
+usage: qdeck-job-status ID
+
+Print success or failed for a job that has ended, and otherwise running.
+This is what Snakemake's --cluster-generic-status-cmd expects.""",
     "tracejob": f"""\
 usage: tracejob ID...
 
