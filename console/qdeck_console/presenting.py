@@ -6,32 +6,25 @@ Other people's text in a result has been through `printable`; none of it is mark
 from collections.abc import Iterable
 from datetime import datetime
 
-from qdeck_protocol.cluster import NodeRow, NodeState
+from qdeck_protocol.calls import Gap
+from qdeck_protocol.cluster import NodeRow, NodeState, QueueRow
 from qdeck_protocol.jobs import FailureGroup, JobDetail, JobRow, State, Tally
+from qdeck_protocol.policy import Party, ShareRow, Shares
 from qdeck_protocol.reasons import Fit, NodeVerdict
 from qdeck_protocol.request import Choice, Key
 from qdeck_protocol.runs import Run
 from qdeck_protocol.text import count, listed, printable
 from qdeck_protocol.units import DAY, HOUR, MINUTE, duration_words, size_words
 
-FIT_LABELS = {
-    Fit.RUNS_HERE: "runs here",
-    Fit.FITS: "has room",
-    Fit.RESERVED: "kept for another job",
-    Fit.SHORT_OF_MEMORY: "short of free memory",
-    Fit.SHORT_OF_CORES: "short of free cores",
-    Fit.UNAVAILABLE: "unavailable",
-    Fit.TOO_LITTLE_MEMORY: "too little memory",
-    Fit.TOO_FEW_CORES: "too few cores",
-    Fit.LACKS_FEATURE: "lacks a feature",
-    Fit.OTHER_HOST: "not the node asked for",
-}
+NO_GAPS = "No core is free for a new job just now."
+SHARE_TITLES = ("RUNNING", "WAITING", "CORES", "MEMORY", "GPUS", "DUE", "LATELY", "SET BACK")
 
 _KEY_LABELS = {
     Key.MEM: "memory",
     Key.PMEM: "memory per core",
     Key.PROCS: "cores anywhere",
     Key.CPU_TIME: "CPU time",
+    Key.GPUS: "GPUs",
     Key.DEPEND: "depends on",
     Key.JOIN: "join streams",
 }
@@ -74,6 +67,68 @@ def time_words(row: JobRow, now: float) -> str:
 def memory_words(memory: int) -> str:
     """A booking or a limit, where zero means none."""
     return size_words(memory) if memory else "-"
+
+
+def gpu_words(gpus: float) -> str:
+    """`2`, `0.5`; empty for none, so that a column of them can be left out."""
+    return f"{round(gpus, 2):g}" if gpus else ""
+
+
+def gpus_booked(node: NodeRow) -> str:
+    return f"{gpu_words(node.gpus_used) or 0} of {node.gpus}" if node.gpus else ""
+
+
+def gpu_load(node: NodeRow) -> float | None:
+    """How busy the node's GPUs are, from 0 to 1; None where that is not measured."""
+    busy = node.load.gpus_busy
+    return sum(busy) / len(busy) if busy else None
+
+
+def queue_condition(queue: QueueRow) -> str:
+    """`stopped, closed`; empty for a queue that works as usual."""
+    return ", ".join(["stopped"] * queue.stopped + ["closed"] * queue.closed)
+
+
+def gap_words(gap: Gap) -> str:
+    """`12 cores are free for 40 minutes`, rounded down so that a job of that length fits."""
+    free = f"{count(gap.cores, 'core')} {'is' if gap.cores == 1 else 'are'} free"
+    if gap.seconds is None:
+        return f"{free} for any time"
+    step = 1 if gap.seconds < MINUTE else MINUTE
+    return f"{free} for {duration_words(gap.seconds // step * step)}"
+
+
+def share_cells(row: ShareRow, fair_share: bool) -> list[str]:
+    """Under `SHARE_TITLES`. An amount that has a limit reads `12 of 16`."""
+
+    def against(used: str, limit: str) -> str:
+        return f"{used or 0} of {limit}" if limit else used
+
+    running, limits = row.running, row.limits
+    sizes = (size_words(size) if size else "" for size in (running.memory, limits.memory))
+    fair = fair_share and row.party in (Party.USER, Party.ACCOUNT)
+    return [
+        against(f"{running.jobs:,}", f"{limits.jobs:,}" if limits.jobs else ""),
+        f"{row.waiting:,}",
+        against(f"{running.cores:,}", f"{limits.cores:,}" if limits.cores else ""),
+        against(*sizes),
+        against(gpu_words(running.gpus), gpu_words(limits.gpus)),
+        f"{row.share:.0%}" if fair else "",
+        f"{row.usage:.0%}" if fair else "",
+        short_duration(row.delay // MINUTE * MINUTE) if fair and row.delay >= MINUTE else "",
+    ]
+
+
+def shares_note(shares: Shares) -> str:
+    if not shares.rows:
+        return "Nobody has jobs, recent use or limits."
+    if not shares.fair_share:
+        return "Fair share is off: what someone has used does not change their jobs' turn."
+    return (
+        "DUE is the fair part of the cluster, and LATELY the part had; use counts half after "
+        f"{duration_words(shares.half_life)}. Heavy use puts waiting jobs further back in line, "
+        "by the time under SET BACK."
+    )
 
 
 def tally_words(tally: Tally) -> str:
@@ -119,7 +174,12 @@ def failure_words(group: FailureGroup) -> str:
 
 def run_facts(run: Run) -> list[tuple[str, str]]:
     """Where and how one attempt ran, as labels and values."""
-    shares = [f"{share.node} ({count(len(share.slots), 'core')})" for share in run.shares]
+    shares = [
+        f"{share.node} ({count(len(share.slots), 'core')}"
+        + f", GPU {','.join(map(str, share.gpus))}" * bool(share.gpus)
+        + ")"
+        for share in run.shares
+    ]
     facts = [("node" if len(shares) == 1 else "nodes", listed(shares, most=12))]
     if machine := run.machine:
         facts.append(
@@ -138,6 +198,8 @@ def run_facts(run: Run) -> list[tuple[str, str]]:
         used = [elapsed, f"{cpu} of CPU"]
         if run.usage.memory_peak:
             used.append(f"{size_words(run.usage.memory_peak)} of memory at most")
+        if run.usage.gpu_memory_peak:
+            used.append(f"{size_words(run.usage.gpu_memory_peak)} of GPU memory at most")
         facts.append(("used", ", ".join(used)))
     return [(label, printable(value)) for label, value in facts]
 

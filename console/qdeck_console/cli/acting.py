@@ -19,22 +19,22 @@ NodeNames = Annotated[list[str], argument("NODE...", complete_nodes)]
 
 def hold(jobs: Jobs = None, everything: AllMine = False, note: Note = "") -> None:
     """Keep jobs from starting. What is running goes on."""
-    _act(Verb.HOLD, jobs, everything, note=note)
+    act_on_jobs(Verb.HOLD, jobs, everything, note=note)
 
 
 def release(jobs: Jobs = None, everything: AllMine = False) -> None:
     """Let held jobs start."""
-    _act(Verb.RELEASE, jobs, everything)
+    act_on_jobs(Verb.RELEASE, jobs, everything)
 
 
 def cancel(
     jobs: Jobs = None, everything: AllMine = False, tasks: Tasks = "", note: Note = ""
 ) -> None:
     """End jobs, whether they wait or run."""
-    _act(Verb.CANCEL, jobs, everything, tasks, note)
+    act_on_jobs(Verb.CANCEL, jobs, everything, tasks, note)
 
 
-def _act(
+def act_on_jobs(
     verb: Verb, jobs: list[str] | None, everything: bool, tasks: str = "", note: str = ""
 ) -> None:
     if bool(jobs) == everything:

@@ -9,16 +9,17 @@ import typer
 from msgspec.structs import replace
 
 from qdeck_console import presenting
+from qdeck_console.cli.listing import look
 from qdeck_console.cli.options import AsJson, Job, argument
 from qdeck_console.cli.output import heading, line_width, print_facts, print_json, say, wrapped
-from qdeck_console.cli.session import ask, with_cluster
+from qdeck_console.cli.session import with_cluster
 from qdeck_console.reading import read_qsub
 from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import Check, GetJob, Preview, Why
 from qdeck_protocol.explaining import explanation_lines
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import FailureGroup, JobDetail, Link
-from qdeck_protocol.reasons import Explanation, Fit, NodeVerdict
+from qdeck_protocol.reasons import FIT_LABELS, Explanation, Fit, NodeVerdict
 from qdeck_protocol.request import Reading
 from qdeck_protocol.text import count, listed, printable
 
@@ -31,7 +32,7 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     """Say why a job waits or ended, and what would help."""
-    explanation = ask(Why(job))
+    explanation = look(Why(job))
     if as_json:
         print_json(explanation)
     else:
@@ -59,7 +60,7 @@ def print_verdicts(verdicts: Sequence[NodeVerdict], every_node: bool = False) ->
         return
     heading("Node by node")
     for fit, group in presenting.group_verdicts(verdicts):
-        say(f"{presenting.FIT_LABELS[fit].capitalize()} ({count(len(group), 'node')})", indent="  ")
+        say(f"{FIT_LABELS[fit].capitalize()} ({count(len(group), 'node')})", indent="  ")
         alike: dict[str, list[str]] = {}
         for verdict in group:
             alike.setdefault(verdict.text, []).append(verdict.node)
@@ -110,7 +111,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show one job in full, with the source of each setting."""
-    detail = ask(GetJob(job))
+    detail = look(GetJob(job))
     if as_json:
         print_json(detail)
         return

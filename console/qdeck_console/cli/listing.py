@@ -1,6 +1,7 @@
 """Subcommands that list jobs, nodes and queues."""
 
 import time
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 import typer
@@ -12,12 +13,14 @@ from qdeck_console.cli.tables import print_jobs, print_nodes, print_queue_rules,
 from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import (
     MAX_PAGE_ROWS,
+    Answer,
     GetOverview,
     GetStatus,
     ListJobs,
     ListNodes,
     ListQueues,
     Order,
+    Query,
 )
 from qdeck_protocol.cluster import NodeRow
 from qdeck_protocol.jobs import JobRow
@@ -31,6 +34,22 @@ _NO_JOBS = "No jobs are running or waiting. Submit one with: qdeck run -- COMMAN
 
 Search = Annotated[list[str] | None, argument("[WORD]...")]
 Mine = Annotated[bool, typer.Option("--mine", help="Only my own jobs.")]
+
+
+def look(query: Query[Answer]) -> Answer:
+    return _looking(lambda client: client.call(query))
+
+
+def _looking(fetch: Callable[[SteadyClient], Awaitable[Answer]]) -> Answer:
+    """Warns if the answer is old, because the scheduler behind the server does not answer."""
+
+    async def fetching(client: SteadyClient) -> Answer:
+        answer = await fetch(client)
+        if (status := await client.call(GetStatus())).stale_since:
+            warn(status.trouble)
+        return answer
+
+    return with_cluster(fetching)
 
 
 def jobs(
@@ -55,7 +74,7 @@ def jobs(
         query = ListJobs(search, array=tasks, ended_since=since)
         return [row async for rows in all_jobs(client, query) for row in rows]
 
-    rows = with_cluster(fetch)
+    rows = _looking(fetch)
     if as_json:
         print_json(rows)
     elif rows:
@@ -77,7 +96,7 @@ def history(
     The words are those of qdeck jobs.
     """
     search = _search([*(words or ()), "state:ended"], ask(GetStatus()).user if mine else "")
-    page = ask(ListJobs(search, Order.ENDED, descending=True, limit=limit))
+    page = look(ListJobs(search, Order.ENDED, descending=True, limit=limit))
     if as_json:
         print_json(page.rows)
     elif not page.rows:
@@ -100,7 +119,7 @@ def nodes(
     as_json: AsJson = False,
 ) -> None:
     """List nodes, with what is booked and what is really in use."""
-    rows = with_cluster(lambda client: named_nodes(client, names))
+    rows = _looking(lambda client: named_nodes(client, names))
     if as_json:
         print_json(rows)
     elif rows:
@@ -121,12 +140,15 @@ async def named_nodes(service: Service, names: list[str] | None) -> list[NodeRow
 
 def queues(as_json: AsJson = False) -> None:
     """List queues, with their defaults and limits."""
-    rows = ask(ListQueues())
+    rows = look(ListQueues())
     if as_json:
         print_json(rows)
     else:
         print_queues(rows)
         print_queue_rules(rows)
+        if paused := ask(GetOverview()).paused:
+            print()
+            say(paused)
 
 
 async def print_snapshot(service: Service) -> None:
@@ -139,7 +161,8 @@ async def print_snapshot(service: Service) -> None:
         f"{count(totals.cores, 'core')} and {booked} of {size_words(totals.memory)} booked.",
         first=True,
     )
-    say(*(concern.text for concern in overview.concerns))
+    concerns = (concern.text for concern in overview.concerns)
+    say(*dict.fromkeys(filter(None, (overview.paused, *concerns))))
     print()
     print_queues(overview.queues)
     if node_rows := (await service.call(ListNodes())).rows:

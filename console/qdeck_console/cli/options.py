@@ -9,6 +9,7 @@ import typer
 from qdeck_protocol.calls import Answer, ListJobs, ListNodes, ListQueues, Order, Query
 from qdeck_protocol.client import Client
 from qdeck_protocol.ids import JobId
+from qdeck_protocol.policy import ListReservations
 from qdeck_protocol.refusal import Refusal
 
 _COMPLETION_SECONDS = 2
@@ -45,6 +46,10 @@ def complete_jobs_and_nodes(incomplete: str) -> list[tuple[str, str]]:
 
 def complete_queues() -> list[str]:
     return [queue.name for queue in _ask_quietly(ListQueues()) or ()]
+
+
+def complete_reservations() -> list[str]:
+    return [reserved.name for reserved in _ask_quietly(ListReservations()) or ()]
 
 
 def argument(metavar: str, completion: Callable[..., Any] | None = None) -> Any:

@@ -38,6 +38,7 @@ def print_jobs(rows: Sequence[JobRow], *, history: bool = False) -> None:
         Column("ENDED", spare=1),
         Column("CORES", right=True, spare=3),
         Column("MEMORY", right=True, spare=4),
+        Column("GPUS", right=True, spare=3),
         Column("PEAK", right=True, spare=2),
         Column("TIME", right=True),
         Column("DETAIL", least=26),
@@ -55,6 +56,7 @@ def print_jobs(rows: Sequence[JobRow], *, history: bool = False) -> None:
                 presenting.moment_words(row.ended, now) if history and row.ended else "",
                 str(row.cores),
                 presenting.memory_words(row.memory),
+                presenting.gpu_words(row.gpus),
                 presenting.memory_words(row.memory_peak) if history else "",
                 presenting.time_words(row, now),
                 job_detail(row),
@@ -77,8 +79,10 @@ def print_nodes(nodes: Sequence[NodeRow]) -> None:
         _STATE,
         Column("CORES", right=True),
         Column("MEMORY BOOKED", right=True),
+        Column("GPUS", right=True),
         Column("CPU", right=True, spare=1),
         Column("IN USE", right=True, spare=2),
+        Column("GPU USE", right=True, spare=1),
         Column("FEATURES", least=10, spare=3),
         Column("NOTE", least=16),
     ]
@@ -91,8 +95,10 @@ def print_nodes(nodes: Sequence[NodeRow]) -> None:
                 f"{node.cores_used} of {node.cores}",
                 f"{size_words(node.memory_used) if node.memory_used else 0} of "
                 f"{size_words(node.memory)}",
+                presenting.gpus_booked(node),
                 f"{node.load.cores / node.cores:.0%}",
                 presenting.memory_words(node.load.memory),
+                "" if (load := presenting.gpu_load(node)) is None else f"{load:.0%}",
                 ",".join(node.features),
                 presenting.node_remark(node),
             )
@@ -104,11 +110,12 @@ def print_nodes(nodes: Sequence[NodeRow]) -> None:
 def print_queues(queues: Sequence[QueueRow]) -> None:
     counts = [Column(title, right=True) for title in ("RUNNING", "WAITING", "HELD", "CORES")]
     print_table(
-        [Column("QUEUE", least=30), *counts],
+        [Column("QUEUE", least=30), *counts, Column("STATE")],
         (
             (
                 f"{queue.name} (default)" if queue.default else queue.name,
                 *(f"{n:,}" for n in (queue.running, queue.waiting, queue.held, queue.cores_used)),
+                presenting.queue_condition(queue),
             )
             for queue in queues
         ),

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 from textual.binding import Binding, BindingType
 
+from qdeck_protocol.cluster import Status
+
 
 @dataclass(frozen=True)
 class Action:
@@ -16,6 +18,13 @@ class Action:
     keys: str  # Textual's names, separated by commas; the first is the one that is shown.
     label: str  # For the footer. Empty: the action is only in the help and the palette.
     help: str
+    needs: str = ""  # Hidden where the back end lacks this; see `Status.lacks`.
+    administrative: bool = False  # Hidden from all but administrators.
+
+    def allowed(self, status: Status | None) -> bool:
+        if status is None:
+            return not self.administrative
+        return self.needs not in status.lacks and (status.administrator or not self.administrative)
 
 
 # The footer shows actions in this order, as many as fit.
@@ -33,13 +42,32 @@ GROUPS: dict[str, list[Action]] = {
     ],
     "Nodes": [
         Action("mode", "m", "map/heat", "Switch between the packing map and the heatmap"),
-        Action("metric", "v", "metric", "Heatmap: booked or measured, cores or memory"),
+        Action("metric", "v", "metric", "Heatmap: booked or measured cores, memory, GPUs"),
         Action("split", "b", "split by", "Packing map: split by job or by user"),
-        Action("drain", "d", "drain", "Drain the node, so that it takes no new jobs"),
-        Action("resume", "U", "resume", "Resume a drained node"),
+        Action(
+            "drain",
+            "d",
+            "drain",
+            "Drain the node, so that it takes no new jobs",
+            "ActOnNodes",
+            True,
+        ),
+        Action("resume", "U", "resume", "Resume a drained node", "ActOnNodes", True),
+    ],
+    "Timeline": [
+        Action("zoom_in", "plus", "zoom in", "Show a shorter time"),
+        Action("zoom_out", "minus", "zoom out", "Show a longer time"),
+    ],
+    "Overview": [
+        Action("stop_queue", "O", "stop/start", "Stop the queue, or start it", "ActOnQueues", True),
+        Action(
+            "close_queue", "C", "close/open", "Close the queue, or open it", "ActOnQueues", True
+        ),
+        Action("pause_all", "P", "pause all", "Pause the cluster, or go on", "ActOnQueues", True),
     ],
     "Jobs": [
         Action("remedy", "x", "fix", "Apply a remedy from the explanation"),
+        Action("unsuspend", "Z", "resume", "Let a suspended job go on", "resume"),
         Action("submit", "s", "submit", "Submit a script or a command"),
         Action("hold", "h", "hold", "Hold the marked jobs, or the selected one"),
         Action("release", "r", "release", "Release the marked jobs, or the selected one"),
@@ -55,6 +83,10 @@ GROUPS: dict[str, list[Action]] = {
         Action("mine", "u", "mine", "Show only my jobs, or everyone's"),
         Action("sort", "S", "sort", "Sort by the next column"),
         Action("reverse", "I", "", "Reverse the order"),
+        Action("shell", "exclamation_mark", "shell", "Open a shell in the job", "tunnel"),
+        Action("suspend", "z", "suspend", "Freeze a running job; its cores stay booked", "suspend"),
+        Action("requeue", "Q", "requeue", "Stop a running job, to run it again", "requeue"),
+        Action("start_now", "F", "start now", "Start a waiting job out of turn", "StartNow", True),
         Action("copy", "y", "", "Copy the ids of the marked jobs, or the selected one"),
     ],
     "Moving": [
@@ -73,6 +105,8 @@ GROUPS: dict[str, list[Action]] = {
         Action("overview", "1", "", "Go to the overview"),
         Action("jobs", "2", "", "Go to the jobs"),
         Action("nodes", "3", "", "Go to the nodes"),
+        Action("timeline", "4", "", "Go to the timeline", "GetTimeline"),
+        Action("shares", "5", "", "Go to the shares and limits", "GetShares"),
     ],
     "Everywhere": [
         Action("pause", "p", "", "Pause the live updates, or go on"),

@@ -3,12 +3,14 @@
 import asyncio
 import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from textual import events
+from textual.actions import ActionParseResult
+from textual.dom import DOMNode
 from textual.driver import Driver
 from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
@@ -64,6 +66,7 @@ class Console(Host, inherit_bindings=False):
             home, Looks(PALETTES[terminal.theme], terminal.ascii_only), keymap or Keymap()
         )
         self._tips = tips
+        self._troubled = False
         self.animation_level = "none"
         self._terminal_filters = [
             AsciiFilter(terminal.ascii_only),
@@ -101,14 +104,31 @@ class Console(Host, inherit_bindings=False):
             await _settled(self.screen)
         return True
 
+    async def run_action(
+        self,
+        action: "str | ActionParseResult",
+        default_namespace: DOMNode | None = None,
+        namespaces: Mapping[str, DOMNode] | None = None,
+    ) -> bool:
+        if isinstance(action, str) and action in ACTIONS and not self.allows(action):
+            return False
+        return await super().run_action(action, default_namespace, namespaces)
+
     def get_default_screen(self) -> Screen[None]:
         self._main = MainScreen(self._tips)
         return self._main
 
     def on_mount(self) -> None:
         self.set_keymap({action: ",".join(keys) for action, keys in self.keys.changes.items()})
-        self.run_worker(self.link.keep_connected(lambda: self.link_changed.publish(None)))
+        self.run_worker(self.link.keep_connected(self._note_link))
         self.run_worker(announce_endings(self))
+
+    def _note_link(self) -> None:
+        self.link_changed.publish(None)
+        trouble = self.link.status.trouble if self.link.status else ""
+        if trouble and not self._troubled:
+            self.tell(trouble, "warning")
+        self._troubled = bool(trouble)
 
     async def _return_to_main(self) -> None:
         while self.screen is not self._main:

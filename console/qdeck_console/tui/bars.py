@@ -8,7 +8,7 @@ from textual.screen import Screen
 
 from qdeck_console.tui.actions import ACTIONS
 from qdeck_console.tui.host import host
-from qdeck_console.tui.layout import spread, width_of
+from qdeck_console.tui.layout import fit, spread, width_of
 from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.looks import Line
 from qdeck_protocol.units import clock_words
@@ -19,7 +19,7 @@ _ALWAYS_SHOWN = ("help", "quit")
 def offered(screen: Screen[object]) -> dict[str, ActiveBinding]:
     """The actions that work on this screen just now, in the table's order."""
     active = {item.binding.id: item for item in screen.active_bindings.values()}
-    return {name: active[name] for name in ACTIONS if name in active}
+    return {name: active[name] for name in ACTIONS if name in active and host(screen).allows(name)}
 
 
 class Bar(Lines):
@@ -54,7 +54,7 @@ class TopBar(Bar):
         looks, app = self.looks, host(self)
         line = [looks.text(" qdeck ", "accent bold reverse"), looks.text(" ")]
         self._targets = []
-        for tab in self._tabs:
+        for tab in filter(app.allows, self._tabs):
             start, key, current = width_of(line), app.keys.first(tab), tab == self._current
             line += [
                 looks.text(f" {key} ", "accent bold" if current else "muted"),
@@ -63,17 +63,21 @@ class TopBar(Bar):
             ]
             self._targets.append((range(start, width_of(line)), tab))
         line.append(looks.text(self._trail, "text bold"))
-        return [spread(line, self._condition(), width)]
+        return [spread(line, self._condition(width - width_of(line)), width)]
 
-    def _condition(self) -> Line:
+    def _condition(self, room: int) -> Line:
         looks, link = self.looks, host(self).link
         status = link.status
-        name = looks.text(f" {status.name[:24]}  " if status else "", "muted")
         if link.stale_since and status:
             since = clock_words(link.stale_since, link.stale_since)
             return [looks.text(f" STALE since {since}, reconnecting ", "bad bold reverse")]
         if not status:
             return [looks.text(" connecting ", "warning")]
+        called = f"Slurm: {status.name}" if status.backend == "slurm" else status.name
+        name = looks.text(f" {fit(called, min(31, max(14, room - 10))).rstrip()}  ", "muted")
+        if status.stale_since:
+            since = clock_words(status.stale_since, status.stale_since)
+            return [name, looks.text(f" STALE since {since} ", "warning bold reverse")]
         if link.paused:
             key = host(self).keys.first("pause")
             return [name, looks.text(f" PAUSED, {key} goes on ", "warning bold reverse")]
@@ -84,7 +88,8 @@ class KeyBar(Bar):
     """The keys that work just now. Call `refresh_bindings` when `check_action` would differ."""
 
     def on_mount(self) -> None:
-        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
+        for signal in self.screen.bindings_updated_signal, host(self).link_changed:
+            signal.subscribe(self, lambda _: self.redraw())
 
     def draw(self, width: int, height: int) -> list[Line]:
         looks, keys = self.looks, host(self).keys

@@ -12,6 +12,7 @@ from textual.message import Message
 from textual.notifications import SeverityLevel
 from textual.signal import Signal
 
+from qdeck_console.tui.actions import ACTIONS
 from qdeck_console.tui.keymap import Keymap
 from qdeck_console.tui.link import Link
 from qdeck_console.tui.looks import Looks
@@ -61,6 +62,10 @@ class Host(App[None]):
 
     def watch_theme(self, theme: str) -> None:
         self.looks = Looks(PALETTES[theme], self.looks.ascii_only)
+
+    def allows(self, action: str) -> bool:
+        """Whether this user may ever take the action on this cluster."""
+        return ACTIONS[action].allowed(self.link.status)
 
     def open_job(self, job: str, tab: str = "why") -> None:
         raise NotImplementedError

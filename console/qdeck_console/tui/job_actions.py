@@ -8,13 +8,30 @@ from collections.abc import Sequence
 
 from qdeck_console.tui.dialogs import Confirm, Prompt
 from qdeck_console.tui.host import Host
+from qdeck_console.tui.shell import open_shell
 from qdeck_protocol.calls import Act, Alter, Verb
 from qdeck_protocol.ids import JobId
-from qdeck_protocol.jobs import JobRow
+from qdeck_protocol.jobs import JobRow, State
+from qdeck_protocol.policy import StartNow
+from qdeck_protocol.reasons import Progress
 from qdeck_protocol.request import Key, Setting
 from qdeck_protocol.text import count, printable
 
-_COMMANDS = {Verb.HOLD: "qhold", Verb.RELEASE: "qrls", Verb.CANCEL: "qdel"}
+# The actions that take several jobs at once: their verbs and their commands.
+ON_JOBS = {
+    "hold": (Verb.HOLD, "qhold"),
+    "release": (Verb.RELEASE, "qrls"),
+    "cancel": (Verb.CANCEL, "qdel"),
+    "suspend": (Verb.SUSPEND, "qdeck suspend"),
+    "unsuspend": (Verb.RESUME, "qdeck resume"),
+    "requeue": (Verb.REQUEUE, "qdeck requeue"),
+    "start_now": (None, "qdeck start"),
+}
+_QUESTIONS = {
+    "cancel": ("Cancel {}", ""),
+    "requeue": ("Requeue {}", "A requeued job is stopped, and runs again from its start."),
+    "start_now": ("Start {} now", "This passes over limits, and over jobs that are ahead."),
+}
 _MOST_NAMED = 8
 
 
@@ -27,6 +44,16 @@ def applies(action: str, row: JobRow) -> bool:
     match action:
         case "hold" | "release" | "cancel" | "alter":
             return not row.state.ended
+        case "suspend":
+            return row.state is State.RUNNING and row.reason_code != Progress.SUSPENDED
+        case "unsuspend":  # An array's row does not say whether some of its tasks are suspended.
+            return row.reason_code == Progress.SUSPENDED or bool(row.tasks and row.tasks.running)
+        case "requeue":
+            return row.state is State.RUNNING
+        case "start_now":
+            return row.state is State.WAITING
+        case "shell":
+            return row.tasks is None and row.started is not None
         case "throttle":
             return row.tasks is not None and not row.state.ended
         case "retry":
@@ -34,22 +61,55 @@ def applies(action: str, row: JobRow) -> bool:
     return True
 
 
-def act(app: Host, verb: Verb, rows: Sequence[JobRow]) -> None:
-    """Hold, release or cancel. Cancelling asks first, naming the jobs."""
-    twin = " ".join([_COMMANDS[verb], *(shell_id(row.id) for row in rows)])
-    call = Act(verb, [row.id for row in rows])
+def act(app: Host, action: str, rows: Sequence[JobRow]) -> None:
+    """One of `ON_JOBS`. What loses work or passes others over asks first, naming the jobs."""
+    verb, command = ON_JOBS[action]
+    twin = " ".join([command, *(shell_id(row.id) for row in rows)])
+    ids = [row.id for row in rows]
+    call = Act(verb, ids) if verb else StartNow(ids)
 
     def go(agreed: bool | None) -> None:
         if agreed:
             if verb is Verb.CANCEL:
-                app.cancelled_here.update(row.id for row in rows)
+                app.cancelled_here.update(ids)
             app.run_worker(app.perform(call, twin))
 
-    if verb is not Verb.CANCEL:
+    if action not in _QUESTIONS:
         go(True)
         return
-    what = f"job {rows[0].id}" if len(rows) == 1 else count(len(rows), "job")
-    app.push_screen(Confirm(f"Cancel {what}?", _named(rows), f"Cancel {what}", twin), go)
+    question, warning = _QUESTIONS[action]
+    deed = question.format(f"job {ids[0]}" if len(rows) == 1 else count(len(rows), "job"))
+    app.push_screen(
+        Confirm(f"{deed}?", _named(rows) + ["", warning] * bool(warning), deed, twin), go
+    )
+
+
+class JobKeys:
+    """Mixed into a widget that binds `ON_JOBS`, and knows which jobs are meant."""
+
+    def act(self, action: str) -> None:
+        raise NotImplementedError
+
+    def action_hold(self) -> None:
+        self.act("hold")
+
+    def action_release(self) -> None:
+        self.act("release")
+
+    def action_cancel(self) -> None:
+        self.act("cancel")
+
+    def action_suspend(self) -> None:
+        self.act("suspend")
+
+    def action_unsuspend(self) -> None:
+        self.act("unsuspend")
+
+    def action_requeue(self) -> None:
+        self.act("requeue")
+
+    def action_start_now(self) -> None:
+        self.act("start_now")
 
 
 def _named(rows: Sequence[JobRow]) -> list[str]:
@@ -82,6 +142,17 @@ def change_throttle(app: Host, row: JobRow) -> None:
 
     hint = f"Now {_doing(row)}. 0 means no limit."
     app.push_screen(Prompt(f"How many tasks of {row.id} may run at once?", hint), go)
+
+
+def shell(app: Host, row: JobRow) -> None:
+    """For an ended job this queues a new one, which is worth a question."""
+    job = shell_id(row.id)
+    if not row.state.ended:
+        open_shell(app, job)
+        return
+    lines = [f"Job {row.id} has ended. The shell gets its request and its environment."]
+    question = Confirm("Queue a shell?", lines, "Queue it", f"qdeck shell {job}")
+    app.push_screen(question, lambda agreed: open_shell(app, job) if agreed else None)
 
 
 def copy(app: Host, rows: Sequence[JobRow]) -> None:

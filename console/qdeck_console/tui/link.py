@@ -44,7 +44,7 @@ class Link:
         try:
             while True:
                 status = await self._patiently(client.call(GetStatus()), changed)
-                if self.trouble or not self._client:
+                if self.trouble or not self._client or status != self.status:
                     self.status, self.trouble, self.stale_since = status, "", None
                     self._client = client
                     self._connected.set()
@@ -83,7 +83,8 @@ class Link:
 
     def now(self) -> float:
         """The moment that the data on screen is from."""
-        return self._paused_at or self.stale_since or time.time()
+        behind = self.status.stale_since if self.status else None
+        return self._paused_at or self.stale_since or behind or time.time()
 
     @property
     def paused(self) -> bool:

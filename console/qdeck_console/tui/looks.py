@@ -3,8 +3,8 @@
     looks = host(widget).looks
     line = [looks.state(row.state), looks.text(row.name), *looks.bar(0.4, 10, "cores")]
 
-Purposes: text, muted, faint, accent, good, warning, bad, cores, memory, stranded, reserved,
-outside, and each job state. Attributes may follow one: "accent bold".
+Purposes: text, muted, faint, accent, good, warning, bad, cores, memory, gpus, stranded,
+reserved, outside, and each job state. Attributes may follow one: "accent bold".
 """
 
 import math

@@ -40,6 +40,7 @@ def _purposes(
         "cancelled": muted,
         "cores": accent,
         "memory": other,
+        "gpus": good,
         "stranded": bad,
         "reserved": warning,
         "outside": muted,

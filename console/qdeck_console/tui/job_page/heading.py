@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from textual import events
 from textual.message import Message
 
-from qdeck_console.presenting import tally_words, time_words
+from qdeck_console.presenting import gpu_words, tally_words, time_words
 from qdeck_console.tui.host import host
 from qdeck_console.tui.layout import spread, width_of
 from qdeck_console.tui.lines import Lines
@@ -34,6 +34,7 @@ class Heading(Lines):
         looks = self.looks
         facts = [row.owner, row.queue, count(row.cores, "core")]
         facts += [size_words(row.memory)] * bool(row.memory)
+        facts += [f"{gpu_words(row.gpus)} GPU{'s' * (row.gpus > 1)}"] * bool(row.gpus)
         doing = tally_words(row.tasks) if row.tasks else row.reason
         if row.state is not State.RUNNING and doing.casefold() == row.state:
             doing = ""

@@ -17,7 +17,7 @@ from qdeck_console.tui.job_page.heading import Heading
 from qdeck_console.tui.job_page.output import OutputView
 from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.nodes.packing import PackingPanel
-from qdeck_protocol.calls import GetJob, Verb, Why
+from qdeck_protocol.calls import GetJob, Why
 from qdeck_protocol.jobs import JobDetail, JobRow, State
 from qdeck_protocol.reasons import Explanation
 from qdeck_protocol.refusal import Refusal
@@ -34,10 +34,10 @@ TABS = {
     "diff": "Diff",
 }
 _LARGE = (140, 40)
-_ON_THE_JOB = ("hold", "release", "cancel", "retry", "alter", "throttle", "copy", "diff")
+_ON_THE_JOB = (*job_actions.ON_JOBS, "shell", "retry", "alter", "throttle", "copy", "diff")
 
 
-class JobPage(Screen[None]):
+class JobPage(job_actions.JobKeys, Screen[None]):
     BINDINGS = [
         *bindings("remedy", "why", "output", "back", "previous_view", *_ON_THE_JOB),
         *bindings("left", "right", next_view="next tab"),
@@ -217,14 +217,11 @@ class JobPage(Screen[None]):
     def action_alter(self) -> None:
         self.app.push_screen(SubmitForm(alter=self._row.id))
 
-    def action_hold(self) -> None:
-        job_actions.act(host(self), Verb.HOLD, [self._row])
+    def act(self, action: str) -> None:
+        job_actions.act(host(self), action, [self._row])
 
-    def action_release(self) -> None:
-        job_actions.act(host(self), Verb.RELEASE, [self._row])
-
-    def action_cancel(self) -> None:
-        job_actions.act(host(self), Verb.CANCEL, [self._row])
+    def action_shell(self) -> None:
+        job_actions.shell(host(self), self._row)
 
     def action_throttle(self) -> None:
         job_actions.change_throttle(host(self), self._row)

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 
-from qdeck_console.presenting import seconds_run, short_duration, tally_words
+from qdeck_console.presenting import gpu_words, seconds_run, short_duration, tally_words
 from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.layout import fit, spread
 from qdeck_console.tui.looks import Line, Looks
@@ -37,12 +37,12 @@ def usage_lines(looks: Looks, detail: JobDetail, now: float, width: int, height:
         return paragraph(looks, f"The job {words}, so it has used nothing.", width, "muted")
     run = detail.runs[-1]
     cpu, memory = _cpu_title(looks, row, run), _memory_title(looks, row, run)
-    clock = _time_line(looks, row, now, width)
+    head = [_time_line(looks, row, now, width), *[_gpu_title(looks, row, run)] * bool(row.gpus)]
     if not run.samples:
         words = "It ended too soon to be charted." if run.ending else "No measurement has come yet."
-        return [clock, cpu, memory, [], *paragraph(looks, words, width, "muted")]
+        return [*head, cpu, memory, [], *paragraph(looks, words, width, "muted")]
     times = [sample.seconds for sample in run.samples]
-    span, tall = max(1, width - _AXIS - 1), max(2, min(_TALLEST, (height - 6) // 2))
+    span, tall = max(1, width - _AXIS - 1), max(2, min(_TALLEST, (height - 5 - len(head)) // 2))
     cores = columns(times, [sample.cores for sample in run.samples], span)
     sizes = columns(times, [sample.memory for sample in run.samples], span)
     key = f"{looks.glyphs.down * 3} asked for".center(span - 4)
@@ -51,7 +51,7 @@ def usage_lines(looks: Looks, detail: JobDetail, now: float, width: int, height:
         looks.text(short_duration(times[-1]), "muted"),
     )
     return [
-        clock,
+        *head,
         [],
         cpu,
         *_chart(looks, cores, row.cores, tall, "cores", lambda top: f"{round(top, 1):g}"),
@@ -80,6 +80,15 @@ def _cpu_title(looks: Looks, row: JobRow, run: Run) -> Line:
     busy = run.usage.cpu_seconds / run.usage.seconds if run.usage.seconds else 0
     words = f"{busy:.1f} of {count(row.cores, 'core')} busy on average ({busy / row.cores:.0%})"
     return _title(looks, "CPU", "cores", words)
+
+
+def _gpu_title(looks: Looks, row: JobRow, run: Run) -> Line:
+    usage, booked = run.usage, gpu_words(row.gpus)
+    words = f"{booked} booked; no use has been measured"
+    if usage.gpu_busy or usage.gpu_memory_peak:
+        words = f"{usage.gpu_busy:.1f} of {booked} busy at the last measurement"
+        words += f", {size_words(usage.gpu_memory_peak)} at most" * bool(usage.gpu_memory_peak)
+    return _title(looks, "GPUs", "gpus", words)
 
 
 def _memory_title(looks: Looks, row: JobRow, run: Run) -> Line:

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from qdeck_console.presenting import memory_words, seconds_run, short_duration, tally_words
+from qdeck_console.presenting import (
+    gpu_words,
+    memory_words,
+    seconds_run,
+    short_duration,
+    tally_words,
+)
 from qdeck_console.tui.layout import fit, padded, width_of
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_console.tui.nodes.capacity import apportion
@@ -61,10 +67,11 @@ QUEUE = Column("QUEUE", lambda row, _: row.queue, 6, 12, Order.QUEUE, purpose="m
 STATE = Column("STATE", lambda row, _: f"  {row.state}", 9, 11, Order.STATE)
 CORES = Column("CORES", lambda row, _: f"{row.cores:,}", 5, 7, Order.CORES, right=True)
 MEMORY = Column("MEMORY", lambda row, _: memory_words(row.memory), 8, 9, Order.MEMORY, right=True)
+GPUS = Column("GPUS", lambda row, _: gpu_words(row.gpus), 4, 6, right=True)
 PEAK = Column("PEAK", _peak, 8, 9, right=True, purpose="muted")
 SUBMITTED = Column("SUBMITTED", _submitted, 9, 16, right=True, purpose="muted")
 TIME = Column("TIME", _time, 9, 13, Order.STARTED, right=True)
-_IN_ORDER = (ID, NAME, OWNER, QUEUE, STATE, CORES, MEMORY, PEAK, SUBMITTED, TIME)
+_IN_ORDER = (ID, NAME, OWNER, QUEUE, STATE, CORES, MEMORY, GPUS, PEAK, SUBMITTED, TIME)
 
 
 class Table:
@@ -74,6 +81,7 @@ class Table:
         self._needs = {column: column.least for column in _IN_ORDER}
         self._owners: set[str] = set()
         self._sweep = False
+        self._gpus = False
         self._widths: dict[Column, int] = {}
         self._gap = " "
         self._rest = 0
@@ -85,10 +93,12 @@ class Table:
         if len(self._owners) < 2:
             self._owners.update(row.owner for row in rows)
         self._sweep |= any(row.parameter for row in rows)
+        self._gpus |= any(row.gpus for row in rows)
         roomy = width >= _ROOMY
         self._gap = "  " if roomy else " "
         shared = [OWNER] if len(self._owners) > 1 else []
-        optional = dict.fromkeys([*shared, CORES, MEMORY, TIME, QUEUE, OWNER, PEAK, SUBMITTED])
+        wanted_most = [*shared, CORES, MEMORY, *[GPUS] * self._gpus]
+        optional = dict.fromkeys([*wanted_most, TIME, QUEUE, OWNER, PEAK, SUBMITTED])
         widths, rest = {}, width - GUTTER - 1
         for column in (ID, NAME, STATE, *optional):
             most = (
@@ -97,7 +107,7 @@ class Table:
                 else column.most
             )
             wanted = min(self._needs[column], most)
-            keep = _LEAST_FOR_REASON if column in (*shared, CORES, MEMORY) else width // 3 + 10
+            keep = _LEAST_FOR_REASON if column in wanted_most else width // 3 + 10
             if column not in optional or rest - wanted - len(self._gap) >= keep:
                 widths[column] = wanted
                 rest -= wanted + len(self._gap)
@@ -167,6 +177,8 @@ def _tally(row: JobRow, tally: Tally, room: int) -> str:
 def _tone(row: JobRow) -> str:
     if row.reason_code in _STUCK:
         return "bad"
+    if row.reason_code == Progress.SUSPENDED:
+        return "held"
     return "text" if row.state is State.RUNNING else row.state
 
 

@@ -11,6 +11,7 @@ from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.feed import Feed, is_seen
 from qdeck_console.tui.host import host
+from qdeck_console.tui.job_actions import applies
 from qdeck_console.tui.jobs.columns import GUTTER, Table, elapsed
 from qdeck_console.tui.jobs.window import Window
 from qdeck_console.tui.layout import padded
@@ -23,6 +24,8 @@ from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.text import count
 
 _ORDER_WORDS = {Order.OWNER: "user", Order.STARTED: "start time", Order.ENDED: "end time"}
+_DEPENDING_ON_THE_JOB = ("retry", "unsuspend")
+_FEW_CLOCKS, _SLOW_TICK = 5, 10
 _LARGEST_FIRST = (Order.CORES, Order.MEMORY, Order.STARTED, Order.ENDED)
 
 
@@ -51,7 +54,7 @@ class JobList(ScrollingLines):
         self._page: Page[JobRow] | None = None  # The one on screen.
         self._complaint = ""
         self._announced: object = None
-        self._clocks: list[int] = []
+        self._now = 0.0  # The moment that the clocks show.
 
     @property
     def selected(self) -> JobRow | None:
@@ -59,6 +62,7 @@ class JobList(ScrollingLines):
 
     def on_mount(self) -> None:
         self._feed: Feed[Page[JobRow]] = Feed(self, self._take, self._complain)
+        self._now = host(self).link.now()
         self.set_interval(1, self._tick)
         host(self).link_changed.subscribe(self, lambda _: self.redraw())
 
@@ -194,8 +198,12 @@ class JobList(ScrollingLines):
         self._feed.watch(window.query)
         self.redraw()
         row = self.selected
-        gist = row and (row.id, row.state, row.tasks and row.tasks.failed > 0)
-        if (announced := (gist, bool(self.marks), self.can_step_back)) != self._announced:
+        gist = row and (
+            row.id,
+            [applies(action, row) for action in _DEPENDING_ON_THE_JOB],
+            row.state,
+        )
+        if (announced := (gist, len(self.marks), self.can_step_back)) != self._announced:
             self._announced = announced
             self.post_message(self.Changed())
 
@@ -208,15 +216,21 @@ class JobList(ScrollingLines):
         return [row for place in window.in_view if (row := window.row(place))]
 
     def _tick(self) -> None:
-        now = host(self).link.now()
-        clocks = [elapsed(row, now) for row in self._rows_in_view() if row.state is State.RUNNING]
-        if clocks != self._clocks and is_seen(self) and not host(self).link.pace.delay:
-            self._clocks = clocks
-            self.redraw()
+        """A few clocks move each second; a screen full of them moves together, and less often."""
+        link = host(self).link
+        now = link.now()
+        running = (row for row in self._rows_in_view() if row.state is State.RUNNING)
+        moved = sum(elapsed(row, now) != elapsed(row, self._now) for row in running)
+        if not moved:
+            self._now = now
+        elif (moved <= _FEW_CLOCKS or abs(now - self._now) >= _SLOW_TICK) and not link.pace.delay:
+            self._now = now
+            if is_seen(self):
+                self.redraw()
 
     def draw(self, width: int, height: int) -> list[Line]:
         looks, window, table = self.looks, self.level.window, self.level.table
-        now = host(self).link.now()
+        now = self._now
         self.set_titles(*self._captions())
         if self._complaint or not window.total:
             purpose = "bad" if self._complaint else "muted"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from textual.geometry import Size
 
+from qdeck_console.presenting import queue_condition
 from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import host
 from qdeck_console.tui.layout import spread, width_of
@@ -33,13 +34,15 @@ class QueueStrip(Lines):
         ]
         for worded in (True, False):
             line = [looks.text(" Queues", "muted")]
+            if self._overview.paused:
+                line = [looks.text(" CLUSTER PAUSED ", "warning bold reverse")]
             line += [segment for queue in queues for segment in self._queue(queue, worded)]
             if width_of(line) + width_of(cores) <= width:
                 break
         return [spread(line, cores, width)]
 
     def _queue(self, queue: QueueRow, worded: bool) -> Line:
-        looks = self.looks
+        looks, condition = self.looks, queue_condition(queue)
         counts = {
             State.RUNNING: queue.running,
             State.WAITING: queue.waiting,
@@ -52,7 +55,8 @@ class QueueStrip(Lines):
         ]
         return [
             looks.text(f"  {queue.name}", "text bold"),
-            *(figures or [looks.text(" idle", "muted")]),
+            looks.text(f" {condition}" * bool(condition), "warning bold"),
+            *(figures or [looks.text(" idle" * (not condition), "muted")]),
         ]
 
 

@@ -22,20 +22,20 @@ from qdeck_console.tui.jobs.surroundings import QueueStrip, Tips
 from qdeck_console.tui.nodes.packing import PackingPanel
 from qdeck_console.tui.overview.gauges import Gauge
 from qdeck_console.tui.overview.menus import Queues
-from qdeck_protocol.calls import MAX_PAGE_ROWS, GetOverview, GetRow, Order, Verb, Why
+from qdeck_protocol.calls import MAX_PAGE_ROWS, GetOverview, GetRow, Order, Why
 from qdeck_protocol.cluster import Overview
 from qdeck_protocol.jobs import JobRow
 from qdeck_protocol.reasons import Explanation, Remedy
 from qdeck_protocol.refusal import Refusal
 
-_ON_JOBS = ("hold", "release", "cancel", "copy")
-_ON_ONE_JOB = ("why", "output", "alter", "retry", "throttle")
+_ON_JOBS = (*job_actions.ON_JOBS, "copy")
+_ON_ONE_JOB = ("why", "output", "alter", "retry", "throttle", "shell")
 _SETTLE_SECONDS = 0.06  # Longer than a held key's repeat, so jobs scrolled past are not explained.
 _TALL, _WIDE = 36, 110
 _LONGEST_SEARCH = 1000
 
 
-class JobsView(Vertical):
+class JobsView(job_actions.JobKeys, Vertical):
     BINDINGS = bindings(
         *_ON_JOBS, *_ON_ONE_JOB, "search", "mine", "sort", "reverse", "mark_all", "back", remedy=""
     )
@@ -122,7 +122,7 @@ class JobsView(Vertical):
         """None keeps an action in the help while it does not apply."""
         jobs = self.jobs
         if action in _ON_JOBS and jobs.marks:
-            return True
+            return any(job_actions.applies(action, row) for row in jobs.marks.values()) or None
         if action in (*_ON_JOBS, *_ON_ONE_JOB):
             return bool(jobs.selected and job_actions.applies(action, jobs.selected)) or None
         if action in ("sort", "reverse", "mine"):
@@ -187,27 +187,18 @@ class JobsView(Vertical):
         elif self.jobs.level is level and level.window.query.search == shown.search:
             self.jobs.set_marks(page.rows)
 
-    def action_hold(self) -> None:
-        self._act(Verb.HOLD)
-
-    def action_release(self) -> None:
-        self._act(Verb.RELEASE)
-
-    def action_cancel(self) -> None:
-        self._act(Verb.CANCEL)
-
     def _targets(self) -> list[JobRow]:
         self.jobs.move(0)  # From here on the cursor follows this job, wherever it goes.
         return list(self.jobs.marks.values()) or list(filter(None, [self.jobs.selected]))
 
-    def _act(self, verb: Verb) -> None:
+    def act(self, action: str) -> None:
         if self.jobs.marks:
-            self._act_on_marked(verb, self._targets())
+            self._act_on_marked(action, self._targets())
         elif rows := self._targets():
-            job_actions.act(host(self), verb, rows)
+            job_actions.act(host(self), action, rows)
 
     @work(group="acting")
-    async def _act_on_marked(self, verb: Verb, marked: list[JobRow]) -> None:
+    async def _act_on_marked(self, action: str, marked: list[JobRow]) -> None:
         """Marked jobs that are out of view may have ended unseen, so all are fetched again."""
         app = host(self)
         try:
@@ -217,7 +208,7 @@ class JobsView(Vertical):
             return
         self.jobs.set_marks(rows)
         if self.jobs.marks:
-            job_actions.act(app, verb, list(self.jobs.marks.values()))
+            job_actions.act(app, action, list(self.jobs.marks.values()))
         else:
             app.tell("All the marked jobs have ended.", "warning")
 
@@ -251,3 +242,6 @@ class JobsView(Vertical):
 
     def action_throttle(self) -> None:
         job_actions.change_throttle(host(self), self._the_job())
+
+    def action_shell(self) -> None:
+        job_actions.shell(host(self), self._the_job())

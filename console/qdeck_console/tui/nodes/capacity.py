@@ -75,6 +75,19 @@ def pieces(node: NodeRow, *, memory: bool, by_user: bool = False) -> list[Piece]
     return [piece for piece in result if piece.amount]
 
 
+def gpu_pieces(node: NodeRow, *, by_user: bool = False) -> list[Piece]:
+    """As `pieces`, in hundredths of a GPU, since jobs may share one."""
+    held = Counter[str]()
+    for part in node.slices:
+        holder = holder_of(part.job, part.owner, by_user)
+        held[holder] += round(100 * len(part.gpus) * part.gpu_share)
+    held[""] += round(100 * node.gpus_used) - held.total()
+    free = Use.FREE if node.state is NodeState.UP else Use.CLOSED
+    result = [Piece(Use.BOOKED, amount, holder) for holder, amount in held.items()]
+    result.append(Piece(free, 100 * node.gpus - held.total()))
+    return [piece for piece in result if piece.amount > 0]
+
+
 def summed(nodes: Sequence[NodeRow]) -> tuple[Counter[Use], Counter[Use]]:
     """The cores and the memory of all the nodes, by use."""
     sums = Counter[Use](), Counter[Use]()

@@ -1,6 +1,6 @@
 """The node under the cursor, in words."""
 
-from qdeck_console.presenting import FIT_LABELS, node_state_words
+from qdeck_console.presenting import gpus_booked, node_state_words
 from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import host
 from qdeck_console.tui.layout import fit
@@ -10,7 +10,7 @@ from qdeck_console.tui.nodes.capacity import holder_of, outside_load, stranded
 from qdeck_console.tui.nodes.remarks import fit_mark, state_colour
 from qdeck_console.tui.nodes.scene import Scene
 from qdeck_protocol.cluster import NodeRow, NodeState, Slice
-from qdeck_protocol.reasons import Fit
+from qdeck_protocol.reasons import FIT_LABELS, Fit
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, size_words
 
@@ -39,6 +39,7 @@ class NodeDetails(Lines):
                 *([looks.text(f" {label:7}", label), looks.text(text)] for label, text in amounts),
                 [looks.text(f" {lead:6} ", "muted"), looks.text(words, colour)],
             ]
+        amounts += [("GPUs", _gpu_words(node))] * bool(node.gpus)
         lines = [self._heading(node), []]
         for label, text in amounts:
             lines += paragraph(looks, text, width, lead=f" {label:7}")
@@ -52,13 +53,15 @@ class NodeDetails(Lines):
         looks, state = self.looks, node_state_words(node.state)
         if node.state is not NodeState.UP and node.since:
             state += f" since {clock_words(node.since, host(self).link.now())}"
-        if node.note and self.size.height <= _BRIEF_HEIGHT:
+        brief = self.size.height <= _BRIEF_HEIGHT
+        if node.note and brief:
             state += f": {node.note}"
         features = f"  features: {', '.join(node.features)}" if node.features else ""
         return [
             looks.text(f" {node.name:6} ", "accent bold"),
             looks.text(state, state_colour(node.state)),
             looks.text(f"  {count(len(node.slices), 'job')}" if node.slices else "", "muted"),
+            looks.text(f"  GPUs: {_gpu_words(node)}" * bool(brief and node.gpus), "gpus"),
             looks.text(features, "muted"),
         ]
 
@@ -106,6 +109,14 @@ def _cores_words(node: NodeRow) -> str:
     if node.state is not NodeState.DOWN:
         parts.append(f"{node.load.cores:.1f} busy" + f" ({outside:.1f} outside)" * (outside >= 0.1))
     return ", ".join(parts)
+
+
+def _gpu_words(node: NodeRow) -> str:
+    words = f"{gpus_booked(node)} booked" + f" ({node.gpu_model})" * bool(node.gpu_model)
+    if node.state is not NodeState.DOWN and node.load.gpus_busy:
+        words += f", {' '.join(f'{busy:.0%}' for busy in node.load.gpus_busy)} busy"
+        words += f", {size_words(sum(node.load.gpus_memory))} used" * any(node.load.gpus_memory)
+    return words
 
 
 def _memory_words(node: NodeRow) -> str:

@@ -2,6 +2,7 @@
 
 from rich.segment import Segment
 
+from qdeck_console.presenting import gpu_load
 from qdeck_console.tui.layout import fit, spread
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_console.tui.nodes.capacity import outside_load
@@ -11,6 +12,7 @@ from qdeck_console.tui.nodes.scene import Metric, Scene
 from qdeck_protocol.cluster import NodeRow, NodeState
 
 _SHORTEST_WORDS = 20
+_OF_GPUS = (Metric.BOOKED_GPUS, Metric.MEASURED_GPUS)
 _MEASURED = (Metric.MEASURED_CORES, Metric.MEASURED_MEMORY)
 
 
@@ -24,7 +26,22 @@ def heat_of(node: NodeRow, metric: Metric) -> tuple[float, float]:
             return node.load.memory / memory, outside_load(node)[1] / memory
         case Metric.BOOKED_MEMORY:
             return node.memory_used / memory, 0
+        case Metric.BOOKED_GPUS:
+            return node.gpus_used / max(1, node.gpus), 0
+        case Metric.MEASURED_GPUS:
+            return gpu_load(node) or 0, 0
     return node.cores_used / cores, 0
+
+
+def gpu_heats(node: NodeRow, metric: Metric) -> list[float]:
+    """For each GPU."""
+    if metric is Metric.MEASURED_GPUS:
+        return list(node.load.gpus_busy)
+    if not node.slices:
+        return [min(1, max(0, node.gpus_used - gpu)) for gpu in range(node.gpus)]
+    return [
+        sum(part.gpu_share for part in node.slices if gpu in part.gpus) for gpu in range(node.gpus)
+    ]
 
 
 def core_heats(node: NodeRow, metric: Metric) -> list[tuple[float, bool]]:
@@ -77,6 +94,8 @@ class HeatTiles:
             entries.append((looks.text(looks.glyphs.outside, "outside"), "outside"))
         entries.append((looks.text(looks.glyphs.down, "bad"), "down"))
         entries.append((looks.text("d", "warning"), "drained"))
+        if any(node.state is NodeState.DRAINING for node in self._scene.nodes):
+            entries.append((looks.text("D", "warning"), "draining"))
         return [
             [looks.text(" "), cell, looks.text(f" {words}", "muted")] for cell, words in entries
         ]
@@ -92,9 +111,14 @@ class HeatTiles:
             f" {fit(words, room) if room >= _SHORTEST_WORDS else words[:1]}", colour
         )
 
+    def _has_none(self, node: NodeRow) -> bool:
+        return self._scene.metric in _OF_GPUS and not gpu_heats(node, self._scene.metric)
+
     def _figure(self, node: NodeRow) -> Segment:
         if node.state is NodeState.UP or node.state is NodeState.DRAINING:
-            words = f"{heat_of(node, self._scene.metric)[0]:.0%}"
+            heat = heat_of(node, self._scene.metric)[0]
+            words = "-" if self._has_none(node) else f"{heat:.0%}"
+            words = words if node.state is NodeState.UP else f"D{words:>4}"
         else:
             words = {NodeState.DOWN: "down", NodeState.DRAINED: "drain"}.get(node.state, "full")
         colour = "muted" if node.state is NodeState.UP else state_colour(node.state)
@@ -112,6 +136,10 @@ class HeatTiles:
             return looks.text(looks.glyphs.down * width, "bad")
         if node.state is NodeState.DRAINED:
             return looks.text("d" * width, "warning")
+        if self._has_none(node):
+            return looks.text(" " * width)
+        if node.state is NodeState.DRAINING and self._grid.zoom is Zoom.DENSE:
+            return looks.text("D" * width, "warning")
         whole, outside = heat_of(node, scene.metric)
         if outside > max(0.2, whole / 2):
             return looks.text(looks.glyphs.outside * width, looks.heat_colour(whole))
@@ -121,7 +149,10 @@ class HeatTiles:
         looks, grid, metric = self._looks, self._grid, self._scene.metric
         if node.state is NodeState.DOWN:
             cells = [[looks.text(looks.glyphs.down * (grid.cell - 1), "bad")] * grid.cell_height]
-            cells *= node.cores
+            cells *= node.gpus if metric in _OF_GPUS else node.cores
+        elif metric in _OF_GPUS:
+            loads = gpu_heats(self._scene.detailed(node), metric)
+            cells = [self._column(heat, False, heat) for heat in loads]
         else:
             # Only CPU is measured by the core; elsewhere the colour is the whole node's.
             whole = None if metric is Metric.MEASURED_CORES else heat_of(node, metric)[0]

@@ -120,7 +120,7 @@ class PackingMap(NodeMap):
 class HeatMap(NodeMap):
     def plan(self, width: int, height: int) -> Plan:
         nodes = self.scene.nodes
-        cores = max(node.cores for node in nodes)
+        cores = max(max(node.cores, node.gpus) for node in nodes)
         grid = choose_grid(len(nodes), cores, name_width(nodes), width, height)
         tiles = HeatTiles(self.looks, self.scene, grid)
         return Plan(grid, tiles.tile, [], tiles.legend())

@@ -5,9 +5,18 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 from rich.segment import Segment
 
+from qdeck_console.presenting import gpu_load, gpu_words
 from qdeck_console.tui.layout import fit
 from qdeck_console.tui.looks import Line, Looks
-from qdeck_console.tui.nodes.capacity import Piece, Use, apportion, holder_of, outside_load, pieces
+from qdeck_console.tui.nodes.capacity import (
+    Piece,
+    Use,
+    apportion,
+    gpu_pieces,
+    holder_of,
+    outside_load,
+    pieces,
+)
 from qdeck_console.tui.nodes.remarks import (
     BRIEF_WIDTH,
     brief_words,
@@ -23,7 +32,7 @@ from qdeck_protocol.units import GIB, MIB, TIB
 LONGEST_NAME = 16
 _NARROW = 56
 _NARROWEST_BAR = 8
-_PIECE_END = "▊"  # Leaves a gap, so that neighbours are told apart without colour.
+PIECE_END = "▊"  # Leaves a gap, so that neighbours are told apart without colour.
 
 
 def name_width(nodes: Sequence[NodeRow]) -> int:
@@ -81,7 +90,13 @@ class PackingRows:
         self._name = min(max(3 if self.narrow else 4, name_width(scene.nodes)), width // 4)
         self._figures = max(5, 2 * len(str(cores)) + 1), 8
         self._remark = BRIEF_WIDTH if self.narrow else min(44, width * 3 // 8)
-        room = width - self._name - 2 - self._remark
+        gpus = max(node.gpus for node in scene.nodes)
+        # The widths of the GPUs' bar and figure; a narrow row has only the figure.
+        gpu_bar = 0 if self.narrow else max(4, min(3 * gpus, width // 12))
+        self._gpus: tuple[int, ...] = (gpu_bar, 5) if gpus else ()
+        gpu_room = sum(part + 1 for part in self._gpus if part)
+        self._remark -= 0 if self.narrow else gpu_room // 2
+        room = width - self._name - 2 - self._remark - gpu_room
         if room - sum(self._figures) - 4 < 2 * _NARROWEST_BAR:
             self._figures = 0, 0
         room = max(2, room - sum(figure + 1 + bool(figure) for figure in self._figures))
@@ -99,6 +114,7 @@ class PackingRows:
                 ("CORES", "MEMORY"), self._bars, self._figures, strict=True
             )
         )
+        memory += fit("GPUS", sum(part + 1 for part in self._gpus if part))
         return [
             self._looks.text(
                 f" {fit('NODE' * (self._name > 3), self._name)} {cores}{memory}{job.upper()}",
@@ -119,6 +135,8 @@ class PackingRows:
         for memory in False, True:
             line += self._bar(pieces(node, memory=memory, by_user=scene.by_user), memory)
             line += self._figure(figures[memory], memory, "text")
+        figure = f"{gpu_words(node.gpus_used) or 0}/{node.gpus}" * bool(node.gpus)
+        line += self._gpu_column(gpu_pieces(node, by_user=scene.by_user), figure)
         verdict = scene.verdicts.get(node.name)
         if self.narrow:
             return [*line, looks.text(*brief_words(looks, verdict.fit))] if verdict else line
@@ -146,6 +164,10 @@ class PackingRows:
                 looks.text(" " * (width - both)),
                 *self._figure(figures[memory] + unit * memory, memory, "muted"),
             ]
+        if self._gpus:
+            width, busy = self._gpus[0], gpu_load(node)
+            line += [looks.text(fit(_in_use(looks) * round((busy or 0) * width), width + 1))]
+            line += [looks.text(fit("" if busy is None else f"{busy:.0%}", 6), "muted")]
         words, colour = node_words(node) if node.name in self._scene.verdicts else ("", "muted")
         words = "" if node.reserved_for else words  # The verdict has said so.
         return [*line, self._remarked(words and f"  {words}", colour)]
@@ -156,6 +178,12 @@ class PackingRows:
         for memory, sums in zip((False, True), self._scene.totals(), strict=True):
             line += self._bar([Piece(use, sums[use]) for use in Use if sums[use]], memory)
             line += self._figure(f"{sums[Use.BOOKED] / max(1, sums.total()):.0%}", memory, "text")
+        if self._gpus:
+            nodes = self._scene.nodes
+            used, total = sum(n.gpus_used for n in nodes), sum(n.gpus for n in nodes)
+            amounts = {Use.BOOKED: round(100 * used), Use.FREE: round(100 * (total - used))}
+            parts = [Piece(use, amount) for use, amount in amounts.items() if amount > 0]
+            line += self._gpu_column(parts, f"{used / total:.0%}")
         return [*line, self._remarked(remark, "muted")]
 
     def _remarked(self, words: str, colour: str) -> Segment:
@@ -165,16 +193,26 @@ class PackingRows:
         width = self._figures[memory]
         return [self._looks.text(f" {fit(text, width)} " if width else " ", colour)]
 
+    def _gpu_column(self, parts: list[Piece], figure: str) -> Line:
+        if not self._gpus:
+            return []
+        looks, (width, figure_width) = self._looks, self._gpus
+        bar = self._divided(parts, width, "gpus") if parts else [looks.text(" " * width)]
+        return [*bar, looks.text(f"{' ' * bool(width)}{fit(figure, figure_width)} ")]
+
     def _bar(self, parts: list[Piece], memory: bool) -> Line:
+        colour = "memory" if memory else "cores"
+        return self._divided(parts or [Piece(Use.CLOSED, 1)], self._bars[memory], colour)
+
+    def _divided(self, parts: list[Piece], cells: int, plain_colour: str) -> Line:
         looks, line = self._looks, Line()
-        parts = parts or [Piece(Use.CLOSED, 1)]
-        widths = apportion([piece.amount for piece in parts], self._bars[memory])
+        widths = apportion([piece.amount for piece in parts], cells)
         for number, (piece, width) in enumerate(zip(parts, widths, strict=True)):
             if piece.use is not Use.BOOKED:
                 glyph, colour = _unbooked(looks, piece.use)
                 line.append(looks.text(glyph * width, colour))
             elif width:
-                line += self._holding(piece.holder, width, number, "memory" if memory else "cores")
+                line += self._holding(piece.holder, width, number, plain_colour)
         return line
 
     def _holding(self, holder: str, width: int, number: int, plain_colour: str) -> Line:
@@ -185,7 +223,7 @@ class PackingRows:
         label = printable(holder)
         label = label if cell_len(label) < width else ""
         fill = glyphs.booked_other if looks.ascii_only and number % 2 else glyphs.booked
-        end = fill if looks.ascii_only or not holder else _PIECE_END
+        end = fill if looks.ascii_only or not holder else PIECE_END
         return [
             looks.text(label, f"{colour} reverse"),
             looks.text(fill * (width - cell_len(label) - 1) + end, colour),

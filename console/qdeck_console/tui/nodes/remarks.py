@@ -2,23 +2,33 @@
 
 from collections.abc import Iterable
 
-from qdeck_console.presenting import FIT_LABELS, group_verdicts, node_state_words
+from qdeck_console.presenting import group_verdicts, node_state_words
 from qdeck_console.tui.layout import width_of
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_console.tui.nodes.capacity import outside_load, stranded
 from qdeck_protocol.cluster import NodeRow, NodeState
 from qdeck_protocol.jobs import State
-from qdeck_protocol.reasons import Fit, NodeVerdict
+from qdeck_protocol.reasons import FIT_LABELS, Fit, NodeVerdict
 from qdeck_protocol.text import count
 from qdeck_protocol.units import size_words
 
-_PASSING = {Fit.SHORT_OF_CORES: "c", Fit.SHORT_OF_MEMORY: "m", Fit.RESERVED: "r"}
+_PASSING = {
+    Fit.SHORT_OF_CORES: "c",
+    Fit.SHORT_OF_MEMORY: "m",
+    Fit.SHORT_OF_GPUS: "g",
+    Fit.IN_USE: "u",
+    Fit.RESERVED: "r",
+    Fit.SET_APART: "R",
+}
 _BRIEF = {
     Fit.RUNS_HERE: "here",
     Fit.FITS: "fits",
     Fit.RESERVED: "kept",
     Fit.SHORT_OF_MEMORY: "no mem",
     Fit.SHORT_OF_CORES: "no CPU",
+    Fit.SHORT_OF_GPUS: "no GPU",
+    Fit.IN_USE: "in use",
+    Fit.SET_APART: "kept",
     Fit.UNAVAILABLE: "closed",
 }
 BRIEF_WIDTH = 6

@@ -22,6 +22,8 @@ class Metric(Enum):
     MEASURED_CORES = "measured CPU"
     BOOKED_MEMORY = "booked memory"
     MEASURED_MEMORY = "measured memory"
+    BOOKED_GPUS = "booked GPUs"
+    MEASURED_GPUS = "measured GPU use"
     FIT = "where the job fits"
 
 
@@ -43,6 +45,16 @@ class Scene:
 
     def detailed(self, node: NodeRow) -> NodeRow:
         return self.sliced.get(node.name, node)
+
+    def next_metric(self) -> None:
+        """Those that have nothing to show are skipped."""
+        shows = {
+            Metric.BOOKED_GPUS: any(node.gpus for node in self.nodes),
+            Metric.MEASURED_GPUS: any(node.load.gpus_busy for node in self.nodes),
+            Metric.FIT: bool(self.job),
+        }
+        metrics = [metric for metric in Metric if shows.get(metric, True) or metric is self.metric]
+        self.metric = metrics[(metrics.index(self.metric) + 1) % len(metrics)]
 
     def totals(self) -> tuple[Counter[Use], Counter[Use]]:
         """Kept, because selecting another job redraws without any node having changed."""

@@ -120,8 +120,7 @@ class NodesView(Widget):
             self.action_open()
 
     def _may(self, action: str) -> bool:
-        status, node = host(self).link.status, self.scene.chosen
-        if not (node and status and status.administrator):
+        if not (node := self.scene.chosen):
             return False
         if node.state is NodeState.DOWN:  # It may or may not be drained as well.
             return True
@@ -142,8 +141,7 @@ class NodesView(Widget):
         self._show()
 
     def action_metric(self) -> None:
-        metrics = [metric for metric in Metric if metric is not Metric.FIT or self.scene.job]
-        self.scene.metric = metrics[(metrics.index(self.scene.metric) + 1) % len(metrics)]
+        self.scene.next_metric()
         self._show()
 
     def action_split(self) -> None:

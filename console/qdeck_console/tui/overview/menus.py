@@ -1,32 +1,38 @@
 """The overview's lists. Each entry leads somewhere."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Generic, TypeVar
 
 from textual import events
 from textual.message import Message
 
-from qdeck_console.presenting import node_state_words
+from qdeck_console.presenting import node_state_words, queue_condition
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import OpenJob, ShowJobs, ShowNodes, host
 from qdeck_console.tui.layout import fit, padded
 from qdeck_console.tui.lines import ScrollingLines
 from qdeck_console.tui.looks import Line
-from qdeck_protocol.cluster import Concern, NodeState, Overview
+from qdeck_console.tui.overview.queue_actions import switch
+from qdeck_protocol.calls import QueueVerb
+from qdeck_protocol.cluster import Concern, NodeState, Overview, QueueRow
 from qdeck_protocol.jobs import State
 from qdeck_protocol.reasons import WAIT_LABELS, Wait
 from qdeck_protocol.text import count
+
+Shown = TypeVar("Shown")
 
 
 @dataclass
 class Entry:
     lines: list[Line]
-    destination: Callable[[], Message]
+    destination: Callable[[], Message] | None
+    heading: list[Line] = field(default_factory=list)  # Above it, and never selected.
 
 
-class Menu(ScrollingLines):
+class Menu(ScrollingLines, Generic[Shown]):
     BINDINGS = bindings("open")
     TITLE = ""
 
@@ -34,44 +40,45 @@ class Menu(ScrollingLines):
     class Left(Message):
         """The cursor went off the top (-1) or the bottom (1)."""
 
-        menu: "Menu"
         step: int
 
     def __init__(self) -> None:
         super().__init__(classes="panel")
         self.cursor = 0
-        self._overview: Overview | None = None
+        self.shown: Shown | None = None
         self._entries: list[Entry] = []
         self._entry_on_line: list[int | None] = []
 
-    def entries(self, overview: Overview, width: int) -> list[Entry]:
+    def entries(self, shown: Shown, width: int, /) -> list[Entry]:
         raise NotImplementedError
 
-    def preface(self, overview: Overview, width: int) -> list[Line]:
+    def preface(self, shown: Shown, width: int, /) -> list[Line]:
         """A heading, or what to say when there are no entries."""
         raise NotImplementedError
 
-    def subtitle(self, overview: Overview) -> str:
+    def subtitle(self, shown: Shown, /) -> str:
         return ""
 
     def on_mount(self) -> None:
         self.set_titles(self.TITLE)
 
-    def show(self, overview: Overview) -> None:
-        self._overview = overview
-        self.set_titles(self.TITLE, self.subtitle(overview))
+    def show(self, shown: Shown) -> None:
+        self.shown = shown
+        self.set_titles(self.TITLE, self.subtitle(shown))
         self.redraw()
 
     def content(self, width: int) -> Sequence[Line]:
-        if not self._overview:
+        if not self.shown:
             return []
         looks = self.looks
-        self._entries = self.entries(self._overview, width - 1)
+        self._entries = self.entries(self.shown, width - 1)
         self.cursor = max(0, min(self.cursor, len(self._entries) - 1))
-        lines = [[looks.text(" "), *line] for line in self.preface(self._overview, width - 1)]
+        lines = [[looks.text(" "), *line] for line in self.preface(self.shown, width - 1)]
         self._entry_on_line = [None] * len(lines)
         for number, entry in enumerate(self._entries):
             selected = self.has_focus and number == self.cursor
+            lines += ([looks.text(" "), *line] for line in entry.heading)
+            self._entry_on_line += [None] * len(entry.heading)
             for line in entry.lines:
                 line = [looks.text(looks.glyphs.cursor if selected else " ", "accent"), *line]
                 lines.append(looks.selected(padded(line, width)) if selected else line)
@@ -80,7 +87,7 @@ class Menu(ScrollingLines):
 
     def move(self, lines: int) -> None:
         if abs(lines) == 1 and not 0 <= self.cursor + lines < len(self._entries):
-            self.post_message(self.Left(self, lines))
+            self.post_message(self.Left(lines))
         elif self._entries:
             self.cursor = max(0, min(self.cursor + lines, len(self._entries) - 1))
             first = self._entry_on_line.index(self.cursor)
@@ -94,7 +101,8 @@ class Menu(ScrollingLines):
         return action != "open" or bool(self._entries) or None
 
     def action_open(self) -> None:
-        self.post_message(self._entries[self.cursor].destination())
+        if destination := self._entries[self.cursor].destination:
+            self.post_message(destination())
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
@@ -104,9 +112,25 @@ class Menu(ScrollingLines):
             self.action_open()
 
 
-class Queues(Menu):
+class Queues(Menu[Overview]):
     TITLE = "Queues"
+    BINDINGS = bindings("stop_queue", "close_queue")
     _HEADINGS = ("RUNNING", "WAITING", "HELD", "CORES")
+
+    def subtitle(self, overview: Overview) -> str:
+        return "the cluster is paused" * bool(overview.paused)
+
+    def action_stop_queue(self) -> None:
+        if queue := self._chosen:
+            switch(host(self), QueueVerb.START if queue.stopped else QueueVerb.STOP, queue.name)
+
+    def action_close_queue(self) -> None:
+        if queue := self._chosen:
+            switch(host(self), QueueVerb.OPEN if queue.closed else QueueVerb.CLOSE, queue.name)
+
+    @property
+    def _chosen(self) -> QueueRow | None:
+        return self.shown.queues[self.cursor] if self.shown and self._entries else None
 
     def _columns(self, width: int) -> list[int]:
         return [8, 8, 6, 7] if width >= 40 else [8, 8, 6]
@@ -132,14 +156,19 @@ class Queues(Menu):
             line = [looks.text(fit(queue.name, name_width), "text bold")]
             for (purpose, number), cells in zip(figures.items(), columns, strict=False):
                 line.append(looks.text(f"{number:>{cells},}", purpose if number else "muted"))
-            if spare >= 6:
+            condition, lines = queue_condition(queue), [line]
+            if condition and len(condition) <= spare:
+                line.append(looks.text(f"  {condition}", "warning bold"))
+            elif condition:
+                lines.append([looks.text(f"  {condition}", "warning bold")])
+            elif spare >= 6:
                 share = queue.cores_used / max(1, overview.totals.cores)
                 line += [looks.text("  "), *looks.bar(share, spare, "cores")]
-            entries.append(Entry([line], partial(ShowJobs, f"queue:{queue.name}")))
+            entries.append(Entry(lines, partial(ShowJobs, f"queue:{queue.name}")))
         return entries
 
 
-class Waiting(Menu):
+class Waiting(Menu[Overview]):
     TITLE = "Waiting, and why"
 
     @dataclass
@@ -171,7 +200,7 @@ class Waiting(Menu):
         return entries
 
 
-class Concerns(Menu):
+class Concerns(Menu[Overview]):
     TITLE = "Needs attention"
 
     def subtitle(self, overview: Overview) -> str:
@@ -185,7 +214,7 @@ class Concerns(Menu):
         )
 
     def preface(self, overview: Overview, width: int) -> list[Line]:
-        if overview.concerns:
+        if overview.concerns or overview.paused:
             return []
         return [
             [
@@ -196,7 +225,10 @@ class Concerns(Menu):
         ]
 
     def entries(self, overview: Overview, width: int) -> list[Entry]:
-        return [self._entry(concern, width) for concern in overview.concerns]
+        concerns = overview.concerns
+        if overview.paused and not any(overview.paused in each.text for each in concerns):
+            concerns = [Concern(overview.paused, severe=True), *concerns]
+        return [self._entry(concern, width) for concern in concerns]
 
     def _entry(self, concern: Concern, width: int) -> Entry:
         glyphs = self.looks.glyphs

@@ -10,7 +10,8 @@ from qdeck_console.tui.host import ShowJobs, host
 from qdeck_console.tui.nodes.packing import PackingPanel
 from qdeck_console.tui.overview.gauges import Gauge
 from qdeck_console.tui.overview.menus import Concerns, Menu, Queues, Waiting
-from qdeck_protocol.calls import GetOverview, ListJobs
+from qdeck_console.tui.overview.queue_actions import switch
+from qdeck_protocol.calls import GetOverview, ListJobs, QueueVerb
 from qdeck_protocol.cluster import Overview
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.refusal import Refusal
@@ -20,12 +21,12 @@ _ROWS_SEARCHED = 1000
 
 
 class OverviewView(Vertical):
-    BINDINGS = bindings("left", "right")
+    BINDINGS = bindings("left", "right", "pause_all")
 
     def __init__(self) -> None:
         super().__init__(id="overview")
         self._gauges = Gauge("cores"), Gauge("memory")
-        self._menus: list[Menu] = [Concerns(), Queues(), Waiting()]
+        self._menus: list[Menu[Overview]] = [Concerns(), Queues(), Waiting()]
 
     def compose(self) -> ComposeResult:
         yield Horizontal(*self._gauges, id="gauges")
@@ -58,6 +59,10 @@ class OverviewView(Vertical):
 
     def on_menu_left(self, event: Menu.Left) -> None:
         self._step(event.step)
+
+    def action_pause_all(self) -> None:
+        if overview := self._menus[0].shown:
+            switch(host(self), QueueVerb.START if overview.paused else QueueVerb.STOP, None)
 
     def action_left(self) -> None:
         self._step(-1)

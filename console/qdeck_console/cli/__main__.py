@@ -1,0 +1,3 @@
+from qdeck_console.cli.main import main
+
+main()

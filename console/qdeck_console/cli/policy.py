@@ -1,0 +1,150 @@
+"""Subcommands that steer the scheduler: reservations, queues, pauses, and jobs out of turn."""
+
+import time
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from qdeck_console.cli import accounting
+from qdeck_console.cli.acting import AllMine, Tasks, act_on_jobs
+from qdeck_console.cli.options import (
+    AsJson,
+    Jobs,
+    Note,
+    argument,
+    complete_jobs,
+    complete_nodes,
+    complete_queues,
+    complete_reservations,
+    text_option,
+)
+from qdeck_console.cli.output import Column, print_json, print_table, warn
+from qdeck_console.cli.session import ask, report
+from qdeck_console.cli.subcommands import add
+from qdeck_console.hostlists import expand_hosts
+from qdeck_protocol.calls import ActOnQueues, QueueVerb, Verb
+from qdeck_protocol.policy import ListReservations, Reserve, Reserved, StartNow, Unreserve
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.units import clock_words
+
+_QUEUE_VERBS = {
+    QueueVerb.STOP: "Start no more of their jobs. Running ones go on, and new ones are taken.",
+    QueueVerb.START: "Start the jobs of stopped queues again.",
+    QueueVerb.CLOSE: "Refuse new jobs. Those already queued still run.",
+    QueueVerb.OPEN: "Take new jobs in closed queues again.",
+}
+
+
+def add_commands(app: typer.Typer, node: typer.Typer) -> None:
+    add(app, suspend, resume, requeue, accounting.gaps, accounting.shares, accounting.report)
+    add(app, start, pause, reserve, reservations, unreserve)
+    queue = typer.Typer(help="Stop, start, close or open queues.", no_args_is_help=True)
+    add(queue, *map(_queue_command, QueueVerb))
+    app.add_typer(queue, name="queue")
+
+
+def suspend(jobs: Jobs = None, everything: AllMine = False) -> None:
+    """Freeze running jobs. Their cores stay booked and their walltime goes on."""
+    act_on_jobs(Verb.SUSPEND, jobs, everything)
+
+
+def resume(jobs: Jobs = None, everything: AllMine = False) -> None:
+    """Let suspended jobs go on. With no ids: end a pause of the cluster."""
+    if jobs or everything:
+        act_on_jobs(Verb.RESUME, jobs, everything)
+    else:
+        report(ask(ActOnQueues(QueueVerb.START, None)))
+
+
+def requeue(
+    jobs: Jobs = None, everything: AllMine = False, tasks: Tasks = "", note: Note = ""
+) -> None:
+    """Stop running jobs, to run again from their start under the same ids."""
+    act_on_jobs(Verb.REQUEUE, jobs, everything, tasks, note)
+
+
+def start(jobs: Annotated[list[str], argument("ID...", complete_jobs)]) -> None:
+    """Start waiting jobs now, out of turn. For administrators."""
+    report(ask(StartNow(jobs)))
+
+
+def pause(note: Note = "") -> None:
+    """Start no job anywhere until qdeck resume. Running jobs go on."""
+    report(ask(ActOnQueues(QueueVerb.STOP, None, note)))
+
+
+def _queue_command(verb: QueueVerb) -> Callable[..., None]:
+    def command(
+        queues: Annotated[list[str], argument("QUEUE...", complete_queues)], note: Note = ""
+    ) -> None:
+        report(ask(ActOnQueues(verb, queues, note)))
+
+    command.__name__, command.__doc__ = verb.value, _QUEUE_VERBS[verb]
+    return command
+
+
+def reserve(
+    at: Annotated[
+        str, text_option("WHEN", "Its start: now (the default), +2h, 14:30, 2030-01-31T08:00.")
+    ] = "now",
+    duration: Annotated[
+        str, typer.Option("--for", metavar="TIME", help="How long it lasts: 4h, 90m.")
+    ] = "",
+    until: Annotated[str, text_option("WHEN", "Its end, instead of --for.")] = "",
+    nodes: Annotated[
+        list[str] | None,
+        text_option("NODES", "Which: n1,n[3-5]. By default, all.", autocompletion=complete_nodes),
+    ] = None,
+    users: Annotated[
+        list[str] | None, text_option("NAMES", "Who may use them: ann,@lab. By default, nobody.")
+    ] = None,
+    name: Annotated[str, text_option("TEXT", "What to call it.")] = "",
+    note: Note = "",
+) -> None:
+    """Set nodes apart for maintenance, or for named users.
+
+    No other job starts there unless it will have ended in time. Running jobs are never stopped.
+
+    \b
+    qdeck reserve --at 2030-01-31T08:00 --for 4h --note 'new kernel'
+    qdeck reserve --nodes 'n[1-4]' --users @course --at 14:00 --until 16:00
+    """
+    if duration and until:
+        raise Refusal(Fault.USAGE, "Give either --for or --until, not both.")
+    names = [name for given in users or () for name in given.replace(",", " ").split()]
+    if users and not names:
+        raise Refusal(Fault.USAGE, "--users names nobody. For maintenance, leave it out.")
+    hosts = expand_hosts(nodes) if nodes else []
+    report([ask(Reserve(at, until, duration, hosts, names, name, note))])
+
+
+def unreserve(names: Annotated[list[str], argument("NAME...", complete_reservations)]) -> None:
+    """Remove reservations."""
+    report(ask(Unreserve(names)))
+
+
+def reservations(as_json: AsJson = False) -> None:
+    """List the reservations that have not ended."""
+    rows = ask(ListReservations())
+    if as_json:
+        print_json(rows)
+    elif rows:
+        columns = [Column("NAME", least=12), Column("FROM"), Column("UNTIL")]
+        columns += [Column("FOR", least=11), Column("NODES", least=10)]
+        columns += [Column("BY", spare=1), Column("NOTE", least=10)]
+        print_table(columns, (_cells(row, time.time()) for row in rows))
+    else:
+        warn("Nothing is reserved. An administrator sets nodes apart with: qdeck reserve")
+
+
+def _cells(row: Reserved, now: float) -> list[str]:
+    return [
+        row.name,
+        "now" if row.start <= now else clock_words(row.start, now),
+        "removed" if row.end is None else clock_words(row.end, now),
+        ",".join(row.users) or "maintenance",
+        ",".join(row.nodes) or "all",
+        row.by,
+        row.note,
+    ]

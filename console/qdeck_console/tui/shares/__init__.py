@@ -1,0 +1,1 @@
+"""Shares, usage and limits."""
