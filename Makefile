@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+# An editable install is not compiled, and qsub's time is mostly Python's start.
+COMPILE := $(BIN)/python -m compileall -q protocol daemon console
 
 .PHONY: run test lint bench chaos screenshots
 
@@ -33,11 +35,13 @@ screenshots: .venv/has-tools
 .venv/has-qdeck: pyproject.toml | $(BIN)/pip
 	@echo "Installing qdeck in .venv..."
 	@$(INSTALL) .
+	@$(COMPILE)
 	@touch $@
 
 .venv/has-tools: pyproject.toml | $(BIN)/pip
 	@echo "Installing qdeck and its development tools in .venv..."
 	@$(INSTALL) '.[dev]'
+	@$(COMPILE)
 	@touch $@ .venv/has-qdeck
 
 $(BIN)/pip:
