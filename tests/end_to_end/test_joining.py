@@ -1,8 +1,10 @@
 """A head node and a rack, on hosts made of namespaces."""
 
 import json
+import os
 import shlex
 import shutil
+import subprocess
 
 import pytest
 
@@ -231,6 +233,32 @@ def test_the_doctor_names_a_missing_folder_and_an_unknown_user(rack, ann):
     finally:
         rack["n2"].ok("cp", rack["n1"].path("/etc/passwd"), "/etc/passwd")
     assert f"n2: It has no user {rack.bob.name}" in said
+
+
+def test_the_doctor_names_a_hung_mount(rack, ann):
+    """A FUSE mount that nobody serves hangs whoever touches it."""
+    need(os.path.exists("/dev/fuse"), "FUSE")
+    options = "fd=3,rootmode=40000,user_id=0,group_id=0,allow_other"
+    script = (
+        f"mkdir /run/hung; exec 3<>/dev/fuse; mount -ict fuse -o {options} x /run/hung; echo; cat"
+    )
+    root = rack["n1"].login()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": root.env}
+    with subprocess.Popen(root.words("sh", "-ec", script), **pipes) as holder:
+        assert holder.stdout.readline()
+        assert "n1: /run/hung did not answer" in ann.refused("qdeck", "doctor", "/run/hung")
+        assert states(rack)["n1"] == "up"
+
+
+def test_after_a_power_cut_the_node_may_come_back_before_the_head(rack, ann):
+    job = started(ann, "n1", "power")
+    rack["head"].power_cycle()
+    rack["n1"].power_cycle()
+    assert "keeps trying" in rack["n1"].refused("qdeck", "up")
+    rack["head"].ok("qdeck", "up")
+    wait_until(lambda: set(states(rack).values()) == {"up"})
+    # The kernel is the same, so this is a lost launcher: the outcome is not guessed.
+    assert wait_for(ann, job, "failed")["reason_code"] == "not_known"
 
 
 @pytest.mark.parametrize(("host", "unit"), [("head", "qdeck-server"), ("n1", "qdeck-agent-n1")])

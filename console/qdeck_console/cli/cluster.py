@@ -165,6 +165,8 @@ async def _describe(client: SteadyClient) -> tuple[Status, list[NodeRow]]:
 
 
 def _capacity(nodes: list[NodeRow]) -> str:
+    if not nodes:
+        return "no nodes yet"
     cores, memory = sum(node.cores for node in nodes), sum(node.memory for node in nodes)
     return f"{count(len(nodes), 'node')}, {count(cores, 'core')}, {size_words(memory)}"
 

@@ -165,6 +165,8 @@ async def _retire(home: Path, client: Client, old: Layout, new: Layout) -> None:
             f"The nodes cannot be changed while jobs run on them: {listed(jobs, most=8)}. "
             "The cluster is up as it was. Wait for those jobs or cancel them, then try again.",
         )
+    if not nodes:
+        return
     outcomes = await client.call(ActOnNodes(NodeVerb.REMOVE, [node.name for node in nodes]))
     removed = [agents[outcome.subject] for outcome in outcomes if not outcome.fault]
     async for _ in patiently(f"some agents have not left. See their logs in {home}."):

@@ -138,9 +138,17 @@ def _processes(home: Path, *modules: str) -> list[psutil.Process]:
             case _:
                 continue
         with suppress(OSError):
-            if process.info["uids"].effective in owners and its_home.samefile(home):
+            if process.info["uids"].effective in owners and _sees_same(process, its_home, home):
                 found.append(process)
     return found
+
+
+def _sees_same(process: psutil.Process, its_home: Path, home: Path) -> bool:
+    """In a container, the same path is another folder."""
+    try:
+        return Path(f"/proc/{process.pid}/root/{its_home}").samefile(home)
+    except PermissionError:
+        return its_home.samefile(home)
 
 
 async def _end(processes: list[psutil.Process]) -> None:
