@@ -82,6 +82,8 @@ async def _pages(service: Service, operand: str, wanted: Filter) -> AsyncIterato
         words.append("state:running")
     elif wanted.states <= ACTIVE:
         words.append("state:active")
+    elif wanted.states == ENDED and not wanted.tasks:
+        words.append("state:ended")
     recent = wanted.ended_within is not None and not wanted.states <= ACTIVE
     since = time.time() - (wanted.ended_within or 0) if recent else 0
     query = ListJobs(" ".join(words), ended_since=since, explain=wanted.explain)

@@ -158,7 +158,7 @@ def _node_lines(node: NodeRow, now: float) -> list[str]:
         "Reservations:",
         *(f"  Job '{each.job}'(x{len(each.slots)})  {each.owner}" for each in node.slices),
     ]
-    if node.reserved_for:
+    if node.reserved_cores:
         lines.append(f"  Job '{node.reserved_for}'(x{node.reserved_cores})  kept for it; it waits")
     if node.slices:
         lines.append(f"JobList:  {','.join(each.job for each in node.slices)}")
