@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shlex
 import sys
 from contextlib import suppress
 from typing import Annotated
@@ -93,6 +94,7 @@ def run(
     try:
         settings += output_settings(os.curdir, output, error)
         submission = command_submission(command, settings, parameters)
+        submission.command_line = shlex.join(["qdeck", *sys.argv[1:]])
         _send(Submit(submission, secrets.token_hex(16)), as_json, logs)
     except Refusal as refusal:
         if made and refusal.fault is not Fault.UNREACHABLE:
