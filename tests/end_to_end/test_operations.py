@@ -155,3 +155,18 @@ async def test_a_tunnel_leads_only_to_a_running_jobs_own_nodes(start_cluster):
             await open_tunnel(str(cluster.home), job, node)
         assert refusal.value.fault is fault
     (await open_tunnel(str(cluster.home), running, "n1")).close()
+
+
+@pytest.mark.parametrize(
+    "then", ['while [ "$1" != -- ]; do shift; done; shift; exec "$@"', "exit 1"]
+)
+def test_under_systemd_the_launcher_asks_for_a_scope_and_runs_without_one_too(tmp_path, then):
+    (stand_in := tmp_path / "systemd-run").write_text(f'#!/bin/sh\necho "$1" >$0.asked\n{then}\n')
+    stand_in.chmod(0o755)
+    cluster = Cluster(tmp_path / "cluster")
+    cluster.env |= {"QDECK_LAUNCHER_SCOPE": "1", "PATH": f"{tmp_path}:{cluster.env['PATH']}"}
+    try:
+        assert cluster.wait_for(cluster.up().qsub())["exit_status"] == "0"
+    finally:
+        cluster.down()
+    assert (tmp_path / "systemd-run.asked").read_text() == "--scope\n"

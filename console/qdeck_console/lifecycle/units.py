@@ -34,22 +34,21 @@ LimitNOFILE=524288
 """
 _AGENT = """\
 # Jobs outlive the agent, have cgroups of their own, and may run out of memory.
+Environment=QDECK_LAUNCHER_SCOPE=1
 KillMode=process
 Delegate=yes
 OOMPolicy=continue
 TasksMax=infinity
 LimitMEMLOCK=infinity
 """
-_SUBGROUP_SINCE = 254
 
 
 def unit_text(description: str, command: list[str], *, is_agent: bool) -> str:
-    subgroup = "DelegateSubgroup=agent\n" * (_systemd_version() >= _SUBGROUP_SINCE)
     return _UNIT.format(
         description=description,
         user=pwd.getpwuid(os.geteuid()).pw_name,
         command=_command_line(command),
-        particulars=_AGENT + subgroup if is_agent else _SERVER,
+        particulars=_AGENT if is_agent else _SERVER,
     )
 
 
@@ -78,14 +77,6 @@ def systemctl(*words: str) -> None:
     done = subprocess.run(["systemctl", *words], capture_output=True, text=True)
     if done.returncode:
         raise Refusal(Fault.SERVER_TROUBLE, f"systemctl {words[0]} failed: {done.stderr.strip()}")
-
-
-def _systemd_version() -> int:
-    try:
-        said = subprocess.run(["systemctl", "--version"], capture_output=True, text=True).stdout
-    except OSError:
-        return 0
-    return int(match[0]) if (match := re.search(r"\d+", said)) else 0
 
 
 def _command_line(command: list[str]) -> str:

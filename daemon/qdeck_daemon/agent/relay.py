@@ -9,6 +9,7 @@ import logging
 import os
 import resource
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -37,6 +38,12 @@ from qdeck_protocol.wire import Channel, Disconnected, Role, Tagged
 
 log = logging.getLogger(__name__)
 _STEADY_SECONDS = 1.0  # A connection that lasted this long is retried at once.
+# Under systemd the launcher and its jobs leave the agent's unit: with version 2 cgroups, a unit
+# cannot be started again while it has cgroups with controllers beneath it.
+_SCOPE = (
+    "systemd-run", "--scope", "--quiet", "--collect", "--description=qdeck: jobs",
+    "--property=Delegate=yes", "--property=TasksMax=infinity", "--",
+)  # fmt: skip
 
 
 class Agent:
@@ -46,6 +53,9 @@ class Agent:
         self, home: str, spool: str, lock: Lock, offer: Join, member: Membership | None = None
     ) -> None:
         self._member = member
+        self._scope: tuple[str, ...] = (
+            _SCOPE if "QDECK_LAUNCHER_SCOPE" in os.environ and shutil.which(_SCOPE[0]) else ()
+        )
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)  # Jobs still get these.
         self._errands: set[asyncio.Task[None]] = set()
         self._home = home
@@ -135,12 +145,21 @@ class Agent:
         path = os.path.join(self._spool, "launcher.log")
         if self._launcher and self._launcher.returncode == 2:
             raise Refusal(Fault.SERVER_TROUBLE, f"The launcher cannot start. See why in {path}")
-        if self._launcher and self._launcher.returncode != ALREADY_RUNNING:
+        if self._scope and self._launcher and self._launcher.returncode == 1:
+            log.warning("systemd gave the launcher no scope of its own. See why in %s", path)
+            self._scope = ()
+        elif self._launcher and self._launcher.returncode not in (0, ALREADY_RUNNING):
             log.warning("The launcher has gone. Starting another.")
         try:
             with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as output:
                 self._launcher = subprocess.Popen(
-                    [sys.executable, "-m", "qdeck_daemon.agent.launcher", self._spool],
+                    [
+                        *self._scope,
+                        sys.executable,
+                        "-m",
+                        "qdeck_daemon.agent.launcher",
+                        self._spool,
+                    ],
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
