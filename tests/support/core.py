@@ -2,7 +2,10 @@
 
 from collections import Counter
 
-from qdeck_daemon.core import control, membership
+from msgspec.structs import replace
+
+from qdeck_daemon.core import control, governing, membership
+from qdeck_daemon.core.booking import charge_for
 from qdeck_daemon.core.control import Actor
 from qdeck_daemon.core.dependencies import Standing
 from qdeck_daemon.core.scheduler import Scheduler
@@ -19,6 +22,7 @@ from qdeck_protocol.request import Key, Setting
 from qdeck_protocol.runs import Ending, Machine, Usage
 from qdeck_protocol.units import GIB
 
+GROUPS = {"bob": frozenset({"lab"}), "cy": frozenset({"lab"})}
 NOON = 1_800_000_000.0
 ADMIN = Actor("root", administrator=True)
 
@@ -27,11 +31,15 @@ def settings_of(values):
     return [Setting(Key(key), str(value), "test") for key, value in values.items()]
 
 
+def site_of(toml, shared=False):
+    return replace(read_site(toml.encode(), "qdeck.toml", "srv"), shared=shared)
+
+
 class Rig:
     """Each action is followed by a scheduling pass, as in the server."""
 
-    def __init__(self, nodes=((4, 8),), toml=""):
-        self.core = Scheduler(read_site(toml.encode(), "qdeck.toml", "srv"))
+    def __init__(self, nodes=((4, 8),), toml="", shared=False):
+        self.core = Scheduler(site_of(toml, shared))
         self.now = NOON
         self.jobs, self.settings, self.task_states = {}, {}, {}
         for place, (cores, gibibytes) in enumerate(nodes, 1):
@@ -57,6 +65,11 @@ class Rig:
         settings = settings_of(values)
         reading = self.read(settings)
         parents = self.parents(reading.request)
+        groups = GROUPS.get(owner, frozenset())
+        governing.know_groups(self.core, owner, groups)
+        governing.check_open(self.core, reading.request.queue, self.now)
+        governing.check_access(self.core, owner, groups, reading.request)
+        governing.check_queued(self.core, owner)
         control.check_precedence(self.core, owner, reading.request)
         draft = self.core.draft(owner, reading.request, parents, self.now)
         check_size(self.core, draft, settings, self.now)
@@ -97,6 +110,13 @@ class Rig:
         self.task_states[run.key.job] = State.after(cause)
         self.schedule()
 
+    def rank(self, job):
+        line = self.core.backlog.line_for(job.owner, job.request)
+        return self.core.survey(self.now).rank(line, job)
+
+    def history(self, job):
+        return [event.text for number, event in self.core.effects.events if number == job.number]
+
     def hosts(self, job, task=None):
         run = self.core.run_of(JobId(job.number, task))
         return [share.node for share in run.shares] if run else []
@@ -104,8 +124,8 @@ class Rig:
     def running_tasks(self, job):
         return sorted(self.core.runs.get(job.number, ()))
 
-    def why(self, job, task=None):
-        return explain_wait(self.core, job, task, self.settings[job.number], [], self.now)
+    def why(self, job, task=None, overtakers=()):
+        return explain_wait(self.core, job, task, self.settings[job.number], overtakers, self.now)
 
 
 def check_invariants(core, now):
@@ -117,6 +137,10 @@ def check_invariants(core, now):
         assert sorted(slots + node.free_slots) == list(range(node.facts.cores))
         assert node.free_cores == node.facts.cores - len(slots) >= 0
         assert node.free_memory == node.facts.memory - sum(share.memory for share in shares) >= 0
+        held = [sum(s.gpu_share for s in shares if gpu in s.gpus) for gpu in range(node.gpus)]
+        assert list(node.free_gpus) == [round(1000 * (1 - part)) for part in held]
+        assert max(held, default=0) <= 1
+    check_ledger(core, runs)
     usable = [node for node in core.pool.nodes.values() if node.takes_jobs]
     assert core.pool.free_cores == sum(node.free_cores for node in usable)
     for run in runs:
@@ -135,3 +159,29 @@ def check_invariants(core, now):
     for (queue, _), tasks in core.backlog.census.items():
         counted[queue] += tasks
     assert counted == waiting
+    for lane in core.backlog.lanes.values():
+        assert [line.head for line in lane.lines] == sorted(
+            li.rank(li.jobs[0]) for li in lane.lines
+        )
+    assert len(core.backlog.by_front) == len(core.backlog.lines)
+    assert [job for job in core.jobs.values() if job.promised] in ([], [core.backlog.promised])
+
+
+def check_ledger(core, runs):
+    """It agrees with the runs, and only an administrator gets a job past a limit."""
+    ledger = core.ledger
+    assert {key: c for key, (_, c) in ledger.charges.items()} == {
+        r.key: charge_for(r) for r in runs
+    }
+    for tab in ledger.tabs.values():
+        own = {
+            key: c for key, (payer, c) in ledger.charges.items() if tab in ledger.of(payer).every
+        }
+        assert tab.running == tuple(map(sum, zip((0, 0, 0, 0), *own.values(), strict=True)))
+        if not any(
+            core.jobs[key.number].begun > 1
+            or core.jobs[key.number].passage == "forced"
+            or key.attempt > 1
+            for key in own
+        ):
+            assert all(used <= most for used, most in zip(tab.running, tab.limits, strict=False))

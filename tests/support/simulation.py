@@ -6,8 +6,11 @@ import sys
 from collections import deque
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from qdeck_daemon.core import control, membership
 from qdeck_daemon.core.control import Target
+from qdeck_daemon.core.decrees import Decrees
 from qdeck_daemon.server.restoring import restore
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.agents import Forget, Kill
@@ -18,7 +21,14 @@ from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.runs import Ending, RunKey, Usage
 from qdeck_protocol.units import GIB
 from tests.support.core import ADMIN, Rig, check_invariants, settings_of
-from tests.support.workloads import SITE, random_nodes, random_request, random_shape
+from tests.support.workloads import (
+    USERS,
+    random_decree,
+    random_nodes,
+    random_request,
+    random_shape,
+    random_site,
+)
 
 
 class ModelAgent:
@@ -40,7 +50,7 @@ class ModelAgent:
 class Simulation(Rig):
     def __init__(self, seed):
         self.rng, self.store = random.Random(seed), Store(":memory:")
-        super().__init__((), SITE)
+        super().__init__((), *random_site(self.rng))
         sizes = enumerate(random_nodes(self.rng), 1)
         self.agents = {f"n{n}": ModelAgent(f"n{n}", c, int(m * GIB)) for n, (c, m) in sizes}
         self.executed, self.acknowledged, self.to_forget = set(), set(), []
@@ -52,6 +62,7 @@ class Simulation(Rig):
         actions = {
             self.submit_one: 20, self.deliver: 30, self.end_one: 20, self.meddle: 10,
             self.disturb_node: 6, self.reconnect: 6, self.crash: 2, self.step_clock: 4,
+            self.decree: 3, self.reload: 1,
         }  # fmt: skip
         for action in self.rng.choices(list(actions), actions.values(), k=steps):
             with suppress(Refusal):
@@ -84,7 +95,7 @@ class Simulation(Rig):
                 assert set(agent.running()) <= self.node(agent.name).bookings.keys()
 
     def submit_one(self):
-        self.submit(self.rng.choice("ab"), **random_request(self.rng, list(self.jobs.values())))
+        self.submit(self.rng.choice(USERS), **random_request(self.rng, list(self.jobs.values())))
 
     def deliver(self, everything=False):
         for agent in self.agents.values():
@@ -166,11 +177,19 @@ class Simulation(Rig):
         for agent in self.agents.values():
             agent.connected = False
 
+    def decree(self):
+        random_decree(self, self.rng)
+
+    def reload(self):
+        self.core.reconfigure(replace(self.core.site, fair_share=self.rng.random() < 0.5), self.now)
+
     def step_clock(self):
         self.now += self.rng.choice([1, 60, 3600, -600])
 
     def heal(self):
         """With nothing in the way any more, every job must end."""
+        self.core.decrees = Decrees()
+        self.core.decrees_changed()
         for _ in range(2000):
             if not self.core.jobs:
                 break
@@ -191,11 +210,15 @@ class Simulation(Rig):
             assert job.ending
             assert job.tally.ended == len(job.request.array or [0])
 
+    def is_hopeless(self, job):
+        code = self.why(job).reasons[0].code
+        return code == "never_fits" or (code == "limit" and not self.core.runs)
+
     def free_jobs(self):
         for job in list(self.core.jobs.values()):
             if job.holds_on(None):
                 control.release(self.core, Target(job), ADMIN, self.now)
-            elif job.unstarted and self.why(job).reasons[0].code == "never_fits":
+            elif job.unstarted and self.is_hopeless(job):
                 control.cancel(self.core, Target(job), "root", "", self.now)
             self.schedule()
 

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from qdeck_daemon.core.fitting import obstacle, shape_of
+from qdeck_daemon.core.effects import PASSING
+from qdeck_daemon.core.fitting import obstacle
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
-from qdeck_protocol.agents import Kill
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold
 from qdeck_protocol.reasons import End
@@ -14,17 +14,6 @@ from qdeck_protocol.runs import Ending, Run, Usage
 SYSTEM = "qdeck"
 ATTEMPTS_BEFORE_HOLD = 20
 FAULTS_BEFORE_DRAIN = 3
-PASSING = (End.REQUEUED, End.NODE_FAULT, End.NODE_LOST)  # Causes that may lead to another attempt.
-
-
-def stop(core: Scheduler, run: Run, ending: Ending) -> None:
-    """Have the run killed. The first cause stands, except that cancelling beats running again."""
-    if not run.stopping or (ending.cause is End.CANCELLED and run.stopping.cause in PASSING):
-        run.stopping = ending
-    core.effects.runs[run.key] = run
-    for share in run.shares:
-        if share.node not in run.cleared:
-            core.effects.orders.append((share.node, Kill(run.key, run.stopping)))
 
 
 def report_end(
@@ -49,7 +38,7 @@ def report_end(
         run.stopping = run.stopping or (replace(ending, cause=End.NODE_LOST) if lost else ending)
     run.cleared += (node,)
     if not finish_if_clear(core, run, now):
-        stop(core, run, run.stopping)
+        core.effects.stop(run, run.stopping)
 
 
 def finish_if_clear(core: Scheduler, run: Run, now: float) -> bool:
@@ -64,7 +53,7 @@ def finish_if_clear(core: Scheduler, run: Run, now: float) -> bool:
         peak = usage.memory_peak + run.remote_memory_peak
         run.usage = replace(usage, cpu_seconds=cpu_seconds, memory_peak=peak)
     run.cleared = ()
-    core.close_run(run, ending)
+    core.close_run(run, ending, now)
     if _runs_again(job, ending):
         _requeue(core, job, run, ending, now)
     else:
@@ -120,7 +109,7 @@ def _requeue(core: Scheduler, job: Job, run: Run, ending: Ending, now: float) ->
         job.holds += (Hold(SYSTEM, now, why_held),) if why_held else ()
     if job.faults:
         _avoid(core, job, tuple(sorted({name for name, _ in job.faults})), now)
-        if obstacle(core.pool, shape_of(job.request.demand)):
+        if obstacle(core.pool, job.shape):
             name, error = job.faults[-1]
             note = f"no node could start it; {name} said: {error}"
             job.holds, job.faults = job.holds or (Hold(SYSTEM, now, note),), ()

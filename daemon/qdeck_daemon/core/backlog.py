@@ -1,139 +1,254 @@
-"""The jobs that wait, filed so that a scheduling pass costs by shapes rather than by jobs."""
+"""The jobs that wait, filed so that a scheduling pass costs by people and shapes, not by jobs.
 
+A `Lane` holds what one user has in one queue and account, and a `Line` their jobs of one shape.
+Fair share and limits change a whole lane at once, so neither ever reorders what is stored here.
+"""
+
+from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterator
-from heapq import heappop, heappush
+from collections.abc import Callable, Iterator
+from heapq import heapify, heappop, heappush, heapreplace
+from math import inf
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
 
-from qdeck_daemon.core.fitting import obstacle, shape_of
-from qdeck_daemon.core.jobs import Job, Rank
-from qdeck_daemon.core.nodes import Pool
+from qdeck_daemon.core.fitting import shape_of
+from qdeck_daemon.core.jobs import Job
+from qdeck_daemon.core.ledger import Payer
+from qdeck_daemon.core.ranking import SECONDS_PER_POINT, Habits, Rank, length_delay
+from qdeck_daemon.core.site import FIFO, Site
 from qdeck_protocol.reasons import Wait
-from qdeck_protocol.request import Demand
+from qdeck_protocol.request import Demand, Request
+
+_HEAD, _NUMBER = attrgetter("head"), attrgetter("number")
+_LineKey = tuple[str, str, str, int, Demand]
+
+
+class Lane:
+    __slots__ = ("lines", "payer", "tasks")
+
+    def __init__(self, payer: Payer) -> None:
+        self.payer = payer
+        self.lines: list[Line] = []  # By their heads.
+        self.tasks = 0
 
 
 class Line:
-    """The eligible jobs of one shape. If the first cannot start, none can."""
+    """Like jobs, in the order submitted. If the first cannot start, none can."""
 
-    __slots__ = ("_layout", "_obstacle", "arrays", "head", "jobs", "shape", "tasks")
+    __slots__ = ("front", "head", "jobs", "lane", "length", "shape", "shift", "tasks", "tier")
 
-    def __init__(self, demand: Demand) -> None:
-        self.shape = shape_of(demand)
-        self.jobs: SortedKeyList[Job, Rank] = SortedKeyList(key=attrgetter("rank"))
-        self.head: Rank = (0, 0, 0)
+    def __init__(self, lane: Lane, demand: Demand) -> None:
+        self.lane = lane
+        self.shape = shape_of(demand, lane.payer.queue)
+        self.jobs: list[Job] = []
         self.tasks = 0
-        self.arrays: dict[int, Job] = {}
-        self._layout = -1
-        self._obstacle: Wait | None = None
+        self.tier = 0, 0
+        self.length = 0.0  # The delay for its jobs' expected run time.
+        self.shift: float | None = None  # From a job's submission to its turn; None: by number.
+        self.head: Rank = (0, 0, 0, 0)
+        self.front = -inf, 0  # Since when its first job has been first, and that job's number.
 
-    def obstacle(self, pool: Pool) -> Wait | None:
-        if self._layout != pool.layout:
-            self._layout, self._obstacle = pool.layout, obstacle(pool, self.shape)
-        return self._obstacle
-
-    def tasks_before(self, rank: Rank) -> int:
-        extra = sum(len(job.ready) - 1 for job in self.arrays.values() if job.rank < rank)
-        return self.jobs.bisect_key_left(rank) + extra
+    def rank(self, job: Job, share: float = 0) -> Rank:
+        turn = 0 if self.shift is None else job.submitted + self.shift
+        return self.tier[0], self.tier[1], turn + share, job.number
 
 
 class Walk:
-    """Jobs in rank order. A line is left for good unless `go_on` is called for its job."""
+    """Jobs in rank order. A line is left for good unless `go_on` or `again` is called."""
 
-    def __init__(self, lines: Iterator[Line]) -> None:
-        self._lines = lines
-        self._resumed: list[tuple[Rank, int, Line]] = []
-        self._place = 0
+    def __init__(self, lanes: list[Lane], share: Callable[[Lane], float], depth: int) -> None:
+        self._lanes, self._share, self._depth = lanes, share, depth
+        self._step: int | None = None
+        self.widest: float = inf  # Lines of more cores are passed over.
 
-    def __iter__(self) -> Iterator[tuple[Line, Job]]:
-        line = next(self._lines, None)
-        while line or self._resumed:
-            if line and not (self._resumed and self._resumed[0][0] < line.head):
-                self._place = 0
-                yield line, line.jobs[0]
-                line = next(self._lines, None)
+    def go_on(self) -> None:
+        self._step = 1
+
+    def again(self) -> None:
+        """The same job, at the rank that its owner's share gives it then."""
+        self._step = 0
+
+    def __iter__(self) -> Iterator[tuple[Rank, Line, Job]]:
+        # For each lane: its best job's rank, line and place, its next line, and lines to return to.
+        heap: list[tuple[Rank, Line, int, int, list[tuple[Rank, int, Line]]]] = []
+        for lane in self._lanes:
+            if self.widest == inf:
+                first = 0
+            elif (first := self._narrow_enough(lane.lines, 0)) < 0:
+                continue
+            line = lane.lines[first]
+            heap.append((line.rank(line.jobs[0], self._share(lane)), line, 0, first + 1, []))
+        heapify(heap)
+        while heap:
+            rank, line, place, following, resumed = heap[0]
+            lane = line.lane
+            if line.shape.cores <= self.widest:
+                self._step = None
+                yield rank, line, line.jobs[place]
+                if self._step is not None and (place := place + self._step) < len(line.jobs):
+                    heappush(resumed, (line.rank(line.jobs[place]), place, line))
+            found = self._narrow_enough(lane.lines, following)
+            if found >= 0 and not (resumed and resumed[0][0] < lane.lines[found].head):
+                line, place, following = lane.lines[found], 0, found + 1
+            elif resumed:
+                _, place, line = heappop(resumed)
             else:
-                _, self._place, resumed = heappop(self._resumed)
-                yield resumed, resumed.jobs[self._place]
+                heappop(heap)
+                continue
+            rank = line.rank(line.jobs[place], self._share(lane))
+            heapreplace(heap, (rank, line, place, following, resumed))
 
-    def go_on(self, line: Line) -> None:
-        if (place := self._place + 1) < len(line.jobs):
-            heappush(self._resumed, (line.jobs[place].rank, place, line))
+    def _narrow_enough(self, lines: list[Line], place: int) -> int:
+        end, widest = min(len(lines), self._depth), self.widest
+        while place < end:
+            if lines[place].shape.cores <= widest:
+                return place
+            place += 1
+        return -1
 
 
 class Backlog:
-    def __init__(self) -> None:
-        self.lines: dict[Demand, Line] = {}
+    def __init__(self, site: Site, habits: Habits) -> None:
+        self.site, self.habits = site, habits
+        self.lanes: dict[Payer, Lane] = {}
+        self.lines: dict[_LineKey, Line] = {}
+        self.by_front: SortedKeyList[Line, tuple[float, int]] = SortedKeyList(
+            key=attrgetter("front")
+        )
+        self.widths: dict[int, int] = {}  # How many lines there are of each number of cores.
+        self.promised: Job | None = None
         # Unstarted tasks by queue and by what keeps them out of line; None for those in line.
         self.census: Counter[tuple[str, Wait | None]] = Counter()
-        self._ordered: SortedKeyList[Line, Rank] = SortedKeyList(key=attrgetter("head"))
-        self._filed: dict[int, tuple[Wait | None, int, int, int]] = {}
-
-    def walk(self) -> Walk:
-        return Walk(iter(self._ordered))
+        self.queued: Counter[str] = Counter()  # Jobs that have unstarted tasks, by owner.
+        self._filed: dict[int, tuple[Wait | None, int, int, int, Line | None]] = {}
 
     def gate(self, job: Job) -> Wait | None:
         return self._filed[job.number][0]
 
-    def is_in_line(self, job: Job) -> bool:
-        return job.number in self._filed and self.gate(job) is None
+    def line_of(self, job: Job) -> Line | None:
+        """None if the job is not in line."""
+        filed = self._filed.get(job.number)
+        return filed[4] if filed else None
+
+    def line_for(self, owner: str, request: Request) -> Line:
+        """The line that such a job is in or would join; nothing is changed."""
+        if line := self.lines.get(_key(owner, request)):
+            return line
+        payer = Payer(owner, request.account, request.queue)
+        line = Line(self.lanes.get(payer) or Lane(payer), request.demand)
+        self._weigh(line, owner, request)
+        return line
 
     def file(self, job: Job, gate: Wait | None) -> None:
-        """Take in a change to a job. Its request and rank may change only after `withdraw`."""
+        """Take in a change to a job. Its request may change only after `withdraw`."""
         if not job.unstarted:
             self.withdraw(job)
             return
-        was_in_line = self.is_in_line(job)
-        self._uncount(job)
-        if was_in_line and gate:
-            self._leave(job)
-        elif not was_in_line and not gate:
-            self._enter(job)
-        self._filed[job.number] = gate, len(job.ready), len(job.set_aside), len(job.awaiting)
+        line = self._uncount(job)
+        if line and gate:
+            self._leave(line, job)
+            line = None
+        elif not line and not gate:
+            line = self._enter(job)
+        self._filed[job.number] = gate, len(job.ready), len(job.set_aside), len(job.awaiting), line
         self._count(job, 1)
 
     def withdraw(self, job: Job) -> None:
-        was_in_line = self.is_in_line(job)
-        self._uncount(job)
-        if was_in_line:
-            self._leave(job)
+        if line := self._uncount(job):
+            self._leave(line, job)
 
-    def _uncount(self, job: Job) -> None:
-        if job.number in self._filed:
-            self._count(job, -1)
-            del self._filed[job.number]
+    def note_start(self, line: Line, now: float) -> None:
+        """The wait for a promise begins anew for what is behind, so that a batch cannot hog it."""
+        if line.jobs and line.front[0] < now:
+            self.by_front.remove(line)
+            line.front = now, line.front[1]
+            self.by_front.add(line)
+
+    def reweigh(self, job: Job) -> None:
+        """After a job like this one has ended."""
+        if self.site.policy != FIFO and (line := self.lines.get(_key(job.owner, job.request))):
+            before = line.shift
+            self._weigh(line, job.owner, job.request)
+            if line.shift != before:
+                del line.lane.lines[bisect_left(line.lane.lines, line.head, key=_HEAD)]
+                line.head = line.rank(line.jobs[0])
+                insort(line.lane.lines, line, key=_HEAD)
+
+    def _weigh(self, line: Line, owner: str, request: Request) -> None:
+        site, strict = self.site, request.priority
+        if site.policy != FIFO:
+            line.shift = line.length = length_delay(self.habits.expected(owner, request.demand)[0])
+            if site.shared:  # Or anybody could always go first by asking to.
+                line.shift, strict = line.length - strict * SECONDS_PER_POINT, 0
+        elif site.shares_fairly:
+            line.shift = 0
+        queue = site.queues.get(request.queue)
+        line.tier = -queue.priority if queue else 0, -strict
+
+    def _uncount(self, job: Job) -> Line | None:
+        if job.number not in self._filed:
+            return None
+        self._count(job, -1)
+        return self._filed.pop(job.number)[4]
 
     def _count(self, job: Job, sign: int) -> None:
-        gate, ready, set_aside, awaiting = self._filed[job.number]
+        gate, ready, set_aside, awaiting, line = self._filed[job.number]
+        self.queued[job.owner] += sign
         self.census[job.request.queue, gate] += sign * ready
         if set_aside:
             self.census[job.request.queue, Wait.HELD] += sign * set_aside
         if awaiting:
             self.census[job.request.queue, gate or Wait.DEPENDENCY] += sign * awaiting
-        if not gate:
-            self.lines[job.request.demand].tasks += sign * ready
+        if line:
+            line.tasks += sign * ready
+            line.lane.tasks += sign * ready
 
-    def _enter(self, job: Job) -> None:
-        demand = job.request.demand
-        line = self.lines.get(demand) or self.lines.setdefault(demand, Line(demand))
-        if not line.jobs or job.rank < line.head:
-            if line.jobs:
-                self._ordered.remove(line)
-            line.head = job.rank
-            self._ordered.add(line)
-        line.jobs.add(job)
-        if job.is_array:
-            line.arrays[job.number] = job
+    def _enter(self, job: Job) -> Line:
+        line = self.line_for(job.owner, job.request)
+        if not line.jobs:
+            self.lines[_key(job.owner, job.request)] = line
+            self.lanes[line.lane.payer] = line.lane
+            self.widths[line.shape.cores] = self.widths.get(line.shape.cores, 0) + 1
+        leads = not line.jobs or job.number < line.jobs[0].number
+        if leads and line.jobs:
+            self._unlist(line)
+        insort(line.jobs, job, key=_NUMBER)
+        if leads:
+            self._list(line)
+        if job.promised:
+            self.promised = job
+        return line
 
-    def _leave(self, job: Job) -> None:
-        line = self.lines[job.request.demand]
-        del line.jobs[line.jobs.bisect_key_left(job.rank)]
-        line.arrays.pop(job.number, None)
-        if job.rank == line.head:
-            self._ordered.remove(line)
-            if line.jobs:
-                line.head = line.jobs[0].rank
-                self._ordered.add(line)
-            else:
-                del self.lines[job.request.demand]
+    def _leave(self, line: Line, job: Job) -> None:
+        place = bisect_left(line.jobs, job.number, key=_NUMBER)
+        del line.jobs[place]
+        if self.promised is job:
+            self.promised = None
+        if place:
+            return
+        self._unlist(line)
+        if line.jobs:
+            self._list(line)
+            return
+        del self.lines[_key(job.owner, job.request)]
+        if not line.lane.lines:
+            del self.lanes[line.lane.payer]
+        if left := self.widths.pop(line.shape.cores) - 1:
+            self.widths[line.shape.cores] = left
+
+    def _list(self, line: Line) -> None:
+        first = line.jobs[0]
+        line.head = line.rank(first)
+        line.front = max(line.front[0], first.eligible_since or 0), first.number
+        insort(line.lane.lines, line, key=_HEAD)
+        self.by_front.add(line)
+
+    def _unlist(self, line: Line) -> None:
+        del line.lane.lines[bisect_left(line.lane.lines, line.head, key=_HEAD)]
+        self.by_front.remove(line)
+
+
+def _key(owner: str, request: Request) -> _LineKey:
+    return owner, request.account, request.queue, request.priority, request.demand

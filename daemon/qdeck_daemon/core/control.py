@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from qdeck_daemon.core import attempts
 from qdeck_daemon.core.jobs import NO_TASKS, Job
 from qdeck_daemon.core.scheduler import Parents, Scheduler, unmet_conditions
 from qdeck_protocol.agents import SendSignal, SetWalltime
@@ -106,7 +105,7 @@ def cancel(core: Scheduler, target: Target, by: str, note: str, now: float) -> O
     dropped = core.drop(job, target.tasks, ending, now)
     _require(dropped or len(runs), f"Job {label} has already ended.")
     for run in runs:
-        attempts.stop(core, run, ending)
+        core.effects.stop(run, ending)
     if runs or job.is_array:
         core.record(job, "cancelled", _deed(target, "cancelled", by, note), now)
     if away := [r.shares[0].node for r in runs if not core.pool.nodes[r.shares[0].node].connected]:
@@ -125,7 +124,7 @@ def requeue(core: Scheduler, target: Target, by: str, note: str, now: float) -> 
         f"run: qdeck retry {job.number}",
     )
     for run in runs:
-        attempts.stop(core, run, Ending(End.REQUEUED, now, by=by, note=note))
+        core.effects.stop(run, Ending(End.REQUEUED, now, by=by, note=note))
     return Outcome(label, f"Job {label} is being stopped, and will run again.")
 
 
@@ -219,9 +218,8 @@ def alter(core: Scheduler, job: Job, request: Request, parents: Parents, now: fl
         core.sort_tasks(job)
     if request.demand.walltime != old.demand.walltime:
         for run in Target(job).runs(core):
-            core.unbook(run)
             run.walltime = request.demand.walltime
-            core.book(run)
+            core.rebook(run)
             core.effects.runs[run.key] = run
             core.effects.orders += (
                 (s.node, SetWalltime(run.key, run.walltime)) for s in run.shares

@@ -1,20 +1,29 @@
-"""When a waiting job will start."""
+"""When a waiting job will start, and what room a new one could have."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from heapq import heapify, heappop, heappush
 from itertools import count
 from math import inf
+from operator import attrgetter
 
 from msgspec.structs import replace
 
-from qdeck_daemon.core.backlog import Backlog
-from qdeck_daemon.core.fitting import shape_of
+from qdeck_daemon.core.backlog import Backlog, Line
+from qdeck_daemon.core.decrees import end_of
+from qdeck_daemon.core.fitting import obstacle, room_now
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import Node
-from qdeck_daemon.core.planner import Planner
-from qdeck_daemon.core.reservation import reserve
+from qdeck_daemon.core.planner import BACKFILL_DEPTH, Planner, least_charge
+from qdeck_daemon.core.ranking import FOREMOST, LAST, Rank
+from qdeck_daemon.core.reservation import Reservation
 from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.core.shortage import Block
+from qdeck_protocol.calls import Gap
+from qdeck_protocol.reasons import Wait
+from qdeck_protocol.request import Demand, Request
 from qdeck_protocol.runs import RunKey
 
 # Playing the schedule forward is given up beyond these, to keep an answer within milliseconds.
@@ -22,9 +31,11 @@ _MOST_BOOKINGS = 1500
 _MOST_NODES = 300
 _MOST_JOBS = 150
 _MOST_STEPS = 600
+_LINES_SAMPLED = 600
 
 
 class Basis(Enum):
+    PROMISED = auto()  # Room is kept for it, and no job can delay it.
     RESERVED = auto()  # Room is kept for it; only a higher-ranked job can delay it.
     WALLTIMES = auto()  # The schedule played forward.
     LIKE_JOBS = auto()  # The same, with run times of ended jobs standing in for walltimes.
@@ -44,34 +55,76 @@ def expected_seconds(core: Scheduler, job: Job) -> float:
 
 def expected_end(core: Scheduler, key: RunKey, now: float) -> float:
     run = core.runs[key.number][key.task]
+    if run.stopping:
+        return now
     end = run.started + (run.walltime or expected_seconds(core, core.jobs[key.number]))
     # A job that has outlived those like it gives no hint of when it will end.
     return max(end, now) if run.walltime or end > now else inf
 
 
-def forecast(core: Scheduler, job: Job, now: float) -> Forecast:
+def forecast(core: Scheduler, job: Job, block: Block, now: float) -> Forecast:
     """For a job that fits the nodes in service, as if it were in line now."""
-    first = core.survey(now).first_blocked
-    earliest = reserve(core.pool, shape_of(job.request.demand), now).start
-    if earliest != inf and (not first or job.rank <= first.rank):
-        return Forecast(earliest, Basis.RESERVED)
-    return _play_forward(core, job, now) or _by_volume(core, job, earliest, now)
+    survey, line = core.survey(now), core.backlog.line_for(job.owner, job.request)
+    rank, room = survey.rank(line, job), survey.reserve(line)
+    is_first = not survey.first_blocked or rank <= survey.first_rank
+    if room and room.start != inf and is_first and not block.excess:
+        return Forecast(room.start, Basis.PROMISED if rank == FOREMOST else Basis.RESERVED)
+    return _play_forward(core, job, rank, now) or _by_volume(core, line, rank, room, block, now)
 
 
-def _play_forward(core: Scheduler, subject: Job, now: float) -> Forecast | None:
+def ahead_of(survey: Planner, rank: Rank) -> Iterator[tuple[Line, int, float]]:
+    """Lines with jobs ahead of that rank, and how many. In a great backlog this is a sample, and
+    the last number says how many lines each one stands for."""
+    stride = 1 if is_countable(survey) else len(survey.backlog.lines) // _LINES_SAMPLED
+    for lane in survey.backlog.lanes.values():
+        share = survey.share(lane)
+        own = rank[0], rank[1], rank[2] - share + 1e-3, 0  # Past any rounding.
+        lines = bisect_left(lane.lines, own, key=attrgetter("head"))
+        sample = lane.lines[min(stride, lines) // 2 : lines : stride]
+        for line in sample:
+            jobs = bisect_left(line.jobs, rank, key=lambda job: line.rank(job, share))
+            if jobs:
+                yield line, jobs, lines / len(sample)
+
+
+def is_countable(survey: Planner) -> bool:
+    return len(survey.backlog.lines) <= BACKFILL_DEPTH
+
+
+def gaps(core: Scheduler, user: str, now: float) -> list[Gap]:
+    """For a job of this user in the default queue that comes after all the others."""
+    survey, queue = core.survey(now), core.site.default_queue
+    starts = {each.start for each in core.decrees.reservations}
+    starts |= {survey.reservation.start} if survey.first_blocked else set()
+    lengths = sorted({int(start - now) for start in starts if now + 1 <= start < inf})
+    nodes = [node for node in core.pool.with_free_cores(1) if queue not in node.barred]
+    found: dict[int, int | None] = {}
+    for seconds in (*lengths, 0):
+        line = core.backlog.line_for(user, Request("", queue, Demand(walltime=seconds)))
+        kept = survey.kept_from(line, LAST)
+        cores = sum(room_now(node, kept)[0] for node in nodes if node not in kept.closed)
+        if cores and not survey.stop_on(line):
+            found[cores] = seconds or None
+    return [Gap(cores, seconds) for cores, seconds in found.items()]
+
+
+def _play_forward(core: Scheduler, subject: Job, rank: Rank, now: float) -> Forecast | None:
     """Run the real planner on a copy of the cluster and the head of the backlog."""
     nodes = core.pool.nodes.values()
     if len(nodes) > _MOST_NODES or sum(len(node.bookings) for node in nodes) > _MOST_BOOKINGS:
         return None
-    jobs, walk = {subject.number: _twin(subject)}, core.backlog.walk()
-    for line, job in walk:
+    jobs, walk = {subject.number: _twin(subject)}, core.survey(now).walk()
+    for other_rank, _, job in walk:
         if len(jobs) > _MOST_JOBS:
-            if job.rank < subject.rank:
+            if other_rank < rank:
                 return None
             break
         jobs.setdefault(job.number, _twin(job))
-        walk.go_on(line)
-    pool, backlog, tiebreak = core.pool.scratch_copy(), Backlog(), count()
+        walk.go_on()
+    if promised := core.backlog.promised:
+        jobs.setdefault(promised.number, _twin(promised))
+    pool, ledger = core.pool.scratch_copy(), core.ledger.scratch_copy()
+    backlog, tiebreak = Backlog(core.site, core.habits), count()
     nodes_of: dict[RunKey, list[Node]] = {}
     for node in pool.nodes.values():
         for key in node.bookings:
@@ -79,29 +132,41 @@ def _play_forward(core: Scheduler, subject: Job, now: float) -> Forecast | None:
     ends = [(expected_end(core, key, now), next(tiebreak), key) for key in nodes_of]
     heapify(ends)
     for job in jobs.values():
-        backlog.file(job, None)
+        job.eligible_since = job.eligible_since or now
+        backlog.file(job, _throttle(job))
     basis, steps = Basis.WALLTIMES, 0
     while steps < _MOST_STEPS:
-        planner = Planner(pool, backlog, now)
+        planner = Planner(pool, backlog, ledger, core.decrees, now)
         starts = planner.start_jobs()
-        steps += 1 + len(starts) + len(planner.blocks) // 4
+        backlog.promised = planner.promised
+        steps += 1 + len(starts) + len(backlog.lines) // 8
         for start in starts:
             if start.job.number == subject.number:
                 return Forecast(now, basis)
-            backlog.file(start.job, None)
-            nodes_of[start.key] = [node for node, _, _ in start.placement]
+            start.job.promised = False
+            backlog.file(start.job, _throttle(start.job))
+            backlog.note_start(start.line, now)
+            nodes_of[start.key] = [each.node for each in start.placement]
             heappush(ends, (now + expected_seconds(core, start.job), next(tiebreak), start.key))
-        if not ends or ends[0][0] == inf:
+        if starts:
+            continue
+        now = min(ends[0][0] if ends else inf, core.decrees.next_end(now))
+        if now == inf:
             return Forecast(inf, basis)
-        now = ends[0][0]
         while ends and ends[0][0] <= now:
             key = heappop(ends)[2]
+            ledger.discharge(key, now)
             for node in nodes_of.pop(key):
                 if pool.release(node, key).end == inf:
                     basis = Basis.LIKE_JOBS
-            if key.number in jobs:
-                jobs[key.number].running -= 1
+            if ended := jobs.get(key.number):
+                ended.running -= 1
+                backlog.file(ended, _throttle(ended))
     return None
+
+
+def _throttle(job: Job) -> Wait | None:
+    return None if job.startable else Wait.THROTTLE
 
 
 def _twin(job: Job) -> Job:
@@ -110,16 +175,30 @@ def _twin(job: Job) -> Job:
     )
 
 
-def _by_volume(core: Scheduler, job: Job, earliest: float, now: float) -> Forecast:
-    ahead = sum(
-        tasks * line.shape.cores * expected_seconds(core, line.jobs[0])
-        for line in core.backlog.lines.values()
-        if line.head < job.rank and not line.obstacle(core.pool)
-        if (tasks := line.tasks_before(job.rank))
-    )
-    if earliest == inf:
-        placement = reserve(core.pool, shape_of(job.request.demand), now).placement
-        blockers = [b for node, cores, memory in placement for b in node.in_the_way(cores, memory)]
-        earliest = max((expected_end(core, b.key, now) for b in blockers), default=now)
-    cores = sum(node.facts.cores for node in core.pool.nodes.values() if node.takes_jobs)
-    return Forecast(earliest + ahead / cores, Basis.VOLUME)
+def _by_volume(
+    core: Scheduler, own: Line, rank: Rank, room: Reservation | None, block: Block, now: float
+) -> Forecast:
+    survey, ledger = core.survey(now), core.ledger
+    ahead = [
+        (line, times * line.tasks * jobs / len(line.jobs) * expected_seconds(core, line.jobs[0]))
+        for line, jobs, times in ahead_of(survey, rank)
+        if not obstacle(core.pool, line.shape)
+    ]
+    wait = sum(line.shape.cores * seconds for line, seconds in ahead) / (core.pool.cores or 1)
+    if not room:
+        earliest = max((end_of(each) for each in survey.in_the_way(own, inf)), default=inf)
+    elif (earliest := room.start) == inf:
+        earliest = max((expected_end(core, b.key, now) for b in room.in_the_way()), default=now)
+    if excess := block.excess:
+        runs = (
+            k for k, (payer, _) in ledger.charges.items() if excess.tab in ledger.of(payer).every
+        )
+        earliest = max(earliest, min((expected_end(core, key, now) for key in runs), default=inf))
+        wait = sum(
+            seconds * used
+            for line, seconds in ahead
+            if excess.tab in ledger.of(line.lane.payer).every
+            if (used := least_charge(line.shape)[excess.what])
+        )
+        wait /= excess.tab.limits[excess.what]
+    return Forecast(earliest + wait, Basis.VOLUME)

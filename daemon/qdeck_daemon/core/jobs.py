@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from qdeck_daemon.core.fitting import Shape, shape_of
+from qdeck_daemon.core.ranking import Parts
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold, State, Tally
 from qdeck_protocol.record import Record
@@ -10,7 +12,6 @@ from qdeck_protocol.runs import Ending, RunKey
 
 NO_TASKS = Indexes()
 ONLY_TASK = Indexes(((0, 0, 1),))
-Rank = tuple[int, int, int]  # The lowest goes first.
 
 
 class Passage(StrEnum):
@@ -19,6 +20,21 @@ class Passage(StrEnum):
     IN_TURN = "in_turn"
     SHORT = "short"  # Ahead of its turn: it ends before the reserved start.
     BESIDE = "beside"  # Ahead of its turn: it takes only what the reservation does not need.
+    PROMISED = "promised"
+    FORCED = "forced"
+
+    @property
+    def yields(self) -> bool:
+        """Whether it left the room kept for the first job alone."""
+        return self in (Passage.SHORT, Passage.BESIDE)
+
+
+_PASSAGE_WORDS = {
+    Passage.SHORT: "its walltime let it end before the room was needed",
+    Passage.BESIDE: "it fitted into room that the first job in line does not need",
+    Passage.PROMISED: "it had waited long and was promised a start",
+    Passage.FORCED: "an administrator started it",
+}
 
 
 class Job(Record, gc=False):
@@ -26,7 +42,6 @@ class Job(Record, gc=False):
     owner: str
     request: Request
     submitted: float
-    rank: Rank = (0, 0, 0)
     ready: Indexes = NO_TASKS  # Not started, and not held one by one.
     set_aside: Indexes = NO_TASKS  # Held one by one, by `task_hold`.
     awaiting: Indexes = NO_TASKS  # Each waits for its own task of another array.
@@ -39,6 +54,9 @@ class Job(Record, gc=False):
     eligible_since: float | None = None
     started: float | None = None
     passage: Passage = Passage.IN_TURN
+    parts: Parts = Parts(0, 0, 0, 0)  # Of its place in line when it started.
+    promised: bool = False
+    moves: int = 0  # How often its history tells of a start that moved.
     begun: int = 0  # Counts of tasks.
     running: int = 0
     done: int = 0
@@ -52,6 +70,14 @@ class Job(Record, gc=False):
     @property
     def is_array(self) -> bool:
         return self.request.array is not None
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self.request.demand, self.request.queue)
+
+    @property
+    def passage_words(self) -> str:
+        return _PASSAGE_WORDS.get(self.passage, "")
 
     @property
     def label(self) -> str:

@@ -25,9 +25,9 @@ def find_node(core: Scheduler, name: str) -> Node:
 
 def add_node(core: Scheduler, facts: NodeFacts) -> Node:
     """A node that is known, and not yet in contact."""
-    node = Node(facts, frozenset(core.site.features.get(facts.name, ())))
+    node = Node(facts)
     node.free_slots = list(range(facts.cores))
-    core.pool.update(node)
+    core.equip(node)
     return node
 
 
@@ -47,7 +47,7 @@ def join(core: Scheduler, hello: Join, now: float) -> None:
     if facts.resumes_after_boot and facts.spool != hello.spool:
         resume(core, node, now)
     facts.cores, facts.memory = hello.cores, hello.memory
-    facts.machine, facts.spool = hello.machine, hello.spool
+    facts.machine, facts.spool, facts.gpus = hello.machine, hello.spool, tuple(hello.gpus)
     shares = (share for run in runs for share in run.shares if share.node == node.name)
     taken = {slot for share in shares for slot in share.slots}
     node.free_slots = [slot for slot in range(facts.cores) if slot not in taken]

@@ -1,192 +1,272 @@
-"""One scheduling pass: start jobs in rank order, reserve for the first that cannot, backfill.
+"""One scheduling pass: start jobs in rank order, keep room for the first that cannot, backfill.
 
 After a pass nothing more can start, so `Planner.find` on that state is also the exact answer to
 "would this job start if it asked for something else?". Explanations and remedies use it so.
 """
 
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from math import inf
+from operator import attrgetter
 
-from qdeck_daemon.core.backlog import Backlog, Line
-from qdeck_daemon.core.fitting import (
-    NOTHING_RESERVED,
-    Need,
-    Placement,
-    Shape,
-    Spare,
-    judge,
-    loose_cores,
-    place,
-    room_now,
-)
-from qdeck_daemon.core.jobs import Job, Passage, Rank
-from qdeck_daemon.core.nodes import Booking, Pool
+from qdeck_daemon.core.backlog import Backlog, Lane, Line, Walk
+from qdeck_daemon.core.decrees import CLUSTER, Decrees
+from qdeck_daemon.core.fitting import NOTHING_KEPT, Kept, Placement, Shape, obstacle
+from qdeck_daemon.core.jobs import Job, Passage
+from qdeck_daemon.core.ledger import Charge, Claim, Ledger, Tab
+from qdeck_daemon.core.nodes import Booking, Node, Pool
+from qdeck_daemon.core.ranking import FOREMOST, Parts, Rank, Sharing
 from qdeck_daemon.core.reservation import Reservation, reserve
-from qdeck_protocol.reasons import Fit, Wait
+from qdeck_daemon.core.shortage import Block, Placer
+from qdeck_daemon.core.site import FIFO
+from qdeck_protocol.policy import Reserved
+from qdeck_protocol.reasons import Wait
 from qdeck_protocol.runs import RunKey
 
-# How many shapes that cannot start one pass looks past. It bounds the work done per event.
+# How many lines a pass looks at, divided among the lanes. It bounds the work done per event.
 BACKFILL_DEPTH = 2000
-
-
-@dataclass(slots=True)
-class Block:
-    """Why a job in line does not start. The numbers are for one node, except as noted."""
-
-    code: Wait
-    asked: int = 0  # Cores or bytes; the whole job's cores if `SCATTERED` or the job is loose.
-    offered: int = 0
-    nodes: int = 1  # On how many nodes it needs that much.
+LEAST_DEPTH = 10
+# A job that waits for anything else is promised nothing, and so holds nobody up.
+FOR_ROOM = frozenset({Wait.CORES, Wait.MEMORY, Wait.GPUS, Wait.SCATTERED, Wait.SET_APART})
+_BEHIND, _RESERVED, _SET_APART = Block(Wait.BEHIND), Block(Wait.RESERVED), Block(Wait.SET_APART)
 
 
 @dataclass(slots=True)
 class Start:
     job: Job
+    line: Line
     key: RunKey
     placement: Placement
     passage: Passage
-
-
-@dataclass(slots=True)
-class _Supply:
-    """The room on the nodes that have a need's cores and features free, memory aside."""
-
-    rooms: list[tuple[int, int]]
-    memories: list[int]  # Ascending.
-    cores: list[int]  # Ascending.
-    total_cores: int
+    parts: Parts
 
 
 class Planner:
-    def __init__(self, pool: Pool, backlog: Backlog, now: float) -> None:
-        self.pool = pool
-        self.backlog = backlog
+    def __init__(
+        self, pool: Pool, backlog: Backlog, ledger: Ledger, decrees: Decrees, now: float
+    ) -> None:
+        self.pool, self.backlog, self.ledger, self.decrees = pool, backlog, ledger, decrees
         self.now = now
+        self.ranked_at = now  # Shares and ages are as of then.
+        self.depth = max(LEAST_DEPTH, BACKFILL_DEPTH // (len(backlog.lanes) or 1))
         self.first_blocked: Job | None = None
-        self.last_examined: Rank | None = None  # Set if the pass reached its depth.
-        self.blocks: dict[Line, Block] = {}
-        self._supplies: dict[tuple[object, ...], _Supply] = {}
+        self.first_rank = FOREMOST
+        self.promised: Job | None = None  # The first blocked, if it has waited long.
+        self._placer = Placer(pool)
+        self._sharing: Sharing | None = None
+        self._shares: dict[Lane, float] = {}
+        self._closed: dict[tuple[Reserved, ...], frozenset[Node]] = {}
+        self._reservation: Reservation | None = None
+        self._claims: dict[Tab, tuple[Rank, Claim]] = {}
 
-    @cached_property
+    @property
     def reservation(self) -> Reservation:
         """Worked out only when a later job fits, or somebody asks."""
-        assert self.first_blocked
-        shape = self.backlog.lines[self.first_blocked.request.demand].shape
-        return reserve(self.pool, shape, self.now)
+        if not self._reservation:
+            assert self.first_blocked
+            line = self.backlog.line_of(self.first_blocked)
+            assert line
+            self._reservation = self.reserve(line)
+            assert self._reservation, "only a job that can be given room comes first"
+        return self._reservation
+
+    @property
+    def sharing(self) -> Sharing:
+        self._sharing = self._sharing or Sharing(self.ledger, self.pool.cores, self.ranked_at)
+        return self._sharing
+
+    def share(self, lane: Lane) -> float:
+        """The seconds by which fair share sets a lane's jobs back."""
+        if (delay := self._shares.get(lane)) is None:
+            tabs = self.ledger.of(lane.payer).sharing
+            delay = self._shares[lane] = self.sharing.delay(tabs) if tabs else 0
+        return delay
+
+    def rank(self, line: Line, job: Job) -> Rank:
+        if self.promised and job.number == self.promised.number:
+            return FOREMOST
+        return line.rank(job, self.share(line.lane))
+
+    def parts(self, line: Line, job: Job) -> Parts:
+        share = round(self.share(line.lane))
+        return Parts(-line.tier[0], job.request.priority, round(line.length), share)
+
+    def walk(self) -> Walk:
+        return Walk(list(self.backlog.lanes.values()), self.share, self.depth)
 
     def start_jobs(self) -> list[Start]:
         """Book and begin every task that may start. The caller then files those jobs again."""
-        starts, walk = list[Start](), self.backlog.walk()
-        for line, job in walk:
-            for _ in range(job.startable):
-                if not self.pool.free_cores:
-                    return starts
-                found = self._examine(line, job)
-                if isinstance(found, Block):
+        starts, pool = list[Start](), self.pool
+        for line, job in self._overdue():
+            if not isinstance(found := self._examine(line, job, FOREMOST), Block):
+                # The next pass sees to who is next.
+                return [self.begin(line, job, found, Passage.PROMISED)]
+        if pool.free_cores < min(self.backlog.widths, default=inf):
+            return starts
+        walk = self.walk()
+        walk.widest = pool.free_cores if self.first_blocked else inf
+        for rank, line, job in walk:
+            if not isinstance(found := self._examine(line, job, rank), Block):
+                starts.append(self._begin(line, job, found))
+                if not pool.free_cores:
                     break
-                starts.append(self._begin(job, line.shape, found))
-            else:
-                walk.go_on(line)
-            if self.last_examined:
-                break
+                walk.again() if job.startable else walk.go_on()
+            if self.first_blocked:
+                walk.widest = pool.free_cores
         return starts
 
-    def survey(self) -> None:
-        """Find what blocks each line, and start nothing."""
-        for line, job in self.backlog.walk():
-            self._examine(line, job)
-            if self.last_examined:
+    def survey(self, ranked_at: float) -> None:
+        """Find who comes first, as the pass at that time did, and start nothing."""
+        self.ranked_at = ranked_at
+        for line, job in self._overdue():
+            self._examine(line, job, FOREMOST)
+        for rank, line, job in () if self.first_blocked else self.walk():
+            self._examine(line, job, rank)
+            if self.first_blocked:
                 break
 
-    def find(self, shape: Shape, rank: Rank) -> Placement | Block:
-        """Where a job of this shape and rank would start now, or why nowhere."""
-        if self.last_examined and rank > self.last_examined:
-            return Block(Wait.BEHIND)
-        found = self._place(shape, NOTHING_RESERVED)
-        if isinstance(found, Block) or not (spare := self.spare_for(shape, rank)):
+    @cached_property
+    def blocks(self) -> dict[Line, Block]:
+        """After `survey`: what blocks each line that a pass looks at."""
+        lines = (line for lane in self.backlog.lanes.values() for line in lane.lines[: self.depth])
+        found = ((line, self.find(line, self.rank(line, line.jobs[0]))) for line in lines)
+        return {line: block for line, block in found if isinstance(block, Block)}
+
+    def find_for(self, line: Line, job: Job) -> Placement | Block:
+        """As `find`, for a job that may not be in that line, or be further back than is looked."""
+        rank = self.rank(line, job)
+        found = self.find(line, rank)
+        if isinstance(found, Block) or rank == FOREMOST:
             return found
-        found = self._place(shape, spare)
-        return Block(Wait.RESERVED) if isinstance(found, Block) else found
+        head = min(line.head, line.rank(job)) if line.jobs else line.rank(job)
+        place = bisect_left(line.lane.lines, head, key=attrgetter("head"))
+        return _BEHIND if place >= self.depth else found
 
-    def spare_for(self, shape: Shape, rank: Rank) -> Spare:
-        """The limits that the reservation puts on such a job."""
-        if not self.first_blocked or rank <= self.first_blocked.rank:
-            return NOTHING_RESERVED
-        outlasts = self.reservation.is_outlasted_by(self._end(shape))
-        return self.reservation.spare if outlasts else NOTHING_RESERVED
-
-    def _end(self, shape: Shape) -> float:
-        return self.now + shape.walltime if shape.walltime else inf
-
-    def _examine(self, line: Line, job: Job) -> Placement | Block:
-        # A job that waits for a node to return is promised nothing, and so holds nobody up.
-        obstacle = line.obstacle(self.pool)
-        found = Block(obstacle) if obstacle else self.find(line.shape, job.rank)
+    def find(self, line: Line, rank: Rank) -> Placement | Block:
+        """Where a job of this line and rank would start now, or why nowhere."""
+        shape, tabs = line.shape, self.ledger.of(line.lane.payer)
+        if code := obstacle(self.pool, shape) or (self.decrees.stopped and self.stop_on(line)):
+            return Block(code)
+        claims = {t: c for t, (at, c) in self._claims.items() if at < rank} if tabs.limited else {}
+        if tabs.limited and (excess := tabs.excess(least_charge(shape), claims)):
+            return Block(Wait.LIMIT, excess=excess)
+        found = self._placer.place(shape, NOTHING_KEPT)
         if isinstance(found, Block):
-            self.blocks[line] = found
-            if not obstacle and not self.first_blocked:
-                self.first_blocked = job
-            if len(self.blocks) >= BACKFILL_DEPTH:
-                self.last_examined = job.rank
+            return found
+        if closed := self.closed_to(line, self.now):
+            found = self._placer.place(shape, Kept(closed))
+            if isinstance(found, Block):
+                return _SET_APART
+        if self.first_blocked and (kept := self.kept_from(line, rank)).spare:
+            found = self._placer.place(shape, kept)
+            if isinstance(found, Block):
+                return _RESERVED
+        # Whole nodes and shares of memory come to an amount only once the nodes are known.
+        if tabs.limited and (excess := tabs.excess(charge_of(found), claims)):
+            return Block(Wait.LIMIT, excess=excess)
         return found
 
-    def _begin(self, job: Job, shape: Shape, placement: Placement) -> Start:
-        passage, end = Passage.IN_TURN, self._end(shape)
+    def stop_on(self, line: Line) -> Wait | None:
+        if CLUSTER in self.decrees.stopped:
+            return Wait.PAUSED
+        return Wait.QUEUE_STOPPED if line.lane.payer.queue in self.decrees.stopped else None
+
+    def kept_from(self, line: Line, rank: Rank) -> Kept:
+        """What reservations, and the room kept for the first job, deny to such a job."""
+        closed = self.closed_to(line, self.now)
+        behind = self.first_blocked and rank > self.first_rank
+        if behind and self.reservation.is_outlasted_by(line.shape.end(self.now)):
+            return Kept(closed, self.reservation.spare)
+        return Kept(closed) if closed else NOTHING_KEPT
+
+    def in_the_way(self, line: Line, start: float) -> tuple[Reserved, ...]:
+        owner = line.lane.payer.owner
+        groups = self.ledger.groups.get(owner, frozenset())
+        return self.decrees.in_the_way(owner, groups, self.now, line.shape.end(start))
+
+    def closed_to(self, line: Line, start: float) -> frozenset[Node]:
+        """The nodes that are reserved at any time between now and the end of such a job."""
+        if not self.decrees.reservations:
+            return NOTHING_KEPT.closed
+        found = self.in_the_way(line, start)
+        if found not in self._closed:
+            nodes = self.pool.nodes
+            names = (name for each in found for name in each.nodes or nodes)
+            self._closed[found] = frozenset(nodes[name] for name in names if name in nodes)
+        return self._closed[found]
+
+    def reserve(self, line: Line, pool: Pool | None = None) -> Reservation | None:
+        """The earliest sure start for such a job; None if it must wait out a reservation."""
+        pool, closed = pool or self.pool, self.closed_to(line, self.now)
+        while len(closed) < len(pool.nodes):
+            own = frozenset(pool.nodes[node.name] for node in closed)
+            found = reserve(pool, line.shape, self.now, own)
+            if not found or (later := self.closed_to(line, found.start)) <= closed:
+                return found
+            closed = later
+        return None
+
+    def _overdue(self) -> Iterator[tuple[Line, Job]]:
+        """The job that has the promise, or failing that those that are due one, longest first."""
+        backlog = self.backlog
+        if backlog.site.policy == FIFO:
+            return
+        if (job := backlog.promised) and (line := backlog.line_of(job)):
+            yield line, job
+        due = self.ranked_at - backlog.site.promise_after
+        for line in islice(backlog.by_front, BACKFILL_DEPTH):
+            if self.first_blocked or line.front[0] > due:
+                return
+            if not backlog.site.queues[line.lane.payer.queue].preemptible:
+                yield line, line.jobs[0]
+
+    def _examine(self, line: Line, job: Job, rank: Rank) -> Placement | Block:
+        found = self.find(line, rank)
+        if self.first_blocked or not isinstance(found, Block):
+            return found
+        if found.excess and rank == FOREMOST and not found.excess.is_for_good:
+            self._claim(line, job, rank)  # Or smaller jobs could keep the limit full for ever.
+        elif found.code in FOR_ROOM:
+            if self.decrees.reservations:
+                self._reservation = self.reserve(line)
+                if not self._reservation:
+                    return found
+            self.first_blocked, self.first_rank = job, rank
+            self.promised = job if rank == FOREMOST else None
+            self._claim(line, job, rank)
+        return found
+
+    def _claim(self, line: Line, job: Job, rank: Rank) -> None:
+        for tab in self.ledger.of(line.lane.payer).limited:
+            self._claims.setdefault(tab, (rank, Claim(job.number, least_charge(line.shape))))
+
+    def _begin(self, line: Line, job: Job, placement: Placement) -> Start:
+        passage, end = Passage.IN_TURN, line.shape.end(self.now)
         if self.first_blocked:
             passage = Passage.BESIDE if self.reservation.is_outlasted_by(end) else Passage.SHORT
         if passage is Passage.BESIDE:
             self.reservation.use_spare(placement)
-        key = job.begin_task()
-        for node, cores, memory in placement:
-            self.pool.book(node, Booking(key, cores, memory, end))
-        return Start(job, key, placement, passage)
+        return self.begin(line, job, placement, passage)
 
-    def _place(self, shape: Shape, spare: Spare) -> Placement | Block:
-        # Room only shrinks during a pass, so what one search found lacking stays lacking.
-        if self._supplies and (block := self._shortage(shape, spare, look=False)):
-            return block
-        if placement := place(self.pool, shape, spare):
-            return placement
-        block = self._shortage(shape, spare, look=True)
-        return block or Block(Wait.SCATTERED, shape.cores, self.pool.free_cores)
+    def begin(self, line: Line, job: Job, placement: Placement, passage: Passage) -> Start:
+        key, end, parts = job.begin_task(), line.shape.end(self.now), self.parts(line, job)
+        for node, cores, memory, gpus, share in placement:
+            self.pool.book(node, Booking(key, cores, memory, end, gpus, share))
+        self.ledger.charge(key, line.lane.payer, charge_of(placement), self.now)
+        self._shares.pop(line.lane, None)
+        return Start(job, line, key, placement, passage, parts)
 
-    def _shortage(self, shape: Shape, spare: Spare, look: bool) -> Block | None:
-        for need in shape.needs:
-            if not (supply := self._supply(need, need.cores, spare, look)):
-                continue
-            if shape.loose:
-                free = (
-                    sum(cores - cores % need.cores for cores in supply.cores)
-                    if need.cores > 1
-                    else supply.total_cores
-                )
-                if free < shape.cores:
-                    return Block(Wait.CORES, shape.cores, free)
-                groups = sum(loose_cores(need, room) for room in supply.rooms) // need.cores
-                if groups < need.count:
-                    return Block(Wait.MEMORY, need.memory * need.count, need.memory * groups)
-            elif len(supply.rooms) < need.count:
-                return self._too_few_cores(shape, need, spare)
-            elif len(supply.rooms) - bisect_left(supply.memories, need.memory) < need.count:
-                return Block(Wait.MEMORY, need.memory, supply.memories[-need.count], need.count)
-        return None
 
-    def _too_few_cores(self, shape: Shape, need: Need, spare: Spare) -> Block:
-        supply = self._supply(need, 1, spare, look=False) or self._supply(need, 1, spare, look=True)
-        assert supply
-        if supply.total_cores >= shape.cores:
-            return Block(Wait.SCATTERED, shape.cores, supply.total_cores, need.count)
-        offered = supply.cores[-need.count] if len(supply.cores) >= need.count else 0
-        return Block(Wait.CORES, need.cores, offered, need.count)
+def least_charge(shape: Shape) -> Charge:
+    return Charge(1, shape.cores, shape.memory, shape.gpus)
 
-    def _supply(self, need: Need, cores: int, spare: Spare, look: bool) -> _Supply | None:
-        key = cores, need.features, need.host, need.avoid, bool(spare)
-        if look:
-            probe = replace(need, cores=cores, memory=0)
-            nodes = self.pool.with_free_cores(cores)
-            rooms = [room_now(n, spare) for n in nodes if judge(n, probe, spare) is Fit.FITS]
-            free = sorted(room[0] for room in rooms)
-            self._supplies[key] = _Supply(rooms, sorted(room[1] for room in rooms), free, sum(free))
-        return self._supplies.get(key)
+
+def charge_of(placement: Placement) -> Charge:
+    cores = memory = gpus = 0
+    for grant in placement:
+        cores, memory = cores + grant.cores, memory + grant.memory
+        gpus += len(grant.gpus) * grant.gpu_share
+    return Charge(1, cores, memory, gpus)

@@ -4,19 +4,23 @@ Each method takes the time and leaves what must be stored and sent in `effects`.
 jobs is in `control`, and what happens to nodes in `membership`.
 """
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
 from math import inf
 
-from qdeck_daemon.core import task_links
+from qdeck_daemon.core import booking, preemption, task_links
 from qdeck_daemon.core.backlog import Backlog
+from qdeck_daemon.core.decrees import Decrees, end_of
 from qdeck_daemon.core.dependencies import Dependents, Standing, doom_words, is_met
 from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.history import RunTimes
-from qdeck_daemon.core.jobs import NO_TASKS, ONLY_TASK, Job, Passage, Rank
-from qdeck_daemon.core.nodes import Booking, Node, Pool
+from qdeck_daemon.core.jobs import NO_TASKS, ONLY_TASK, Job
+from qdeck_daemon.core.ledger import Ledger, Payer
+from qdeck_daemon.core.lookout import Lookout
+from qdeck_daemon.core.nodes import Node, Pool
 from qdeck_daemon.core.planner import Planner, Start
+from qdeck_daemon.core.ranking import Habits
 from qdeck_daemon.core.site import Site
 from qdeck_protocol.agents import RunCommand
 from qdeck_protocol.ids import JobId
@@ -24,7 +28,7 @@ from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Event, Hold, State
 from qdeck_protocol.reasons import End, Wait
 from qdeck_protocol.request import After, Condition, Request
-from qdeck_protocol.runs import Ending, Run, Share
+from qdeck_protocol.runs import Ending, Run
 
 # How each parent named in a request stands, and whether it is a whole array.
 Parents = Mapping[JobId, tuple[Standing, bool]]
@@ -35,22 +39,27 @@ class Scheduler:
         self.site = site
         self.next_number = max(next_number, site.first_job_number)
         self.pool = Pool()
-        self.backlog = Backlog()
+        self.habits = Habits()
+        self.backlog = Backlog(site, self.habits)
+        self.ledger = Ledger(site)
+        self.decrees = Decrees()
+        self.lookout: Lookout | None = Lookout()
         self.dependents = Dependents()
         self.run_times = RunTimes()
         self.jobs: dict[int, Job] = {}  # Ended ones leave.
         self.runs: dict[int, dict[int | None, Run]] = {}  # By job and task.
-        self.running_tasks: Counter[str] = Counter()  # By queue.
-        self.running_cores: Counter[str] = Counter()
         self.effects = Effects()
         self.needs_pass = False
-        self._last_scheduled = 0.0
+        self._last_scheduled = self._last_pass = 0.0
         self._start_times: list[tuple[float, int]] = []
         self._news: deque[tuple[JobId, Standing, bool]] = deque()
         self._survey: Planner | None = None
 
     def take_effects(self) -> Effects:
         effects, self.effects = self.effects, Effects()
+        while self.ledger.changed:
+            tab = self.ledger.changed.pop()
+            effects.policy[tab.party, tab.name] = tab.recent, tab.at
         return effects
 
     def is_draft(self, job: Job) -> bool:
@@ -59,10 +68,6 @@ class Scheduler:
     def run_of(self, job: JobId) -> Run | None:
         return self.runs.get(job.number, {}).get(job.task)
 
-    def rank_of(self, queue_name: str, priority: int, number: int) -> Rank:
-        queue = self.site.queues.get(queue_name)
-        return -queue.priority if queue else 0, -priority, number
-
     def restore(self, jobs: Iterable[Job], runs: Iterable[Run], now: float) -> None:
         """Take back what was stored, after the nodes."""
         for job in jobs:
@@ -70,14 +75,27 @@ class Scheduler:
             self.dependents.add(job)
             self.enrol(job, now)
         for run in runs:
-            self._track(self.jobs[run.key.number], run)
-            self.book(run)
+            job = self.jobs[run.key.number]
+            self.runs.setdefault(job.number, {})[run.key.task] = run
+            booking.book(self.pool, run, self.site.kill_delay)
+            payer = Payer(job.owner, job.request.account, job.request.queue)
+            self.ledger.charge(run.key, payer, booking.charge_for(run), None)
         self.effects = Effects()
+
+    def reconfigure(self, site: Site, now: float) -> None:
+        """Take new settings. Requests stay as they were read, and running jobs go on."""
+        self.site, self.backlog = site, Backlog(site, self.habits)
+        self.ledger.recount(site)
+        for node in self.pool.nodes.values():
+            self.equip(node)
+        unsaved = dict(self.effects.jobs)
+        for job in self.jobs.values():
+            self.refile(job, now)
+        self.effects.jobs, self.needs_pass = unsaved, True
 
     def draft(self, owner: str, request: Request, parents: Parents, now: float) -> Job:
         """The job that this request would become; nothing is changed."""
         job = Job(self.next_number, owner, request, now, ready=request.array or ONLY_TASK)
-        job.rank = self.rank_of(request.queue, request.priority, job.number)
         job.holds = (Hold(owner, now),) if request.hold else ()
         job.unmet = unmet_conditions(request, parents)
         self.sort_tasks(job)
@@ -100,7 +118,6 @@ class Scheduler:
 
     def enrol(self, job: Job, now: float) -> None:
         """File a job whose request is new."""
-        job.rank = self.rank_of(job.request.queue, job.request.priority, job.number)
         if job.request.start_after > now:
             heappush(self._start_times, (job.request.start_after, job.number))
         self.refile(job, now)
@@ -129,11 +146,11 @@ class Scheduler:
         """Take in any change to a job."""
         gate = next(iter(self.gates(job, now)), None) if job.unstarted else None
         if gate and gate is not Wait.THROTTLE:
-            job.eligible_since = None
+            job.eligible_since, job.promised = None, False
         elif job.eligible_since is None and job.unstarted:
             job.eligible_since = now
         # A job that joins or leaves a line may start, or may free its reservation.
-        if self.backlog.is_in_line(job) != (job.unstarted and not gate):
+        if bool(self.backlog.line_of(job)) != (job.unstarted and not gate):
             self.needs_pass = True
         self.backlog.file(job, gate)
         self.effects.jobs[job.number] = job
@@ -144,41 +161,88 @@ class Scheduler:
 
     @property
     def next_start_time(self) -> float:
-        return self._start_times[0][0] if self._start_times else inf
+        """When `schedule` has something to do though nothing has happened."""
+        asked = self._start_times[0][0] if self._start_times else inf
+        return min(asked, self.decrees.next_end(-inf)) if self.decrees.reservations else asked
 
     def schedule(self, now: float) -> None:
         """Start whatever can start."""
         # A clock that is set back widens the gap before the reserved start.
         self.needs_pass |= now < self._last_scheduled
         self._last_scheduled = now
-        while self.next_start_time <= now:
+        while self._start_times and self._start_times[0][0] <= now:
             if job := self.jobs.get(heappop(self._start_times)[1]):
                 self.refile(job, now)
-        while self.needs_pass:
-            self._survey = None
-            starts = Planner(self.pool, self.backlog, now).start_jobs()
-            for start in starts:
-                self._launch(start, now)
-            for job in {start.job.number: start.job for start in starts}.values():
-                self.refile(job, now)
-            # Backfilled jobs can change which of several equal nodes are reserved.
-            self.needs_pass = any(start.passage is not Passage.IN_TURN for start in starts)
+        if self.next_start_time <= now:
+            self.decrees.reservations = [r for r in self.decrees.reservations if end_of(r) > now]
+            self.decrees_changed()
+        if not self.needs_pass:
+            return
+        self._last_pass, self._survey = now, None
+        while self.needs_pass and self.backlog.lines:
+            planner = self.planner(now)
+            starts = planner.start_jobs()
+            self.launch(starts, now)
+            self.needs_pass = bool(starts)  # Starts change shares, and the room that is kept.
             self.settle(now)
+            if not self.needs_pass:
+                self._promise(planner.promised, now)
+                self._preempt(now)
+        self.needs_pass = False
+        self._look_out(now)
+
+    def planner(self, now: float) -> Planner:
+        return Planner(self.pool, self.backlog, self.ledger, self.decrees, now)
 
     def survey(self, now: float) -> Planner:
         """The decision on every line as it stands, for those who ask why."""
         if not self._survey or self.needs_pass or abs(now - self._survey.now) > 1:
-            self._survey = Planner(self.pool, self.backlog, now)
-            self._survey.survey()
+            self._survey = self.planner(now)
+            self._survey.survey(self._last_pass or now)
         return self._survey
 
-    def close_run(self, run: Run, ending: Ending) -> None:
+    def decrees_changed(self) -> None:
+        self.effects.policy["decrees", ""], self.needs_pass = self.decrees, True
+
+    def _promise(self, job: Job | None, now: float) -> None:
+        if job is (before := self.backlog.promised):
+            return
+        self.backlog.promised, self.needs_pass = job, True
+        if before:
+            before.promised, self.effects.jobs[before.number] = False, before
+        if job:
+            job.promised, self.effects.jobs[job.number] = True, job
+            text = "It has waited long, so it is promised a start: no other job may delay it now."
+            self.record(job, "promised", text, now)
+
+    def _preempt(self, now: float) -> None:
+        if not self.site.preempts:
+            return
+        survey = self.survey(now)
+        for run in preemption.victims(survey, self.jobs, self.runs):
+            assert survey.first_blocked
+            note = preemption.note_for(survey.first_blocked)
+            self.effects.stop(run, Ending(End.REQUEUED, now, by=preemption.BY, note=note))
+            self.rebook(run)
+
+    def _look_out(self, now: float) -> None:
+        if not (self.lookout and self.lookout.is_due(self.backlog, len(self.pool.nodes), now)):
+            return
+        if moved := self.lookout.look(self.survey(now), self.jobs):
+            self.record(moved[0], "delayed", moved[1], now)
+            self.effects.jobs[moved[0].number] = moved[0]
+
+    def close_run(self, run: Run, ending: Ending, now: float) -> None:
         """Free what an attempt held. Its task must then be ended or put back."""
         job = self.jobs[run.key.number]
         run.ending, run.stopping = ending, None
         self.effects.runs[run.key] = run
-        self._untrack(job, run)
-        self.unbook(run)
+        del self.runs[job.number][run.key.task]
+        if not self.runs[job.number]:
+            del self.runs[job.number]
+        booking.unbook(self.pool, run)
+        self.ledger.discharge(run.key, now)
+        self.needs_pass = True
         job.running -= 1
         job.cpu_seconds += run.usage.cpu_seconds
         job.memory_peak = max(job.memory_peak, run.usage.memory_peak)
@@ -188,6 +252,9 @@ class Scheduler:
     def end_task(self, job: Job, run: Run, ending: Ending, now: float) -> None:
         if ending.cause is End.SUCCESS:
             self.run_times.add(job.owner, job.request.name, run.usage.seconds)
+        if run.usage.seconds:
+            self.habits.add(job.owner, job.shape.cores, run.walltime, run.usage.seconds)
+            self.backlog.reweigh(job)
         state = State.after(ending.cause)
         job.count_ended(state, 1)
         if run.key.task is not None and job.number in self.dependents:
@@ -225,8 +292,17 @@ class Scheduler:
     def sort_tasks(self, job: Job) -> None:
         task_links.sort_tasks(job, self.jobs, self.runs)
 
-    def node_changed(self, node: Node) -> None:
+    def equip(self, node: Node) -> None:
+        """Give a node what the settings say of it."""
+        site, facts = self.site, node.facts
+        node.features = frozenset(site.features.get(node.name, ()))
+        node.gpus = site.gpus.get(node.name, len(facts.gpus))
+        node.barred = site.queues_barred_from(node.name)
+        node.memory_per_core = facts.memory // facts.cores if site.shared and facts.cores else 0
         self.pool.update(node)
+
+    def node_changed(self, node: Node) -> None:
+        self.equip(node)
         self.effects.nodes[node.name] = node.facts
         self.needs_pass = True
         self._run_command_if_idle(node)
@@ -255,51 +331,29 @@ class Scheduler:
                     else:
                         self._doom(child, condition, standing, of_array, now)
 
-    def book(self, run: Run) -> None:
-        end = run.started + run.walltime if run.walltime else inf
-        for share in run.shares:
-            node = self.pool.nodes[share.node]
-            self.pool.book(node, Booking(run.key, len(share.slots), share.memory, end))
-            node.free_slots = [slot for slot in node.free_slots if slot not in share.slots]
+    def rebook(self, run: Run) -> None:
+        """Take in a change to when a run ends."""
+        booking.unbook(self.pool, run)
+        booking.book(self.pool, run, self.site.kill_delay)
+        self.needs_pass, self._survey = True, None
 
-    def unbook(self, run: Run) -> None:
-        for share in run.shares:
-            node = self.pool.nodes[share.node]
-            self.pool.release(node, run.key)
-            node.free_slots += (slot for slot in share.slots if slot < node.facts.cores)
-            node.free_slots.sort()
-        self.needs_pass = True
-
-    def _launch(self, start: Start, now: float) -> None:
-        job, shares = start.job, []
-        for node, cores, memory in start.placement:
-            shares.append(Share(node.name, tuple(node.free_slots[:cores]), memory))
-            del node.free_slots[:cores]
-        facts = start.placement[0][0].facts
-        spools = tuple(node.facts.spool for node, _, _ in start.placement)
-        run = Run(start.key, tuple(shares), now, job.request.demand.walltime, spools)
-        run.machine = facts.machine
-        self._track(job, run)
-        self.effects.runs[run.key] = run
-        self.effects.launches += ((run, place) for place in range(len(shares)))
-        if job.started is None:
-            job.started, job.passage = now, start.passage
-        if job.number in self.dependents:
-            self._tell(JobId(job.number), Standing.of_job(job), job.is_array)
-            if job.is_array:
-                self._tell(run.key.job, Standing.of_task(State.RUNNING, begun=True))
-
-    def _track(self, job: Job, run: Run) -> None:
-        self.runs.setdefault(job.number, {})[run.key.task] = run
-        self.running_tasks[job.request.queue] += 1
-        self.running_cores[job.request.queue] += sum(len(share.slots) for share in run.shares)
-
-    def _untrack(self, job: Job, run: Run) -> None:
-        del self.runs[job.number][run.key.task]
-        if not self.runs[job.number]:
-            del self.runs[job.number]
-        self.running_tasks[job.request.queue] -= 1
-        self.running_cores[job.request.queue] -= sum(len(share.slots) for share in run.shares)
+    def launch(self, starts: list[Start], now: float) -> None:
+        """Make runs of what a planner has begun. `settle` must follow."""
+        for start in starts:
+            job, run = start.job, booking.new_run(start, now)
+            self.runs.setdefault(job.number, {})[run.key.task] = self.effects.runs[run.key] = run
+            self.effects.launches += [(run, place) for place in range(len(run.shares))]
+            if job.started is None:
+                job.started, job.passage, job.parts = now, start.passage, start.parts
+            if job.promised:
+                job.promised, self.backlog.promised = False, None
+            if job.number in self.dependents:
+                self._tell(JobId(job.number), Standing.of_job(job), job.is_array)
+                if job.is_array:
+                    self._tell(run.key.job, Standing.of_task(State.RUNNING, begun=True))
+        for start in {start.job.number: start for start in starts}.values():
+            self.refile(start.job, now)
+            self.backlog.note_start(start.line, now)
 
     def _after_tasks_ended(self, job: Job, last: Ending, now: float) -> None:
         if not job.unstarted:

@@ -1,10 +1,12 @@
 """The leading reason for a wait, cheap enough to give for every row of a listing."""
 
-from qdeck_daemon.core.fitting import obstacle, shape_of
 from qdeck_daemon.core.jobs import Job
-from qdeck_daemon.core.planner import Block
+from qdeck_daemon.core.nodes import WHOLE_GPU, gpu_words
+from qdeck_daemon.core.preemption import is_making_way
 from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.core.shortage import Block
 from qdeck_daemon.explain.phrases import jobs_words, progress_words
+from qdeck_daemon.explain.standing import charge_words
 from qdeck_protocol.reasons import WAIT_LABELS, Wait
 from qdeck_protocol.text import count
 from qdeck_protocol.units import clock_words, size_pair
@@ -18,17 +20,25 @@ def gates_of(core: Scheduler, job: Job, task: int | None, now: float) -> list[Wa
 
 def block_of(core: Scheduler, job: Job, now: float) -> Block | None:
     """What the scheduler finds in the job's way, or would find were the job in line."""
-    shape, line = shape_of(job.request.demand), core.backlog.lines.get(job.request.demand)
-    if code := line.obstacle(core.pool) if line else obstacle(core.pool, shape):
-        return Block(code)
-    found = core.survey(now).find(shape, job.rank)
+    found = core.survey(now).find_for(core.backlog.line_for(job.owner, job.request), job)
     return found if isinstance(found, Block) else None
+
+
+def making_way(core: Scheduler, job: Job, now: float) -> list[str]:
+    """The jobs that are being stopped for this one."""
+    survey = core.survey(now)
+    if survey.first_blocked is not job or not core.site.preempts:
+        return []
+    runs = (core.runs[b.key.number][b.key.task] for b in survey.reservation.in_the_way())
+    return [str(run.key.job) for run in runs if is_making_way(run)]
 
 
 def brief_wait(core: Scheduler, job: Job, task: int | None, now: float) -> tuple[Wait, str]:
     if gates := gates_of(core, job, task, now):
         return gates[0], _gate_words(core, job, task, gates[0], now)
     block = block_of(core, job, now) or Block(Wait.STARTING)
+    if making_way(core, job, now):
+        block = Block(Wait.PREEMPTING)
     return block.code, _block_words(core, block, now)
 
 
@@ -63,6 +73,12 @@ def _block_words(core: Scheduler, block: Block, now: float) -> str:
         case Wait.MEMORY:
             asked, offered = size_pair(block.asked, block.offered)
             return f"needs {times}{asked}, {offered if block.offered else 'none'} free"
+        case Wait.GPUS:
+            free = f"{block.offered / WHOLE_GPU:g}" if block.offered else "none"
+            return f"needs {times}{gpu_words(block.asked)}, {free} free"
+        case Wait.LIMIT if block.excess:
+            tab, what, *_ = block.excess
+            return f"{tab.party} {tab.name} is limited to {charge_words(what, tab.limits[what])}"
         case Wait.SCATTERED:
             return f"needs {block.asked} cores; the {block.offered} free are scattered"
         case Wait.RESERVED if first := core.survey(now).first_blocked:

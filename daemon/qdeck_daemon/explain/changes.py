@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from qdeck_daemon.core.nodes import WHOLE_GPU, gpu_words
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.reading.request import read_demand
+from qdeck_daemon.reading.shape import spelled_nodes
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Demand, Key, Part, Setting
 from qdeck_protocol.text import count
@@ -69,6 +71,7 @@ class Search:
     def smaller(self, base: Change = NO_CHANGE, round_memory: bool = True) -> list[Change]:
         """Changes of one thing, on top of `base`; failing those, of cores and memory together."""
         found = [self._less_memory(base, round_memory), *self._other_shapes(base)]
+        found.append(self._fewer_gpus(base))
         if self.demand.memory and not any(found):
             least = self._memory(self._least_memory)
             found = [
@@ -85,7 +88,7 @@ class Search:
     @property
     def _least_memory(self) -> int:
         """In MiB. Much less than was asked for is no use to anybody."""
-        return max(1, min(self.demand.memory // 8, GIB) // MIB)
+        return max(1, min(self.demand.memory // 8 or 100 * MIB, GIB) // MIB)
 
     def _largest(self, low: int, high: int, make: Callable[[int], Change]) -> int:
         if low > high or not self.works(make(low)):
@@ -101,11 +104,26 @@ class Search:
 
     def _less_memory(self, base: Change, rounded: bool) -> Change | None:
         top = (self.demand.memory - 1) // MIB
+        if not self.demand.memory and not self.works(base):  # It is booked a share of its nodes'.
+            shares = (node.memory_per_core for node in self.core.pool.nodes.values())
+            top = max(shares, default=0) * self.demand.cores // MIB
         most = self._largest(self._least_memory, top, lambda n: base.plus(self._memory(n)))
         if not most:
             return None
         step = next(step for step in (1024, 512, 100, 10, 1) if most % step <= most // 10)
         return base.plus(self._memory(most - most % step if rounded else most))
+
+    def _fewer_gpus(self, base: Change) -> Change | None:
+        def gpus(number: float) -> Change:
+            words = f"with {gpu_words(round(number * WHOLE_GPU))}"
+            words += " on each node" * (self.demand.nodes > 1)
+            return base.plus(change(words, Key.GPUS, f"{number:g}"))
+
+        asked = min(part.gpus for part in self.demand.parts)
+        if whole := self._largest(1, int(asked) - 1, gpus):
+            return gpus(whole)
+        shares = (gpus(share) for share in (0.5, 0.25) if share < asked <= 1)
+        return next(filter(self.works, shares), None)
 
     def _shrunk(self, base: Change) -> Iterator[Change]:
         """The most cores on a node, and the most nodes, that work together with `base`."""
@@ -124,9 +142,12 @@ class Search:
     def _other_shapes(self, base: Change) -> Iterator[Change]:
         yield from map(base.plus, self._shrunk(base))
         parts, others = self.demand.parts, []
+        if self.demand.exclusive:
+            others.append(change("on nodes that it shares with other jobs", Key.EXCLUSIVE, "false"))
         if any(part.host for part in parts):
             others.append(_nodes("on any node", [replace(part, host="") for part in parts]))
-        if not self.demand.loose and self.demand.cores > 1 and not any(p.features for p in parts):
+        plain = not any(part.features or part.gpus for part in parts)
+        if not self.demand.loose and self.demand.cores > 1 and plain:
             words = "with its cores spread over any nodes, if the program can use that (MPI)"
             others.append(change(words, Key.PROCS, str(self.demand.cores)))
         yield from (base.plus(other) for other in others if self.works(base.plus(other)))
@@ -149,5 +170,4 @@ class Search:
 
 
 def _nodes(words: str, parts: list[Part]) -> Change:
-    spelled = (":".join([p.host or str(p.count), f"ppn={p.cores}", *p.features]) for p in parts)
-    return change(words, Key.NODES, "+".join(spelled))
+    return change(words, Key.NODES, spelled_nodes(parts))

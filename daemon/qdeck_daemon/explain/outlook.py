@@ -4,8 +4,8 @@ from math import inf
 
 from qdeck_daemon.core.forecast import Basis, expected_end, expected_seconds, forecast
 from qdeck_daemon.core.jobs import Job
-from qdeck_daemon.core.planner import Block
 from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.core.shortage import Block
 from qdeck_daemon.explain.brief import block_of
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.request import After
@@ -15,6 +15,8 @@ _NO_ESTIMATE = {
     Wait.NEVER_FITS: "it cannot start as it is",
     Wait.QUEUE_GONE: "it cannot start until it is moved to another queue",
     Wait.HELD: "it will not start until it is released",
+    Wait.PAUSED: "it starts only once an administrator lets the cluster go on",
+    Wait.QUEUE_STOPPED: "it starts only once an administrator starts its queue",
     Wait.NO_NODES: "it starts by itself once a node joins",
     Wait.NODES_UNAVAILABLE: "it starts by itself once the nodes are back in service",
 }
@@ -22,6 +24,10 @@ _BASES = {
     Basis.WALLTIMES: "This is an estimate from the walltimes of the jobs before it.",
     Basis.LIKE_JOBS: "Jobs before it have no walltime; this goes by ended jobs like them.",
     Basis.VOLUME: "This is a rough estimate from the amount of work ahead of it.",
+}
+_KEPT = {
+    Basis.PROMISED: "This is a promise: it has waited long, and no other job may delay it.",
+    Basis.RESERVED: "Room is kept for it, unless a job that ranks higher comes first.",
 }
 _MOST_ANCESTORS = 50
 
@@ -32,6 +38,8 @@ def outlook(
     for code in [*gates, *([block.code] if block else [])]:
         if code in _NO_ESTIMATE:
             return f"No expected start: {_NO_ESTIMATE[code]}.", None
+    if block and block.excess and block.excess.is_for_good:
+        return f"No expected start: {_NO_ESTIMATE[Wait.NEVER_FITS]}.", None
     if not gates and not block:
         return "Expected start: now.", now
     start, note = max(now, job.request.start_after), ""
@@ -45,11 +53,18 @@ def outlook(
         start = max(start, min(expected_end(core, run.key, now) for run in runs))
         note = "This is an estimate of when one of its running tasks ends."
     elif block:
-        ahead = forecast(core, job, now)
-        if ahead.basis is Basis.RESERVED and not gates:
-            return f"Expected start: by {_when(ahead.start, now)}.", ahead.start
+        ahead = forecast(core, job, block, now)
+        if ahead.basis in _KEPT and not gates:
+            return (
+                f"Expected start: by {_when(ahead.start, now)}. {_KEPT[ahead.basis]}",
+                ahead.start,
+            )
         if ahead.start > start:
             start, note = ahead.start, _BASES.get(ahead.basis, _BASES[Basis.WALLTIMES])
+    if start == inf and any(each.end is None for each in core.decrees.reservations):
+        survey = core.survey(now)
+        if not survey.reserve(core.backlog.line_for(job.owner, job.request)):
+            return "No expected start: the reservation in its way has no end yet.", None
     if start == inf:
         return (
             "No expected start: jobs in its way have no walltime, and no ended job like them "
@@ -85,7 +100,7 @@ def _after_parents(core: Scheduler, job: Job, now: float, budget: list[int]) -> 
             if block.code in _NO_ESTIMATE:
                 return inf
             budget[0] -= _MOST_ANCESTORS // 2  # A forecast is the costly step.
-            start = max(start, forecast(core, parent, now).start)
+            start = max(start, forecast(core, parent, block, now).start)
         rounds = -(-parent.tally.waiting // max(1, parent.running)) - (
             condition.kind is After.START
         )

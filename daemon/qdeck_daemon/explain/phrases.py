@@ -5,11 +5,12 @@ from math import inf
 
 from qdeck_daemon.core.fitting import Need, Shape
 from qdeck_daemon.core.jobs import Job
-from qdeck_daemon.core.nodes import Booking, Node
+from qdeck_daemon.core.nodes import WHOLE_GPU, Booking, Node, gpu_words, gpus_free
 from qdeck_protocol.cluster import NodeState
 from qdeck_protocol.jobs import Tally
+from qdeck_protocol.reasons import FIT_LABELS, Fit
 from qdeck_protocol.text import count, listed
-from qdeck_protocol.units import clock_words, size_words
+from qdeck_protocol.units import clock_words, size_pair, size_words
 
 
 def titled(job: Job) -> str:
@@ -38,8 +39,9 @@ def where_words(shape: Shape, need: Need) -> str:
     return f"on {'any nodes' if shape.loose else nodes}{having}"
 
 
-def amount_words(cores: int, memory: int) -> str:
-    return count(cores, "core") + (f" and {size_words(memory)}" if memory else "")
+def amount_words(cores: int, memory: int, gpus: int = 0) -> str:
+    more = [size_words(memory)] * bool(memory) + [gpu_words(gpus)] * bool(gpus)
+    return listed([count(cores, "core"), *more])
 
 
 def until_words(bookings: list[Booking], now: float) -> str:
@@ -61,3 +63,32 @@ def unavailable_words(node: Node, now: float) -> str:
     if node.state is NodeState.UP:
         return "is still clearing old jobs away" if node.strays else "failed to start this job"
     return f"has been drained by {facts.drained_by}{since}" + f" ({facts.note})" * bool(facts.note)
+
+
+def verdict_words(node: Node, need: Need, fit: Fit) -> str:
+    """What a node lacks, with both numbers."""
+    match fit:
+        case Fit.OTHER_HOST:
+            return "not a node it asked for"
+        case Fit.OTHER_QUEUE:
+            return f"not for queue {need.queue}"
+        case Fit.LACKS_FEATURE:
+            return f"lacks {listed(sorted(need.features - node.features))}"
+        case Fit.TOO_FEW_GPUS:
+            return f"has {count(node.gpus, 'GPU')} in all, needs {need.gpus / WHOLE_GPU:g}"
+        case Fit.TOO_FEW_CORES:
+            return f"has {count(node.facts.cores, 'core')} in all, needs {need.cores}"
+        case Fit.TOO_LITTLE_MEMORY:
+            asked, offered = size_pair(need.memory, node.facts.memory)
+            return f"has {offered} in all, needs {asked}"
+        case Fit.IN_USE:
+            return f"has {count(len(node.bookings), 'job')}, needs the whole node"
+        case Fit.SHORT_OF_GPUS:
+            free = gpu_words(gpus_free(node.free_gpus, need.gpus))
+            return f"{free} free, needs {need.gpus / WHOLE_GPU:g}"
+        case Fit.SHORT_OF_CORES:
+            return f"{count(max(0, node.free_cores), 'core')} free, needs {need.cores}"
+        case Fit.SHORT_OF_MEMORY:
+            asked, offered = size_pair(need.on(node)[1], max(0, node.free_memory))
+            return f"{offered} free, needs {asked}"
+    return "fits" if fit is Fit.FITS else FIT_LABELS[fit]

@@ -1,30 +1,45 @@
 """Changes that help a waiting job, each tried against the scheduler before it is offered."""
 
 from collections.abc import Sequence
+from itertools import islice
 from math import inf
 
+from msgspec.structs import replace
+
+from qdeck_daemon.core.decrees import CLUSTER, is_among
 from qdeck_daemon.core.fitting import obstacle, shape_of
 from qdeck_daemon.core.jobs import Job
-from qdeck_daemon.core.planner import Block
+from qdeck_daemon.core.ledger import Payer
+from qdeck_daemon.core.planner import Planner, least_charge
+from qdeck_daemon.core.ranking import FOREMOST, LAST, Rank
 from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.core.shortage import Block
 from qdeck_daemon.explain.brief import block_of
 from qdeck_daemon.explain.changes import Change, Search, with_walltime
 from qdeck_daemon.explain.room import Room
+from qdeck_daemon.explain.standing import limit_reason
 from qdeck_protocol.ids import JobId
+from qdeck_protocol.policy import Party
 from qdeck_protocol.reasons import Remedy, Wait
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Demand, Key, Setting
 from qdeck_protocol.units import HOUR, MINUTE
 
 _MOST_OFFERED = 4
+_MOST_GAPS = 8
 _TIME_TO_TYPE = 30  # A walltime that only just fits a gap would no longer fit once it is typed.
 
 
 def check_size(core: Scheduler, job: Job, settings: Sequence[Setting], now: float) -> None:
     """Refuse a job that no nodes could ever run, with a request that they could."""
-    if obstacle(core.pool, shape_of(job.request.demand)) is not Wait.NEVER_FITS:
+    if _is_possible(core, job, job.request.queue, job.request.demand):
         return
-    reason = Room(core, job, now).never_fits()
+    payer = Payer(job.owner, job.request.account, job.request.queue)
+    excess = core.ledger.of(payer).excess(least_charge(job.shape))
+    if excess and obstacle(core.pool, job.shape) is not Wait.NEVER_FITS:
+        reason = limit_reason(core, job, excess)
+    else:
+        reason = Room(core, job, now).never_fits()
     fixes = [
         f"It would fit {each.words}:  {each.options}" for each in _fitting(core, job, settings)
     ]
@@ -32,31 +47,64 @@ def check_size(core: Scheduler, job: Job, settings: Sequence[Setting], now: floa
 
 
 def room_remedies(
-    core: Scheduler, job: Job, settings: Sequence[Setting], block: Block, now: float
+    core: Scheduler, job: Job, settings: Sequence[Setting], now: float
 ) -> list[Remedy]:
-    """For a job that nothing but the nodes keeps from starting."""
+    """For a job that is in line."""
     survey = core.survey(now)
+    last_rank = _last_safe_rank(survey, job)
 
     def starts_now(queue: str, demand: Demand) -> bool:
-        rank = core.rank_of(queue, job.request.priority, job.number)
-        # Stepping back from the head of the line would hand its reservation to another job.
-        return rank <= job.rank and not isinstance(survey.find(shape_of(demand), rank), Block)
+        line = core.backlog.line_for(job.owner, replace(job.request, queue=queue, demand=demand))
+        rank = survey.rank(line, job)
+        if rank >= last_rank or (
+            line.jobs and line.jobs[0].number < job.number and rank != FOREMOST
+        ):
+            return False  # Like jobs that are ahead of it are not starting.
+        return _may_move(core, job, queue) and not isinstance(survey.find_for(line, job), Block)
 
-    search, found = Search(core, settings, job.request.demand, starts_now), []
-    shorter = _walltime_for_gap(core, job, now)
-    if shorter and search.works(shorter):
-        found.append(shorter)
+    search, found = Search(core, settings, job.request.demand, starts_now), list[Change]()
+    walltimes = _walltimes_for_gaps(core, job, now)
+    found += islice(filter(search.works, walltimes), 1)
     found += search.smaller()
     if job.started is None:
         found += search.queues(job.request.queue)
-    if shorter and not found:
-        found = search.smaller(shorter)
-    if found or block.code is not Wait.NEVER_FITS:
+    if walltimes and not found:
+        found = search.smaller(walltimes[-1])
+    if found or _is_possible(core, job, job.request.queue, job.request.demand):
         return [
             _alteration(core, job, "It would start now", each, True)
             for each in found[:_MOST_OFFERED]
         ]
     return [_alteration(core, job, "It would fit", c, False) for c in _fitting(core, job, settings)]
+
+
+def _last_safe_rank(survey: Planner, job: Job) -> Rank:
+    """A job that steps back from the head of the line hands the kept room to the next."""
+    if survey.first_blocked and survey.first_blocked.number == job.number:
+        walk = survey.walk()
+        for rank, _, other in walk:
+            if rank > survey.first_rank and other.number != job.number:
+                return rank
+            if other.number == job.number:
+                walk.go_on()
+    return LAST
+
+
+def _may_move(core: Scheduler, job: Job, queue: str) -> bool:
+    if queue == job.request.queue:
+        return True
+    users, groups = core.site.terms_for(Party.QUEUE, queue).users, core.ledger.groups
+    admitted = not users or is_among(job.owner, groups.get(job.owner, frozenset()), users)
+    return admitted and not core.decrees.closed.keys() & {queue, CLUSTER}
+
+
+def _is_possible(core: Scheduler, job: Job, queue: str, demand: Demand) -> bool:
+    shape, tabs = (
+        shape_of(demand, queue),
+        core.ledger.of(Payer(job.owner, job.request.account, queue)),
+    )
+    excess = tabs.limited and tabs.excess(least_charge(shape))
+    return obstacle(core.pool, shape) is not Wait.NEVER_FITS and not (excess and excess.is_for_good)
 
 
 def gate_remedies(
@@ -94,25 +142,32 @@ def gate_remedies(
 
 
 def _fitting(core: Scheduler, job: Job, settings: Sequence[Setting]) -> list[Change]:
-    def fits(_queue: str, demand: Demand) -> bool:
-        return obstacle(core.pool, shape_of(demand)) is not Wait.NEVER_FITS
+    def fits(queue: str, demand: Demand) -> bool:
+        return _may_move(core, job, queue) and _is_possible(core, job, queue, demand)
 
-    return Search(core, settings, job.request.demand, fits).smaller(round_memory=False)[:2]
+    search = Search(core, settings, job.request.demand, fits)
+    return search.queues(job.request.queue) + search.smaller(round_memory=False)[:2]
 
 
-def _walltime_for_gap(core: Scheduler, job: Job, now: float) -> Change | None:
-    """The longest round walltime that ends before the reserved start."""
-    survey = core.survey(now)
-    # A new walltime would also cut short the tasks that are running.
-    if job.running or not survey.spare_for(shape_of(job.request.demand), job.rank):
-        return None
-    if survey.reservation.start == inf:
-        return with_walltime(HOUR)
-    gap = int(survey.reservation.start - now) - _TIME_TO_TYPE
+def _walltimes_for_gaps(core: Scheduler, job: Job, now: float) -> list[Change]:
+    """Round walltimes that end before something needs the nodes, the longest first."""
+    if job.running:  # A new walltime would also cut short the tasks that are running.
+        return []
+    survey, line = core.survey(now), core.backlog.line_for(job.owner, job.request)
+    starts = {each.start for each in survey.in_the_way(line, now)}
+    if survey.kept_from(line, survey.rank(line, job)).spare:
+        starts.add(survey.reservation.start)
+    gaps = (
+        HOUR if start == inf else _rounded(int(start - now) - _TIME_TO_TYPE) for start in starts
+    )
+    return [with_walltime(gap) for gap in sorted(set(filter(None, gaps)))[:_MOST_GAPS][::-1]]
+
+
+def _rounded(gap: int) -> int:
     for step in HOUR, 5 * MINUTE, MINUTE, 10:
         if gap >= step and (gap % step <= gap // 10 or step == 10):
-            return with_walltime(gap - gap % step)
-    return None
+            return gap - gap % step
+    return 0
 
 
 def _alteration(core: Scheduler, job: Job, effect: str, change: Change, now: bool) -> Remedy:

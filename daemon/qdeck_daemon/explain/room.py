@@ -3,27 +3,24 @@
 from collections import Counter
 from math import inf
 
-from qdeck_daemon.core.fitting import NEVER, Need, judge, loose_cores, shape_of
+from qdeck_daemon.core.fitting import BUSY, NEVER, Need, judge, loose_cores
 from qdeck_daemon.core.jobs import Job
-from qdeck_daemon.core.nodes import Node
-from qdeck_daemon.core.planner import BACKFILL_DEPTH, Block
-from qdeck_daemon.core.reservation import reserve
+from qdeck_daemon.core.nodes import WHOLE_GPU, Node, gpu_words, gpus_free
 from qdeck_daemon.core.scheduler import Scheduler
-from qdeck_daemon.explain import phrases
+from qdeck_daemon.core.shortage import Block
+from qdeck_daemon.explain import phrases, standing
 from qdeck_protocol.cluster import NodeState
-from qdeck_protocol.reasons import Fit, NodeVerdict, Reason, Wait
+from qdeck_protocol.reasons import FIT_LABELS, Fit, NodeVerdict, Reason, Wait
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, duration_words, size_pair, size_words
 
 _NEARNESS = {fit: place for place, fit in enumerate(Fit)}
-_TALLY_WORDS = {
+_TALLY_WORDS = FIT_LABELS | {
     Fit.FITS: "with room",
-    Fit.RESERVED: "kept for another job",
-    Fit.SHORT_OF_MEMORY: "short of free memory",
-    Fit.SHORT_OF_CORES: "short of free cores",
     Fit.UNAVAILABLE: "out of service",
     Fit.TOO_LITTLE_MEMORY: "with too little memory",
     Fit.TOO_FEW_CORES: "with too few cores",
+    Fit.TOO_FEW_GPUS: "with too few GPUs",
     Fit.LACKS_FEATURE: "without the feature",
     Fit.OTHER_HOST: "not asked for",
 }
@@ -34,14 +31,14 @@ class Room:
 
     def __init__(self, core: Scheduler, job: Job, now: float) -> None:
         self.core, self.job, self.now = core, job, now
-        self.shape = shape_of(job.request.demand)
-        self.survey = core.survey(now)
-        spare = self.survey.spare_for(self.shape, job.rank)
+        self.line = core.backlog.line_for(job.owner, job.request)
+        self.shape, self.survey = self.line.shape, core.survey(now)
+        kept = self.survey.kept_from(self.line, self.survey.rank(self.line, job))
         self.fits: dict[Need, dict[Node, Fit]] = {}
         for need in self.shape.needs:
             named = core.pool.nodes.get(need.host)
             nodes = [named] if named else core.pool.nodes.values()
-            self.fits[need] = {node: judge(node, need, spare) for node in nodes}
+            self.fits[need] = {node: judge(node, need, kept) for node in nodes}
 
     def verdicts(self) -> list[NodeVerdict]:
         """For a job in several parts, each node is judged by the part it comes nearest to."""
@@ -65,12 +62,22 @@ class Room:
                 return [self.never_fits()]
             case Wait.NODES_UNAVAILABLE:
                 return self._unavailable(leading=True)
+            case Wait.PAUSED | Wait.QUEUE_STOPPED:
+                return [standing.stop_reason(self.core, self.job, block.code, self.now)]
+            case Wait.LIMIT if block.excess:
+                return [standing.limit_reason(self.core, self.job, block.excess)]
             case Wait.BEHIND:
-                text = f"Jobs of over {BACKFILL_DEPTH:,} other sizes are tried before this one."
+                depth = self.survey.depth
+                text = f"Its owner's jobs of {depth:,} other sizes are tried before this one."
                 return [Reason(block.code, text)]
-            case Wait.RESERVED:
-                return [self._reserved(), *self._unavailable(leading=False)]
-        return [self._busy(block), *self._unavailable(leading=False)]
+        reasons = self._set_apart()
+        if block.code is Wait.RESERVED:
+            reasons.insert(0, self._reserved())
+        elif block.code is not Wait.SET_APART:
+            # A reservation leads if the job must wait it out, whatever else ends first.
+            waits_out = reasons and not self.survey.reserve(self.line)
+            reasons.insert(bool(waits_out), self._busy(block))
+        return reasons + self._unavailable(leading=False)
 
     def tally_words(self) -> str:
         counts = Counter(self.fits[self._lacking(frozenset(Fit) - {Fit.FITS})].values())
@@ -88,10 +95,13 @@ class Room:
         near = self._with(need, {Fit.TOO_LITTLE_MEMORY})
         small = self._with(need, {Fit.TOO_FEW_CORES})
         cores, memory, asked, offered = need.cores, need.memory, need.count, len(able)
+        gpus = self._with(need, {Fit.TOO_FEW_GPUS})
+        if self._with(need, {Fit.OTHER_QUEUE}):
+            where += f" of queue {need.queue}" * (not need.host)
         if self.shape.loose and able:
             cores, memory = self.shape.cores, need.memory * need.count
             asked = cores
-            offered = sum(loose_cores(need, (n.facts.cores, n.facts.memory)) for n in able)
+            offered = sum(loose_cores(need, n, n.size) for n in able)
             text = f"but the nodes can give at most {count(offered, 'such core')} together"
         elif len(able) >= need.count:
             text = "but its parts need different nodes, and there are too few that suit them"
@@ -109,9 +119,15 @@ class Room:
             largest = max(small, key=lambda node: node.facts.cores)
             asked, offered, memory = need.cores, largest.facts.cores, 0
             text = f"but {'it' if need.host else f'the largest, {largest.name},'} has {offered}"
+        elif gpus:
+            asked, offered = need.gpus, max(node.gpus for node in gpus) * WHOLE_GPU
+            text = f"but no node has {f'more than {offered // WHOLE_GPU}' if offered else 'any'}"
+            text += " GPUs" * (offered != WHOLE_GPU) + " GPU" * (offered == WHOLE_GPU)
+        elif need.host and self._with(need, {Fit.OTHER_QUEUE}):
+            text = f"but that node is not for queue {need.queue}"
         else:
             text = "but the cluster has no such node"
-        text = f"It needs {phrases.amount_words(cores, memory)} {where}, {text}."
+        text = f"It needs {phrases.amount_words(cores, memory, need.gpus)} {where}, {text}."
         return Reason(Wait.NEVER_FITS, text, asked, offered, cleared_by="you")
 
     def _with(self, need: Need, fits: set[Fit] | frozenset[Fit]) -> list[Node]:
@@ -132,7 +148,7 @@ class Room:
         if leading:
             need = self._lacking(NEVER | {Fit.UNAVAILABLE})
             times = need.count if self.shape.loose else 1
-            amount = phrases.amount_words(need.cores * times, need.memory * times)
+            amount = phrases.amount_words(need.cores * times, need.memory * times, need.gpus)
             text = (
                 f"It needs {amount} {phrases.where_words(self.shape, need)}, which the nodes in "
                 f"service cannot give: {listed(states)}."
@@ -141,6 +157,12 @@ class Room:
         since = min(node.facts.since for node in nodes) or None
         by = "" if passing else "an administrator"
         return [Reason(Wait.NODES_UNAVAILABLE, text, since=since, cleared_by=by)]
+
+    def _set_apart(self) -> list[Reason]:
+        nodes = [node for need in self.fits for node in self._with(need, {Fit.SET_APART})]
+        if not nodes:
+            return []
+        return [standing.reservation_reason(self.survey, self.line, nodes, self.job, self.now)]
 
     def _reserved(self) -> Reason:
         first, reservation = self.survey.first_blocked, self.survey.reservation
@@ -169,66 +191,64 @@ class Room:
         need = self._lacking(frozenset(Fit) - {Fit.FITS, Fit.RESERVED})
         of_memory = block.code is Wait.MEMORY
         where = phrases.where_words(self.shape, need)
+        ready, blockers = self._with(need, {Fit.FITS, Fit.RESERVED}), []
         if self.shape.loose:
-            reservation = reserve(self.core.pool, self.shape, self.now)
-            found = {b.key: b for n, c, m in reservation.placement for b in n.in_the_way(c, m)}
-            blockers = sorted(found.values(), key=lambda booking: booking.end)
-            free = sum(
-                loose_cores(need, (node.free_cores, node.free_memory))
-                for node in self._with(need, {Fit.FITS, Fit.RESERVED})
+            if reservation := self.survey.reserve(self.line):
+                blockers = reservation.in_the_way()
+            free = sum(loose_cores(need, node, node.room) for node in ready)
+            each = f", with {size_words(need.memory // need.cores)} each" * (
+                of_memory and need.memory > 0
             )
-            each = f", with {size_words(need.memory // need.cores)} each" * of_memory
+            each += ", with their share of the memory" * (of_memory and not need.memory)
+            each += f", with {gpu_words(need.gpus)} on each node" * bool(need.gpus)
+            each += ", with those nodes to itself" * need.whole
             cores = count(self.shape.cores, "core")
             text = f"It needs {cores} {where}{each}. There is room for {free}"
         else:
             short = self._with(need, {Fit.SHORT_OF_MEMORY}) if of_memory else []
-            short = short or self._with(need, {Fit.SHORT_OF_MEMORY, Fit.SHORT_OF_CORES})
-            amount = size_words(need.memory) if of_memory else count(need.cores, "core")
-            text = f"It needs {amount} {where}"
+            short = short or self._with(need, BUSY)
+            text = f"It needs {_lacking_words(need, block)} {where}"
             if need.count > 1:
-                ready = len(self._with(need, {Fit.FITS, Fit.RESERVED}))
-                text += f"; {ready or 'none'} {'has' if ready < 2 else 'have'} room now"
+                text += f"; {len(ready) or 'none'} {'has' if len(ready) < 2 else 'have'} room now"
             if block.code is Wait.SCATTERED:
                 text += f". {block.offered:,} cores are free in all, but not together"
-            blockers = []
             if short:
-                node = min(short, key=lambda n: (n.ready_at(need.cores, need.memory), n.order))
-                blockers = node.in_the_way(need.cores, need.memory)
-                text += f". {node.name} has {self._shortage_words(node, need)}"
+                node = min(short, key=lambda n: (n.ready_at(need.on(n)), n.order))
+                blockers = node.in_the_way(need.on(node))
+                text += f". {node.name} has {_shortage_words(node, need, self.fits[need][node])}"
         text += f", {phrases.until_words(blockers, self.now)}." if blockers else "."
         jobs = [str(booking.key.job) for booking in blockers[:50]]
         since = self.job.eligible_since
         return Reason(block.code, text, block.asked, block.offered, since, jobs=jobs)
 
-    def _shortage_words(self, node: Node, need: Need) -> str:
-        cores = count(node.free_cores, "free core")
-        if node.free_cores < need.cores:
-            return f"only {cores}" if node.free_cores > 0 else "no free core"
-        if node.free_memory <= 0:
-            return f"{cores} but no free memory"
-        return f"{cores} but only {size_pair(need.memory, node.free_memory)[1]} free"
-
     def _verdict_words(self, node: Node, need: Need, fit: Fit) -> str:
-        match fit:
-            case Fit.OTHER_HOST:
-                return "not a node it asked for"
-            case Fit.LACKS_FEATURE:
-                return f"lacks {listed(sorted(need.features - node.features))}"
-            case Fit.TOO_FEW_CORES:
-                return f"has {count(node.facts.cores, 'core')} in all, needs {need.cores}"
-            case Fit.TOO_LITTLE_MEMORY:
-                asked, offered = size_pair(need.memory, node.facts.memory)
-                return f"has {offered} in all, needs {asked}"
-            case Fit.UNAVAILABLE:
-                return phrases.unavailable_words(node, self.now)
-            case Fit.SHORT_OF_CORES:
-                return f"{count(max(0, node.free_cores), 'core')} free, needs {need.cores}"
-            case Fit.SHORT_OF_MEMORY:
-                asked, offered = size_pair(need.memory, max(0, node.free_memory))
-                return f"{offered} free, needs {asked}"
-            case Fit.RESERVED if first := self.survey.first_blocked:
-                return f"has room, but it is kept for job {first.number}"
-        if self.shape.loose:
-            room = loose_cores(need, (node.free_cores, node.free_memory))
-            return f"fits {min(room, self.shape.cores)} of its cores"
-        return "fits"
+        if fit is Fit.UNAVAILABLE:
+            return phrases.unavailable_words(node, self.now)
+        if fit is Fit.SET_APART:
+            return "is reserved before the job would end"
+        if fit is Fit.RESERVED and (first := self.survey.first_blocked):
+            return f"has room, but it is kept for job {first.number}"
+        if fit is Fit.FITS and self.shape.loose:
+            return f"fits {min(loose_cores(need, node, node.room), self.shape.cores)} of its cores"
+        return phrases.verdict_words(node, need, fit)
+
+
+def _lacking_words(need: Need, block: Block) -> str:
+    if block.code is Wait.MEMORY:
+        share = f"its cores' share of the memory, {size_words(block.asked)},"
+        return size_words(need.memory) if need.memory else share
+    if block.code is Wait.GPUS and need.gpus:
+        return gpu_words(need.gpus)
+    return "every core" if need.whole else count(need.cores, "core")
+
+
+def _shortage_words(node: Node, need: Need, fit: Fit) -> str:
+    cores = count(node.free_cores, "free core")
+    if fit is Fit.SHORT_OF_GPUS:
+        free = gpus_free(node.free_gpus, need.gpus)
+        return f"only {gpu_words(free)} free" if free else "no free GPU"
+    if fit is not Fit.SHORT_OF_MEMORY:
+        return f"only {cores}" if node.free_cores > 0 else "no free core"
+    if node.free_memory <= 0:
+        return f"{cores} but no free memory"
+    return f"{cores} but only {size_pair(need.on(node)[1], node.free_memory)[1]} free"

@@ -69,6 +69,12 @@ def _usage_remarks(run: Run) -> list[str]:
         return []
     memory = size_words(usage.memory) + f" of its {size_words(share.memory)}" * bool(share.memory)
     busy = usage.cpu_seconds / usage.seconds
-    return [
-        f"It uses {memory}, and on average {busy:.1f} of its {count(len(share.slots), 'core')}."
-    ]
+    cores = count(len(share.slots), "core")
+    remarks = [f"It uses {memory}, and on average {busy:.1f} of its {cores}."]
+    if share.gpus:
+        which = f"GPU{'s' * (len(share.gpus) > 1)} {listed([str(gpu) for gpu in share.gpus], 8)}"
+        which = f"{share.gpu_share:g} of {which}" if share.gpu_share < 1 else which
+        measured = f", {usage.gpu_busy / len(share.gpus):.0%} busy, and has used up to "
+        measured += f"{size_words(usage.gpu_memory_peak)} of GPU memory"
+        remarks.append(f"It has {which}{measured * bool(usage.gpu_memory_peak)}.")
+    return remarks

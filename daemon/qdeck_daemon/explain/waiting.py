@@ -1,40 +1,46 @@
 """The full answer to "why has it not started?", worked out only when somebody asks."""
 
 from collections.abc import Sequence
-from itertools import islice
 
-from qdeck_daemon.core.jobs import Job, Passage
-from qdeck_daemon.core.planner import Block
+from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
-from qdeck_daemon.explain.brief import block_of, gates_of
+from qdeck_daemon.core.shortage import Block
+from qdeck_daemon.explain.brief import block_of, gates_of, making_way
 from qdeck_daemon.explain.gates import gate_reasons, root_of
 from qdeck_daemon.explain.outlook import outlook
-from qdeck_daemon.explain.phrases import progress_words, titled
+from qdeck_daemon.explain.phrases import jobs_words, progress_words, titled
 from qdeck_daemon.explain.remedies import gate_remedies, room_remedies
 from qdeck_daemon.explain.room import Room
+from qdeck_daemon.explain.standing import overtaken_by, place_in_line, rank_remark
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.reasons import Explanation, Reason, Remedy, Wait
 from qdeck_protocol.request import Setting
-from qdeck_protocol.text import count, listed
+from qdeck_protocol.text import count
 
 _ORDER = {str(code): place for place, code in enumerate(Wait)}
 _WAITS_FOR = {
     Wait.NEVER_FITS: "too big for the cluster as it is now",
     Wait.QUEUE_GONE: "in a queue that no longer exists",
     Wait.HELD: "held",
+    Wait.PAUSED: "waiting because the cluster is paused",
+    Wait.QUEUE_STOPPED: "waiting because its queue is stopped",
     Wait.NO_NODES: "waiting for a node to join",
     Wait.NODES_UNAVAILABLE: "waiting for nodes that are out of service",
     Wait.DEPENDENCY: "waiting for other jobs",
     Wait.START_TIME: "waiting for its start time",
     Wait.THROTTLE: "waiting for the array's own limit",
+    Wait.SET_APART: "waiting because nodes are reserved",
+    Wait.LIMIT: "waiting because a limit is reached",
+    Wait.GPUS: "waiting for GPUs",
     Wait.CORES: "waiting for cores",
     Wait.MEMORY: "waiting for memory",
     Wait.SCATTERED: "waiting for enough free cores in one place",
     Wait.RESERVED: "waiting because the free room is kept for another job",
     Wait.BEHIND: "waiting for its turn",
+    Wait.PREEMPTING: "waiting for other jobs to make way",
     Wait.STARTING: "about to start",
 }
-_FOR_GOOD = (Wait.NEVER_FITS, Wait.NO_NODES, Wait.NODES_UNAVAILABLE)
+_IN_COMPETITION = (Wait.GPUS, Wait.CORES, Wait.MEMORY, Wait.SCATTERED, Wait.RESERVED)
 
 
 def wait_comment(core: Scheduler, job: Job, task: int | None, now: float) -> str:
@@ -56,15 +62,17 @@ def explain_wait(
     gates, block = gates_of(core, job, task, now), block_of(core, job, now)
     room = Room(core, job, now)
     reasons = _reasons(core, job, task, gates, block, now, room)
-    if block and block.code not in (*_FOR_GOOD, Wait.BEHIND) and not gates:
-        reasons += _place_in_line(core, job)
+    competes = block and block.code in _IN_COMPETITION and not gates
+    if competes:
+        reasons += place_in_line(room.survey, room.line, job)
     if gates:
         remedies = gate_remedies(core, job, task, gates, now) + _free_the_root(core, job)
     else:
-        remedies = room_remedies(core, job, settings, block, now) if block else []
+        remedies = room_remedies(core, job, settings, now) if block else []
     words, start = outlook(core, job, gates, block, now)
     remarks = [room.tally_words()] if block and not gates else []
-    remarks += (_overtaken_by(job, other) for other in overtakers)
+    remarks += [rank_remark(room.survey, room.line, job, now)] if competes else []
+    remarks += (overtaken_by(room.survey, room.line, job, other) for other in overtakers)
     return Explanation(
         job.label if task is None else str(JobId(job.number, task)),
         _summary(core, job, task, Wait(reasons[0].code)),
@@ -89,6 +97,9 @@ def _reasons(
     reasons = [reason for gate in gates for reason in gate_reasons(core, job, task, gate, now)]
     if not block:
         return reasons or [Reason(Wait.STARTING, "There is room for it now.")]
+    if victims := making_way(core, job, now):
+        text = f"Its queue ranks higher, so {jobs_words(victims)} must stop and run again later."
+        return [Reason(Wait.PREEMPTING, text, jobs=victims)]
     lacks = (room or Room(core, job, now)).reasons(block)
     reasons = sorted([*reasons, lacks[0]], key=lambda reason: _ORDER[reason.code])
     return reasons + lacks[1:]
@@ -109,40 +120,9 @@ def _summary(core: Scheduler, job: Job, task: int | None, code: Wait) -> str:
     return f"Job {JobId(job.number, task)} ({job.request.name}) is {state}."
 
 
-def _place_in_line(core: Scheduler, job: Job) -> list[Reason]:
-    ahead = sum(
-        line.jobs.bisect_key_left(job.rank)
-        for line in core.backlog.lines.values()
-        if line.head < job.rank
-    )
-    if not ahead:
-        return []
-    walk, first = core.backlog.walk(), []
-    for line, other in islice(walk, min(ahead, 3)):
-        first.append(str(other.number))
-        walk.go_on(line)
-    names = listed(first + [f"{ahead - 3:,} more"] * (ahead > 3))
-    text = f"{count(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead of it in line: {names}."
-    return [Reason(Wait.BEHIND, text, since=job.eligible_since, jobs=first)]
-
-
 def _free_the_root(core: Scheduler, job: Job) -> list[Remedy]:
     root, links = root_of(core, job)
     if not links or not root.is_held:
         return []
     text = f"Nothing moves until {titled(root)} is released."
     return [Remedy(text, f"qrls {root.number}", release=str(root.number))]
-
-
-def _overtaken_by(job: Job, other: Job) -> str:
-    if other.rank[:2] < job.rank[:2]:
-        why = (
-            "its queue ranks higher" if other.rank[0] < job.rank[0] else "it has a higher priority"
-        )
-    elif other.passage is Passage.SHORT:
-        why = "its walltime let it end before the room was needed"
-    elif other.passage is Passage.BESIDE:
-        why = "it fitted into room that the first job in line does not need"
-    else:
-        why = "the nodes that this job needs were not available"
-    return f"The later {titled(other)} started first, because {why}."

@@ -7,8 +7,14 @@ from msgspec.structs import replace
 from qdeck_daemon.core.site import Queue, Site
 from qdeck_daemon.reading.blame import blamed, parsed, real_ones
 from qdeck_daemon.reading.precedence import DEFAULT, QUEUE_MAXIMUM, Contests
-from qdeck_daemon.reading.shape import Vocabulary, in_order, parse_features, parse_nodes
-from qdeck_daemon.reading.values import PARSERS, parse_cores, parse_procs
+from qdeck_daemon.reading.shape import (
+    Vocabulary,
+    in_order,
+    parse_features,
+    parse_nodes,
+    spelled_nodes,
+)
+from qdeck_daemon.reading.values import PARSERS, parse_cores, parse_gpus, parse_procs
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Demand, Key, Part, Setting
 from qdeck_protocol.spelling import MAX_SIZE, Misspelling, quoted, shortened
@@ -26,7 +32,11 @@ def settle(contests: Contests, site: Site, nodes: Collection[str]) -> tuple[Queu
         contests.overrule(Setting(Key.WALLTIME, duration_setting(walltime), QUEUE_MAXIMUM))
     cores = sum(part.count * part.cores for part in parts)
     memory = max(_amount(contests, Key.MEM), min(_amount(contests, Key.PMEM) * cores, MAX_SIZE))
-    demand = Demand(parts, loose, memory, walltime, grain)
+    if setting := contests.winner(Key.GPUS):
+        gpus = parsed(setting, parse_gpus)
+        parts = tuple(replace(part, gpus=gpus) for part in parts)
+    exclusive = bool(_amount(contests, Key.EXCLUSIVE))
+    demand = Demand(parts, loose, memory, walltime, grain, exclusive=exclusive)
     if excess := first_excess(demand, queue):
         raise _over_maximum(excess, contests, demand, queue, site)
     return queue, demand
@@ -118,12 +128,12 @@ def _smaller_shape(key: Key, demand: Demand, queue: Queue) -> str:
     cores, nodes = queue.maxima.get("cores", demand.cores), queue.maxima.get("nodes", demand.nodes)
     if key is not Key.NODES:
         return str(cores)
-    words = []
+    parts = []
     for part in demand.parts:
         if not (cores and nodes):
             break
         each = min(part.cores, cores)
         number = min(part.count, nodes, cores // each)
-        words.append(":".join((part.host or str(number), f"ppn={each}", *part.features)))
+        parts.append(replace(part, count=number, cores=each))
         cores, nodes = cores - number * each, nodes - number
-    return "+".join(words)
+    return spelled_nodes(parts)

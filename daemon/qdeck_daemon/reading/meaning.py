@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from qdeck_daemon.core.nodes import WHOLE_GPU, gpu_words
 from qdeck_daemon.reading.values import MAIL_EVENTS
 from qdeck_protocol.request import After, Condition, Demand, Key, Part, Request, Setting
 from qdeck_protocol.spelling import parse_size, shortened
@@ -34,6 +35,10 @@ def meaning(winner: Setting, request: Request) -> str:
             return shape_words(request.demand)
         case Key.MEM | Key.PMEM:
             return _memory_words(winner, request.demand)
+        case Key.GPUS:
+            return f"{_gpu_words(request.demand.parts[0].gpus)} on each node"
+        case Key.EXCLUSIVE:
+            return "whole nodes" if request.demand.exclusive else "nodes shared with other jobs"
         case Key.WALLTIME:
             return _limit_words(request.demand.walltime)
         case Key.CPU_TIME:
@@ -87,10 +92,14 @@ def moment_words(moment: float) -> str:
 
 
 def _part_words(part: Part) -> str:
-    cores = count(part.cores, "core")
+    cores = count(part.cores, "core") + f" and {_gpu_words(part.gpus)}" * bool(part.gpus)
     if part.count == 1:
         return f"{cores} on {part.host or 'one node'}{_feature_words(part)}"
     return f"{count(part.count, 'node')} with {cores} each{_feature_words(part)}"
+
+
+def _gpu_words(gpus: float) -> str:
+    return gpu_words(round(gpus * WHOLE_GPU))
 
 
 def _feature_words(part: Part) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from qdeck_daemon.reading.blame import located
 from qdeck_daemon.reading.meaning import moment_words
 from qdeck_daemon.reading.precedence import DEFAULT, FROM_QUEUE, QUEUE_MAXIMUM, Contests
+from qdeck_daemon.reading.shape import GPU_MODES
 from qdeck_daemon.reading.values import PARSERS
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Key, Request, Setting
@@ -25,6 +26,11 @@ def notes_on(contests: Contests, request: Request, now: float) -> list[str]:
             notes += [located(winner, text) for text in _on_winner(winner, request, now)]
         for loser in filter(_just_typed, beaten):
             notes += [located(loser, text) for text in _on_loser(loser, winner)]
+    gpus, nodes = contests.winner(Key.GPUS), contests.winner(Key.NODES)
+    if gpus and nodes and _just_typed(nodes) and not _just_typed(gpus) and "gpus=" in nodes.value:
+        notes.append(located(nodes, f"The job's gpus={gpus.value} counts; alter that instead."))
+    elif gpus and nodes and _just_typed(gpus) and _just_typed(nodes) and "gpus=" in nodes.value:
+        notes.append(located(gpus, f"gpus={gpus.value} replaces the GPUs in nodes=."))
     return notes
 
 
@@ -41,6 +47,8 @@ def _on_winner(setting: Setting, request: Request, now: float) -> Iterator[str]:
         yield from _on_duration(key, value, request.cpu_time)
     elif key in (Key.MEM, Key.PMEM):
         yield from _on_memory(key, value, request)
+    elif key is Key.NODES and (mode := _gpu_mode(value, request)):
+        yield f"The GPU mode {mode} is not set. A whole GPU is given to this job alone."
     elif key is Key.NAME and value != request.name:
         yield f"A name is one word of printable characters, so the job is named {request.name}."
     elif key is Key.START_AFTER and request.start_after < now - 60:
@@ -52,6 +60,12 @@ def _on_winner(setting: Setting, request: Request, now: float) -> Iterator[str]:
     elif key is Key.ARRAY and re.fullmatch(r"(?:[2-9]|[1-9]\d+)(?:%.*)?", value):
         task = request.array
         yield f"The array is the single task {task}. For {task} tasks write 1-{task}."
+
+
+def _gpu_mode(value: str, request: Request) -> str | None:
+    features = {feature.lower() for part in request.demand.parts for feature in part.features}
+    words = re.split(r"[:+\s]", value.lower()) if request.demand.gpus else []
+    return next((word for word in words if word in GPU_MODES and word not in features), None)
 
 
 def _on_duration(key: Key, value: str, seconds: int) -> Iterator[str]:

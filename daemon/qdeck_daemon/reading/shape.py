@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from math import ceil
 
 from msgspec.structs import replace
 
 from qdeck_daemon.core.site import Site
 from qdeck_daemon.reading.blame import real_ones
-from qdeck_daemon.reading.values import parse_whole
+from qdeck_daemon.reading.values import parse_gpus, parse_whole
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Part
 from qdeck_protocol.spelling import Misspelling, quoted
@@ -17,6 +18,7 @@ from qdeck_protocol.text import closest
 MAX_PARTS = 10_000
 _OWN_RESOURCES = ("mem", "pmem", "vmem", "pvmem", "walltime", "cput")
 _WORDS_FOR_PPN = ("ppn", "np", "ncpus", "cpus", "cpu", "cores", "core", "procs", "tpn")
+GPU_MODES = ("shared", "default", "exclusive", "exclusive_process", "exclusive_thread", "reseterr")
 _EXAMPLE = "Write nodes=2:ppn=4 for 2 nodes with 4 cores each."
 
 
@@ -67,8 +69,25 @@ def parse_nodes(text: str, known: Vocabulary) -> tuple[Part, ...]:
         else:
             first = parts[place]
             features = in_order(first.features + part.features)
-            parts[place] = replace(first, cores=first.cores + part.cores, features=features)
+            cores, gpus = first.cores + part.cores, first.gpus + part.gpus
+            gpus = gpus if gpus < 1 else ceil(gpus)
+            parts[place] = replace(first, cores=cores, features=features, gpus=gpus)
     return tuple(parts)
+
+
+def spelled_nodes(parts: Iterable[Part]) -> str:
+    """What `parse_nodes` reads."""
+    return "+".join(
+        ":".join(
+            [
+                p.host or str(p.count),
+                f"ppn={p.cores}",
+                *[f"gpus={p.gpus:g}"] * bool(p.gpus),
+                *p.features,
+            ]
+        )
+        for p in parts
+    )
 
 
 def in_order(features: Iterable[str]) -> tuple[str, ...]:
@@ -77,13 +96,17 @@ def in_order(features: Iterable[str]) -> tuple[str, ...]:
 
 
 def _part(item: str, whole: str, known: Vocabulary) -> Part:
-    number, cores, host, features = 1, 1, "", []
+    number, cores, host, features, gpus = 1, 1, "", [], 0.0
     for place, word in enumerate(map(str.strip, item.split(":"))):
         name, equals, value = word.partition("=")
         if not word:
             raise Misspelling(f"Something is missing in {quoted(whole)}. {_EXAMPLE}")
         if equals and name.strip().lower() == "ppn":
             cores = parse_whole(value, "number of cores on each node (ppn)")
+        elif equals and name.strip().lower() in ("gpus", "gpu"):
+            gpus = parse_gpus(value)
+        elif gpus and word.lower() in GPU_MODES and not known.feature(word):
+            continue
         elif equals:
             _check_extra(name.strip(), value.strip(), whole)
         elif place == 0 and not word.strip("0123456789.-"):
@@ -104,12 +127,12 @@ def _part(item: str, whole: str, known: Vocabulary) -> Part:
             )
         else:
             raise _not_known(word, whole, known, may_be_host=True)
-    return Part(number, cores, in_order(features), host)
+    return Part(number, cores, in_order(features), host, gpus)
 
 
 def _check_extra(name: str, value: str, whole: str) -> None:
     """Of everything else written as name=value, only a request for no devices can be met."""
-    if name.lower() in ("gpus", "gpu", "mics"):
+    if name.lower() == "mics":
         if value != "0":
             raise Misspelling(
                 f"{quoted(f'{name}={value}')} cannot be met: no node offers any {name.lower()}. "

@@ -8,13 +8,22 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import replace
 
-from qdeck_daemon.core.site import Queue, Site
+from qdeck_daemon.core.site import FIFO, SHORT_FIRST, Queue, Site, Terms
 from qdeck_daemon.reading.blame import real_ones
 from qdeck_daemon.reading.demand import first_excess, settle
 from qdeck_daemon.reading.precedence import Contests
 from qdeck_daemon.reading.shape import Vocabulary, in_order, parse_nodes
+from qdeck_daemon.reading.site_terms import (
+    KEYS,
+    SECTIONS,
+    misplaced_limits,
+    read_names,
+    read_section,
+    read_terms,
+)
 from qdeck_daemon.reading.toml_tables import Table, load
 from qdeck_daemon.reading.values import (
+    MAX_GPUS,
     PARSERS,
     parse_cores,
     parse_path,
@@ -22,13 +31,14 @@ from qdeck_daemon.reading.values import (
     parse_whole,
     parse_yes_no,
 )
+from qdeck_protocol.policy import Party
 from qdeck_protocol.request import Key
 from qdeck_protocol.spelling import Misspelling, parse_duration, parse_size, quoted
 from qdeck_protocol.text import closest
 from qdeck_protocol.units import HOUR
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
-_POLICIES = ("fifo",)
+_POLICIES = (SHORT_FIRST, FIFO)
 _DEFAULTS = (Key.WALLTIME, Key.CPU_TIME, Key.MEM, Key.PMEM, Key.NODES, Key.PROCS, Key.CORES)
 _SHAPES = (Key.NODES, Key.PROCS, Key.CORES)
 _MAXIMA: dict[str, Callable[[str], int]] = {
@@ -37,9 +47,11 @@ _MAXIMA: dict[str, Callable[[str], int]] = {
     "cores": parse_cores,
     "nodes": partial(parse_whole, what="number of nodes"),
 }
+_parse_gpu_count = partial(parse_whole, what="number of GPUs", least=0, most=MAX_GPUS)
 _QUEUE_KEYS: dict[str, Callable[[str], Any]] = {
     "priority": parse_priority,
     "login_shell": parse_yes_no,
+    "preemptible": parse_yes_no,
 }
 
 
@@ -47,7 +59,7 @@ def read_site(data: bytes, path: str, host: str) -> Site:
     """`data` is the file's content, or empty if there is no file; `path` is only for messages."""
     top = load(data, path)
     top.allow_only(
-        [*_TOP_KEYS, "kill_delay", "administrators", "queues", "nodes"],
+        [*_TOP_KEYS, "kill_delay", "administrators", "queues", "nodes", *SECTIONS.values()],
         dict.fromkeys((*_QUEUE_KEYS, "default", "max"), "Put it below a line [queues.NAME]."),
     )
     fields = {key: top.parsed(key, parse) for key, parse in _TOP_KEYS.items() if key in top}
@@ -72,10 +84,47 @@ def read_site(data: bytes, path: str, host: str) -> Site:
             + (f"Did you mean {guess}?" if guess else f"Add a line [queues.{site.default_queue}]."),
         )
     by_name = {queue.name: queue for queue in queues.values()}
-    return replace(site, queues=by_name, default_queue=queues[default].name)
+    terms = {party: read_section(top, party, _BELONGS_ON_TOP) for party in SECTIONS}
+    terms[Party.QUEUE] = {
+        queues[key].name: own
+        for key in tables
+        if (own := read_terms(tables.table(key), Party.QUEUE, Terms())) != Terms()
+    }
+    nodes = top.table("nodes")
+    return replace(
+        site,
+        queues=by_name,
+        default_queue=queues[default].name,
+        terms={party: named for party, named in terms.items() if named},
+        gpus={
+            nodes.spelling(key): nodes.table(key).parsed("gpus", _parse_gpu_count)
+            for key in nodes
+            if "gpus" in nodes.table(key)
+        },
+        node_queues={
+            nodes.spelling(key): _node_queues(nodes.table(key), queues)
+            for key in nodes
+            if "queues" in nodes.table(key)
+        },
+    )
 
 
-def _parse_name(text: str) -> str:
+def _node_queues(node: Table, queues: dict[str, Queue]) -> tuple[str, ...]:
+    names = read_names(node, "queues", '["gpu"]')
+    for name in names:
+        if name.lower() not in queues:
+            real = real_ones("queue", [queue.name for queue in queues.values()])
+            raise node.refusal("queues", f"There is no queue {quoted(name)}. {real}")
+    return tuple(queues[name.lower()].name for name in names)
+
+
+def _parse_period(text: str) -> int:
+    if not (seconds := parse_duration(text)):
+        raise Misspelling('This time cannot be zero. Write one such as "3d".')
+    return seconds
+
+
+def parse_name(text: str) -> str:
     if not _NAME.fullmatch(text):
         raise Misspelling(
             f"{quoted(text)} cannot be a name. Use up to 63 letters, digits, dots, hyphens and "
@@ -92,16 +141,19 @@ def _parse_program(text: str) -> str:
 
 def _parse_policy(text: str) -> str:
     if text.lower() not in _POLICIES:
-        raise Misspelling(f"There is no policy {quoted(text)}. {real_ones('policy', _POLICIES)}")
+        raise Misspelling(f"There is no policy {quoted(text)}. Use {' or '.join(_POLICIES)}.")
     return text.lower()
 
 
 _TOP_KEYS: dict[str, Callable[[str], Any]] = {
-    "name": _parse_name,
-    "default_queue": _parse_name,
+    "name": parse_name,
+    "default_queue": parse_name,
     "keep_completed": parse_duration,
     "cgroups": parse_yes_no,
     "policy": _parse_policy,
+    "fair_share": parse_yes_no,
+    "half_life": _parse_period,
+    "promise_after": _parse_period,
     "first_job_number": partial(parse_whole, what="first job number", most=10**12),
     "keep_history": parse_duration,
     "health_interval": parse_duration,
@@ -115,7 +167,7 @@ _BELONGS_ON_TOP = dict.fromkeys(
 
 def _checked_name(table: Table, key: str, name: str) -> str:
     try:
-        return _parse_name(name)
+        return parse_name(name)
     except Misspelling as trouble:
         raise table.refusal(key, trouble.text) from None
 
@@ -125,7 +177,7 @@ def _features(nodes: Table) -> dict[str, tuple[str, ...]]:
     spellings: dict[str, str] = {}  # One for each feature, however its letter case varies.
     for key in nodes:
         node = nodes.table(key)
-        node.allow_only(["features"], _BELONGS_ON_TOP)
+        node.allow_only(["features", "gpus", "queues"], _BELONGS_ON_TOP)
         words = node.typed("features", list[str], 'a list of words, such as ["fast", "big"]', [])
         names = [_checked_name(node, "features", word.strip()) for word in words]
         features[_checked_name(nodes, key, nodes.spelling(key))] = in_order(
@@ -139,11 +191,14 @@ def _queue(tables: Table, key: str, site: Site) -> Queue:
     misplaced = {
         name: f"Write default = {{ {name} = ... }} or max = {{ {name} = ... }}." for name in _MAXIMA
     }
-    table.allow_only([*_QUEUE_KEYS, "default", "max"], _BELONGS_ON_TOP | misplaced)
+    keys = [*_QUEUE_KEYS, "default", "max", "nodes", *KEYS[Party.QUEUE]]
+    table.allow_only(keys, _BELONGS_ON_TOP | misplaced_limits() | misplaced)
+    known, example = Vocabulary(site, ()), '["n1", "bigmem"], or max = { nodes = ... }'
     limits = table.table("max")
     limits.allow_only(_MAXIMA)
     queue = Queue(
         _checked_name(tables, key, tables.spelling(key)),
+        nodes=tuple(known.feature(word) or word for word in read_names(table, "nodes", example)),
         defaults=_defaults(table.table("default"), site),
         maxima={name: most for name in limits if (most := limits.parsed(name, _MAXIMA[name]))},
         **{name: table.parsed(name, parse) for name, parse in _QUEUE_KEYS.items() if name in table},

@@ -19,6 +19,7 @@ from qdeck_protocol.spelling import (
 from qdeck_protocol.text import count, printable
 
 MAX_COUNT = 1_000_000
+MAX_GPUS = 64
 MAX_NAME = 256
 MAX_TEXT = 4096
 LOWEST_PRIORITY, HIGHEST_PRIORITY = -1024, 1023
@@ -51,6 +52,16 @@ def parse_procs(text: str) -> tuple[int, int]:
     if cores % grain:
         raise Misspelling(f"{cores} cores cannot be divided into groups of {grain}.")
     return cores, grain
+
+
+def parse_gpus(text: str, most: int = MAX_GPUS) -> float:
+    typed = text.strip()
+    if re.fullmatch(r"\d{1,7}(?:\.0*)?|0?\.\d{1,3}", typed, re.ASCII) and float(typed) <= most:
+        return float(typed)
+    raise Misspelling(
+        f"{quoted(text)} is not a number of GPUs. Write a whole number up to {most:,}, or a share "
+        "of one such as 0.5."
+    )
 
 
 def parse_priority(text: str) -> int:
@@ -156,6 +167,8 @@ PARSERS: dict[Key, Callable[[str], Any]] = {
     Key.CORES: parse_cores,
     Key.MEM: parse_size,
     Key.PMEM: parse_size,
+    Key.GPUS: parse_gpus,
+    Key.EXCLUSIVE: parse_yes_no,
     Key.WALLTIME: parse_duration,
     Key.CPU_TIME: parse_duration,
     Key.ARRAY: parse_array,

@@ -26,7 +26,7 @@ _STOP_GRACE_SECONDS = 15
 async def act(engine: Engine, actor: Actor, call: Act) -> list[Outcome]:
     core, now = engine.core, time.time()
     if call.administrative:
-        _require_administrator(actor, "set or lift an administrator's hold")
+        require_administrator(actor, "set or lift an administrator's hold")
     tasks = parse_indexes(call.tasks) if call.tasks else None
 
     def apply(target: Target) -> Outcome:
@@ -48,10 +48,10 @@ async def act(engine: Engine, actor: Actor, call: Act) -> list[Outcome]:
 
     if call.jobs is None:
         own = [job for job in core.jobs.values() if job.owner == actor.user]
-        outcomes = [_attempt(job.label, apply, Target(job)) for job in own]
+        outcomes = [attempt(job.label, apply, Target(job)) for job in own]
     else:
         outcomes = [
-            _attempt(text, lambda text: apply(_target(engine, actor, text, tasks)), text)
+            attempt(text, lambda text: apply(_target(engine, actor, text, tasks)), text)
             for text in call.jobs
         ]
     core.settle(now)
@@ -60,7 +60,7 @@ async def act(engine: Engine, actor: Actor, call: Act) -> list[Outcome]:
 
 
 async def act_on_nodes(engine: Engine, actor: Actor, call: ActOnNodes) -> list[Outcome]:
-    _require_administrator(actor, "change a node")
+    require_administrator(actor, "change a node")
     core, removed, now = engine.core, [], time.time()
 
     def apply(name: str) -> Outcome:
@@ -82,7 +82,7 @@ async def act_on_nodes(engine: Engine, actor: Actor, call: ActOnNodes) -> list[O
                 removed.append(engine.agents.pop(name, None))
                 return Outcome(name, f"{name} is removed.")
 
-    outcomes = [_attempt(name, apply, name) for name in call.nodes]
+    outcomes = [attempt(name, apply, name) for name in call.nodes]
     await engine.commit()
     for channel in filter(None, removed):
         channel.send(Leave("The node was removed."))
@@ -90,7 +90,7 @@ async def act_on_nodes(engine: Engine, actor: Actor, call: ActOnNodes) -> list[O
 
 
 async def shut_down(engine: Engine, actor: Actor, cancel: bool) -> None:
-    _require_administrator(actor, "stop the cluster")
+    require_administrator(actor, "stop the cluster")
     if engine.core.runs and not cancel:
         raise Refusal(
             Fault.WRONG_STATE,
@@ -143,13 +143,13 @@ def _target(engine: Engine, actor: Actor, text: str, tasks: Indexes | None) -> T
     return Target(job, tasks if task is None else Indexes.of_numbers([task]))
 
 
-def _attempt(subject: str, action: Callable[[Any], Outcome], argument: object) -> Outcome:
+def attempt(subject: str, action: Callable[[Any], Outcome], argument: object) -> Outcome:
     try:
         return action(argument)
     except Refusal as refusal:
         return Outcome(subject, refusal.text, refusal.fault)
 
 
-def _require_administrator(actor: Actor, deed: str) -> None:
+def require_administrator(actor: Actor, deed: str) -> None:
     if not actor.administrator:
         raise Refusal(Fault.NOT_ALLOWED, f"Only an administrator can {deed}.")

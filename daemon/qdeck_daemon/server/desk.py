@@ -1,17 +1,29 @@
 """Answers one user's calls: the `Service` that dialects and connections talk to."""
 
 import os
+import time
 from collections import deque
 from importlib.metadata import version
 from typing import Any
 
 from qdeck_daemon.core.control import Actor
+from qdeck_daemon.core.forecast import gaps
 from qdeck_daemon.dialects.serve import read_qsub
 from qdeck_daemon.explain.diff import compare
-from qdeck_daemon.server import acting, details, lookup, overview, rows, submitting
+from qdeck_daemon.server import (
+    accounting,
+    acting,
+    details,
+    governing,
+    lookup,
+    overview,
+    policy_views,
+    rows,
+    submitting,
+)
 from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.lookup import Subject
-from qdeck_protocol import calls
+from qdeck_protocol import calls, policy
 from qdeck_protocol.calls import Answer, Call, Query
 from qdeck_protocol.cluster import Status, Totals
 from qdeck_protocol.commands import ReadQsub
@@ -63,6 +75,18 @@ class Desk:
                 return compare(self._detail(query.left), self._detail(query.right))
             case calls.Check():
                 return submitting.check(engine, actor, query)
+            case calls.ListGaps():
+                return gaps(engine.core, actor.user, time.time())
+            case policy.GetTimeline():
+                return policy_views.timeline(engine.core, actor, query)
+            case policy.GetShares():
+                return policy_views.shares(engine.core)
+            case policy.ListReservations():
+                return list(engine.core.decrees.reservations)
+            case policy.GetReport():
+                return accounting.report(engine.store.db, query)
+            case policy.ListPastJobs():
+                return accounting.past_jobs(engine.store.db, query.after)
             case ReadQsub():
                 return read_qsub(query)
         raise TypeError(query)
@@ -80,6 +104,14 @@ class Desk:
                 return await acting.act(engine, actor, call)
             case calls.ActOnNodes():
                 return await acting.act_on_nodes(engine, actor, call)
+            case calls.ActOnQueues():
+                return await governing.act_on_queues(engine, actor, call)
+            case policy.Reserve():
+                return await governing.reserve(engine, actor, call)
+            case policy.Unreserve():
+                return await governing.unreserve(engine, actor, call)
+            case policy.StartNow():
+                return await governing.start_now(engine, actor, call)
             case calls.Shutdown():
                 return await acting.shut_down(engine, actor, call.cancel)
         raise TypeError(call)

@@ -7,7 +7,9 @@ from collections import Counter, deque
 from msgspec.structs import replace
 
 from qdeck_daemon.core import membership
-from qdeck_daemon.core.nodes import Node
+from qdeck_daemon.core.decrees import CLUSTER
+from qdeck_daemon.core.governing import switch_words
+from qdeck_daemon.core.nodes import WHOLE_GPU, Node
 from qdeck_daemon.explain.phrases import titled, unavailable_words
 from qdeck_daemon.server.engine import Engine
 from qdeck_protocol.calls import ListNodes
@@ -22,6 +24,7 @@ from qdeck_protocol.cluster import (
     Totals,
 )
 from qdeck_protocol.pages import Page
+from qdeck_protocol.policy import Party
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import GIB, MINUTE, duration_setting, size_setting, size_words
@@ -61,6 +64,9 @@ def list_nodes(engine: Engine, query: ListNodes) -> Page[NodeRow]:
             0 if node.takes_jobs else facts.since,
             engine.loads.get(facts.name, _NO_LOAD),
             slices=_slices(engine, node) if query.slices else [],
+            gpus=node.gpus,
+            gpus_used=node.gpus - sum(node.free_gpus) / WHOLE_GPU,
+            gpu_model=facts.gpus[0] if facts.gpus else "",
         )
         if first and node in spare:
             row.reserved_for = first.label
@@ -77,7 +83,9 @@ def list_queues(engine: Engine) -> list[QueueRow]:
     rows = {}
     for name, queue in site.queues.items():
         row = rows[name] = QueueRow(name, name == site.default_queue, queue.priority)
-        row.running, row.cores_used = core.running_tasks[name], core.running_cores[name]
+        row.running, row.cores_used = core.ledger.tab(Party.QUEUE, name).running[:2]
+        row.stopped = bool(core.decrees.stopped.keys() & {name, CLUSTER})
+        row.closed = bool(core.decrees.closed.keys() & {name, CLUSTER})
         row.ended = ended.get(name, 0)
         row.defaults = {str(key): value for key, value in queue.defaults.items()}
         row.maxima = {key: spell.get(key, str)(most) for key, most in queue.maxima.items()}
@@ -97,16 +105,24 @@ def overview(engine: Engine, history: list[Totals]) -> Overview:
     for (_, gate), tasks in core.backlog.census.items():
         if gate and tasks:
             waiting[gate] += tasks
-    survey = core.survey(now)
-    unexamined = Wait.BEHIND if survey.last_examined else Wait.STARTING
-    for line in core.backlog.lines.values():
-        block = survey.blocks.get(line)
-        waiting[block.code if block else unexamined] += line.tasks
+    unexamined = sum(lane.tasks for lane in core.backlog.lanes.values())
+    for line, block in core.survey(now).blocks.items():
+        waiting[block.code] += line.tasks
+        unexamined -= line.tasks
+    if unexamined:
+        waiting[Wait.PAUSED if CLUSTER in core.decrees.stopped else Wait.BEHIND] += unexamined
     nodes = Counter(node.state for node in core.pool.nodes.values())
     concerns = [*_stuck_jobs(engine, now), *_node_concerns(engine, now), *_idle_memory(engine)]
+    stops = {
+        name: f"{f'Queue {name} was stopped' if name else 'The cluster was paused'} "
+        f"{switch_words(order, now)}."
+        for name, order in core.decrees.stopped.items()
+    }
+    concerns += (Concern(text, severe=name == CLUSTER) for name, text in stops.items())
     concerns.sort(key=lambda concern: not concern.severe)
+    queues, reasons = list_queues(engine), dict(waiting.most_common())
     return Overview(
-        _totals(engine), history, list_queues(engine), nodes, dict(waiting.most_common()), concerns
+        _totals(engine), history, queues, nodes, reasons, concerns, stops.get(CLUSTER, "")
     )
 
 
@@ -133,9 +149,8 @@ def _slices(engine: Engine, node: Node) -> list[Slice]:
         measured = run.samples[-1:] if share is run.shares[0] else []
         busy, used = (measured[0].cores, run.usage.memory) if measured else (0, 0)
         name = job.request.name
-        slices.append(
-            Slice(str(run.key.job), job.owner, name, share.slots, share.memory, busy, used)
-        )
+        amounts = share.slots, share.memory, busy, used, share.gpus, share.gpu_share
+        slices.append(Slice(str(run.key.job), job.owner, name, *amounts))
     return sorted(slices, key=lambda each: each.slots)
 
 

@@ -3,9 +3,12 @@
 import time
 
 from qdeck_daemon.core import membership
+from qdeck_daemon.core.decrees import Decrees
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.site import Site
 from qdeck_daemon.server.store import Store
+from qdeck_protocol.codec import typed
+from qdeck_protocol.policy import Party
 
 
 def restore(site: Site, store: Store) -> Scheduler:
@@ -13,7 +16,17 @@ def restore(site: Site, store: Store) -> Scheduler:
     for facts in store.nodes():
         facts.since = facts.since if facts.drained_by else now
         membership.add_node(core, facts)
+    for kind, name, value in store.policy():
+        if kind == "decrees":
+            core.decrees = typed(value, Decrees)
+        elif kind == "groups":
+            core.ledger.groups[name] = frozenset(value)
+        else:
+            tab = core.ledger.tab(Party(kind), name)
+            tab.recent, tab.at = value
+    for owner, name, cores, walltime, seconds, succeeded in store.recent_run_times():
+        core.habits.add(owner, cores, walltime, seconds)
+        if succeeded:
+            core.run_times.add(owner, name, seconds)
     core.restore(store.live_jobs(), store.live_runs(), now)
-    for owner, name, seconds in store.recent_run_times():
-        core.run_times.add(owner, name, seconds)
     return core

@@ -7,7 +7,7 @@ from typing import Any
 from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import NodeFacts
-from qdeck_daemon.server import columns
+from qdeck_daemon.server import accounting, columns
 from qdeck_daemon.server.schema import open_database
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.ids import JobId
@@ -70,6 +70,11 @@ class Store:
                 "REPLACE INTO nodes VALUES (?, ?)",
                 [(n, encode(facts)) for n, facts in nodes if facts],
             ),
+            (
+                "REPLACE INTO policy VALUES (?, ?)",
+                [(encode(k), encode(v)) for k, v in effects.policy.items()],
+            ),
+            (accounting.ADD_USAGE, list(accounting.usage_rows(effects))),
             ("DELETE FROM nodes WHERE name = ?", [(name,) for name, facts in nodes if not facts]),
         ]
         with self.db:
@@ -86,17 +91,24 @@ class Store:
     def nodes(self) -> Iterator[NodeFacts]:
         return self._records(NodeFacts, "SELECT record FROM nodes")
 
+    def policy(self) -> Iterator[tuple[str, str, Any]]:
+        """What the core left in `Effects.policy`: kind, name and plain value."""
+        for key, record in self.db.execute("SELECT key, record FROM policy").fetchall():
+            kind, name = decode(key, tuple[str, str])
+            yield kind, name, decode(record, Any)
+
     def live_jobs(self) -> Iterator[Job]:
         return self._records(Job, f"SELECT record FROM jobs WHERE phase < {columns.ENDED}")
 
     def live_runs(self) -> Iterator[Run]:
         return self._records(Run, "SELECT record FROM runs WHERE state = 'running'")
 
-    def recent_run_times(self) -> list[tuple[str, str, float]]:
-        """Owner, name and seconds of the jobs that last succeeded, oldest first."""
+    def recent_run_times(self) -> list[tuple[str, str, int, int, float, bool]]:
+        """Owner, name, cores, walltime, seconds and success of the last jobs, oldest first."""
         return self.db.execute(
-            f"""SELECT owner, name, ended - started FROM jobs WHERE phase = {columns.ENDED}
-                AND state = 'done' AND tasks IS NULL ORDER BY place LIMIT 5000"""
+            f"""SELECT owner, name, cores, walltime, ended - started, state = 'done' FROM jobs
+                WHERE phase = {columns.ENDED} AND ended > started AND tasks IS NULL
+                ORDER BY place LIMIT 5000"""
         ).fetchall()[::-1]
 
     def number_for(self, owner: str, token: str) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from qdeck_daemon.core import control
+from qdeck_daemon.core import control, governing
 from qdeck_daemon.core.control import Actor, Target
 from qdeck_daemon.core.dependencies import doom_words, is_met
 from qdeck_daemon.core.jobs import Job
@@ -36,7 +36,8 @@ async def submit(engine: Engine, actor: Actor, submission: Submission, token: st
         if engine.closing:
             raise Refusal(Fault.WRONG_STATE, "The cluster is shutting down. Run: qdeck up")
         _check_sendable(submission)
-        reading, _, parents = _admit(engine, actor.user, submission)
+        governing.know_groups(engine.core, actor.user, actor.groups)
+        reading, _, parents = _admit(engine, actor, submission)
         job = engine.core.submit(actor.user, reading.request, parents, time.time())
         stored = replace(submission, settings=applied_settings(reading), notes=reading.notes)
         engine.store.stage(job, stored, token)
@@ -53,7 +54,7 @@ def check(engine: Engine, actor: Actor, call: Check) -> Preview:
         reading, draft, parents = _admit_alteration(engine, actor, job, submission.settings)
     else:
         _check_sendable(submission)
-        reading, draft, parents = _admit(engine, actor.user, submission)
+        reading, draft, parents = _admit(engine, actor, submission)
     core, now = engine.core, time.time()
     own = (condition for condition in draft.unmet if condition.parent in parents)
     if doom := next((c for c in own if is_met(c, parents[c.parent][0]) is False), None):
@@ -139,11 +140,14 @@ def _read(engine: Engine, submission: Submission, settings: Sequence[Setting]) -
     return read_request(settings, engine.site, engine.core.pool.nodes, time.time(), name)
 
 
-def _admit(engine: Engine, owner: str, submission: Submission) -> tuple[Reading, Job, Parents]:
-    settings = submission.settings
+def _admit(engine: Engine, actor: Actor, submission: Submission) -> tuple[Reading, Job, Parents]:
+    owner, settings = actor.user, submission.settings
     reading, now = _read(engine, submission, settings), time.time()
     reading.notes = list(dict.fromkeys([*submission.notes, *reading.notes]))
     parents = _parents(engine, reading.request)
+    governing.check_open(engine.core, reading.request.queue, now)
+    governing.check_access(engine.core, owner, actor.groups, reading.request)
+    governing.check_queued(engine.core, owner)
     control.check_precedence(engine.core, owner, reading.request)
     draft = engine.core.draft(owner, reading.request, parents, now)
     check_size(engine.core, draft, settings, now)
@@ -160,9 +164,12 @@ def _admit_alteration(
     parents = _parents(engine, request)
     control.check_alteration(job, request, actor)
     control.check_for_cycle(core, job, request)
-    draft = replace(
-        job, request=request, rank=core.rank_of(request.queue, request.priority, job.number)
-    )
+    if request.queue != job.request.queue:
+        governing.check_open(core, request.queue, time.time())
+    if (request.queue, request.account) != (job.request.queue, job.request.account):
+        groups = core.ledger.groups.get(job.owner, frozenset())
+        governing.check_access(core, job.owner, groups, request)
+    draft = replace(job, request=request)
     if request.conditions != job.request.conditions:
         draft.unmet = unmet_conditions(request, parents)
     if job.unstarted:

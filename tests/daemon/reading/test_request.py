@@ -268,7 +268,7 @@ def test_a_refusal_shows_the_line_corrected(pair, corrected):
     [
         ("queue=gpu", Fault.UNKNOWN_QUEUE, "The queues are batch, Fat and short."),
         ("nodes=zeus", Fault.UNKNOWN_RESOURCE, "n1, n2 and n3. The features are big and fast."),
-        ("nodes=1:gpus=2", Fault.UNKNOWN_RESOURCE, "no node offers any gpus"),
+        ("nodes=1:mics=2", Fault.UNKNOWN_RESOURCE, "no node offers any mics"),
         ("nodes=0", Fault.BAD_VALUE, "from 1 to"),
         ("nodes=2:n1", Fault.BAD_VALUE, "n1 is one node"),
         ("depend=afterok:", Fault.BAD_DEPENDENCY, "shell variable"),

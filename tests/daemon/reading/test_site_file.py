@@ -35,7 +35,7 @@ SHORT = Queue(
     {Key.WALLTIME: "00:10:00", Key.PMEM: "1gb", Key.NODES: "1:ppn=2:fast"},
     {"walltime": 3600, "mem": 8 * GIB, "cores": 8, "nodes": 2},
 )
-SITE = Site("head", {"short": SHORT}, "short", {"n1": ("big", "fast")}, 0.5, 600, False)
+SITE = Site("head", {"short": SHORT}, "short", {"n1": ("big", "fast")}, 0.5, 600, False, "fifo")
 
 
 def read(text):
@@ -91,7 +91,7 @@ def test_the_ways_people_save_and_type_it(text):
         ("[queues.'a b']", 1, "cannot be a name"),
         ("[[queues]]", 1, "must be a table"),
         ("[nodes.n1]\nfeatures = 'fast'", 2, "a list of words"),
-        ("policy = 'fair'", 1, "The only policy is fifo."),
+        ("policy = 'fair'", 1, "Use short-first or fifo."),
         ("kill_delay = -1", 1, "0 to 3600 seconds"),
         ("kill_delay = nan", 1, "0 to 3600 seconds"),
         ("name = 'a'\n[queues", 2, "not valid TOML"),

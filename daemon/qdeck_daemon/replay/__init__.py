@@ -1,0 +1,1 @@
+"""Workload logs, run through the scheduler that runs live."""
