@@ -1,0 +1,1 @@
+"""The same protocol, served from a Slurm cluster through its own commands."""

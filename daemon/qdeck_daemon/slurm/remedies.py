@@ -1,0 +1,81 @@
+"""Changes that help a waiting job. Each is put to `sbatch --test-only` before it is offered."""
+
+import re
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from qdeck_daemon.explain.brief import block_of
+from qdeck_daemon.explain.changes import Change, Search, with_walltime
+from qdeck_daemon.reading.request import read_request
+from qdeck_daemon.slurm import model, options
+from qdeck_daemon.slurm.entries import Entry
+from qdeck_daemon.slurm.mirror import Mirror
+from qdeck_daemon.slurm.waiting import is_estimate
+from qdeck_protocol.reasons import Remedy
+from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Demand, Key, Request, Setting
+from qdeck_protocol.units import MINUTE, clock_words
+
+MOST_TRIALS = 3
+_AT_ONCE = 10
+_WORTH_IT = 5 * MINUTE
+
+
+async def trial(mirror: Mirror, words: Sequence[str]) -> float:
+    """When Slurm estimates that a job with these options would start."""
+    done = await mirror.commands.run("sbatch", "--test-only", *words, "--wrap=true")
+    if match := re.search(r" to start at (\d+)", done.errors):
+        return int(match[1])
+    raise Refusal(Fault.BAD_VALUE, f"Slurm would not take the job: {done.complaint}.")
+
+
+async def remedies_for(
+    mirror: Mirror, entry: Entry, request: Request, settings: Sequence[Setting]
+) -> list[Remedy]:
+    remedies, now = [], time.time()
+    theirs = {"qos": entry.qos, "account": entry.account, "reservation": entry.reservation}
+    for change in _candidates(mirror, entry, request, settings, now)[:MOST_TRIALS]:
+        try:
+            site, changed = model.site_of(mirror), [*settings, *change.settings]
+            reading = read_request(changed, site, mirror.hosts, now, request.name)
+            one = replace(reading.request, array=None, hold=False, start_after=0)
+            keys = (options.typed_keys(reading) | {Key.QUEUE, Key.NODES}) - {Key.FOLDER}
+            words = options.sbatch_options(one, keys, "")
+            start = await trial(mirror, [*words, *(f"--{k}={v}" for k, v in theirs.items() if v)])
+        except Refusal:
+            continue
+        at_once = start <= time.time() + _AT_ONCE
+        sooner = not is_estimate(entry.start, now) or start < entry.start - _WORTH_IT
+        if at_once or (sooner and is_estimate(start, now)):
+            when = "at once" if at_once else f"at {clock_words(start, now)}"
+            text = f"Slurm estimates that it would start {when} {change.words}."
+            command = f"qalter {change.options} {entry.number}"
+            remedies.append(Remedy(text, command, list(change.settings), starts_now=at_once))
+    return remedies
+
+
+def _candidates(
+    mirror: Mirror, entry: Entry, request: Request, settings: Sequence[Setting], now: float
+) -> list[Change]:
+    """Only what qdeck finds room for is worth a call to Slurm."""
+
+    def fits_now(queue: str, demand: Demand) -> bool:
+        core = model.stand_in(mirror, queue)
+        draft = model.draft_of(core, Request(request.name, queue, demand), now)
+        return mirror.partitions[queue].state == "UP" and not block_of(core, draft, now)
+
+    partition = mirror.partitions.get(entry.partition.partition(",")[0])
+    if not partition:
+        return []
+    search = Search(model.stand_in(mirror, partition.name), settings, request.demand, fits_now)
+    walltime = entry.walltime or float("inf")
+    gaps = [each.start - now - MINUTE for each in mirror.reservations if each.start > now]
+    limits = [int(limit // MINUTE * MINUTE) for limit in (partition.most_time, *gaps[:1])]
+    found = [with_walltime(limit) for limit in limits if 0 < limit < walltime]
+    if not fits_now(partition.name, request.demand):
+        found += search.smaller()
+    elif not found and entry.walltime > 2 * MINUTE:  # It might fit in before those ahead of it.
+        found.append(with_walltime(entry.walltime // (2 * MINUTE) * MINUTE))
+    return found[: MOST_TRIALS - 1] + search.queues(partition.name)

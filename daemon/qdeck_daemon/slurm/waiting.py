@@ -1,0 +1,151 @@
+"""Why a job waits: Slurm's reason in plain words with its numbers, and a verdict on each node."""
+
+from bisect import bisect_right
+from collections import defaultdict
+
+from qdeck_daemon.explain.brief import block_of
+from qdeck_daemon.explain.phrases import progress_words
+from qdeck_daemon.explain.room import Room
+from qdeck_daemon.slurm import fields, model
+from qdeck_daemon.slurm.details import row_for
+from qdeck_daemon.slurm.entries import Entry
+from qdeck_daemon.slurm.jobs import dependencies
+from qdeck_daemon.slurm.limits import limit_named, limit_numbers
+from qdeck_daemon.slurm.mirror import Mirror
+from qdeck_daemon.slurm.reasons import meaning_of
+from qdeck_protocol.jobs import State
+from qdeck_protocol.reasons import Explanation, Fit, NodeVerdict, Reason, Wait
+from qdeck_protocol.request import Request
+from qdeck_protocol.text import count, listed, printable
+from qdeck_protocol.units import DAY, clock_words, duration_words
+
+FOR_ROOM = (Wait.CORES, Wait.BEHIND, Wait.NODES_UNAVAILABLE, Wait.NEVER_FITS, Wait.SET_APART)
+_EVENTS = {
+    "after": "start",
+    "afterany": "end",
+    "afterok": "succeed",
+    "afternotok": "fail",
+    "aftercorr": "succeed task by task",
+}
+# Slurm reckons that a job without a time limit runs for a year.
+_FARTHEST_ESTIMATE = 300 * DAY
+
+
+def slurm_reason(mirror: Mirror, entry: Entry, limits: str, now: float) -> Reason:
+    """`limits` is Slurm's listing of the user's limits, if it has been fetched."""
+    meaning = meaning_of(entry.reason)
+    reason = Reason(meaning.code, meaning.sentence, cleared_by=meaning.cleared_by)
+    partition = mirror.partitions.get(entry.partition)
+    match meaning.code:
+        case Wait.STARTING if entry.state is State.HELD:
+            reason.code, reason.text = Wait.HELD, "It is held."
+        case Wait.BEHIND:
+            reason.text += _line_words(mirror, entry)
+        case Wait.DEPENDENCY:
+            reason.text = _dependency_words(mirror, entry, reason) or reason.text
+        case Wait.START_TIME if entry.eligible > now:
+            wait = duration_words(entry.eligible - now)
+            reason.text = f"It may not start before {clock_words(entry.eligible, now)}, in {wait}."
+        case Wait.THROTTLE if entry.throttle:
+            reason.text = f"It runs at most {count(entry.throttle, 'task')} at a time."
+        case Wait.SET_APART | Wait.NODES_UNAVAILABLE:
+            reason.text += _reservation_words(mirror, entry, now)
+        case Wait.NEVER_FITS if partition and entry.walltime > partition.most_time > 0:
+            reason.asked, reason.offered = entry.walltime, partition.most_time
+            reason.text = (
+                f"It asks for a walltime of {duration_words(entry.walltime)}, but partition "
+                f"{partition.name} allows at most {duration_words(partition.most_time)}."
+            )
+        case Wait.NEVER_FITS if partition and entry.nodes > partition.most_nodes > 0:
+            reason.asked, reason.offered = entry.nodes, partition.most_nodes
+            reason.text = (
+                f"It asks for {count(entry.nodes, 'node')}, but partition {partition.name} "
+                f"allows at most {partition.most_nodes:,}."
+            )
+        case Wait.LIMIT if limit := limit_named(entry.reason):
+            qualities = [partition.qos if partition else "", entry.qos]
+            if found := limit_numbers(limit, limits, entry.account, qualities, entry.owner):
+                holder, reason.offered, used = found
+                reason.text += f" That of {printable(holder)} is {limit.amount(reason.offered)}"
+                reason.text += "." if used is None else f", with {limit.amount(used)} in use."
+    return reason
+
+
+def _line_words(mirror: Mirror, entry: Entry) -> str:
+    def lines() -> dict[str, list[int]]:
+        priorities = defaultdict(list)
+        for entries in mirror.live.values():
+            for other in entries:
+                if other.state is State.WAITING and other.reason in ("Priority", "Resources"):
+                    priorities[other.partition].append(other.priority)
+        return {name: sorted(line) for name, line in priorities.items()}
+
+    line = mirror.derived("lines", lines).get(entry.partition, [])
+    if not (ahead := len(line) - bisect_right(line, entry.priority)):
+        return ""
+    return (
+        f" In partition {printable(entry.partition)} it is behind {count(ahead, 'job')}: its "
+        f"priority is {entry.priority:,}, and the highest is {line[-1]:,}."
+    )
+
+
+def _dependency_words(mirror: Mirror, entry: Entry, reason: Reason) -> str:
+    words = []
+    for kind, parent, standing in dependencies(entry):
+        text = f"job {parent} to {_EVENTS.get(kind, kind)}"
+        if job := mirror.jobs.get(parent.number):
+            row = row_for(job, parent.task)
+            text += f" ({row.name}: {progress_words(row.tasks) if row.tasks else row.state})"
+        words.append(text + ", which can no longer happen" * (standing == "failed"))
+        reason.jobs.append(str(parent))
+    words += ["its owner's earlier jobs of the same name"] * ("singleton" in entry.dependency)
+    joiner = "or" if "?" in entry.dependency else "and"
+    return f"It waits for {listed(words, joiner=joiner)}." if words else ""
+
+
+def _reservation_words(mirror: Mirror, entry: Entry, now: float) -> str:
+    partition = mirror.partitions.get(entry.partition)
+    hosts = fields.hosts(entry.asked_hosts) or (partition.hosts if partition else ())
+    end = now + (entry.walltime or fields.FOR_EVER)
+    for each in mirror.reservations:
+        in_the_way = each.end > now and each.start < end and not each.hosts.isdisjoint(hosts)
+        if each.name == entry.reservation or (in_the_way and not entry.reservation):
+            return (
+                f" {'Maintenance' if each.maintenance else 'Reservation'} {printable(each.name)} "
+                f"has {count(len(each.hosts), 'node')} from {clock_words(each.start, now)} to "
+                f"{clock_words(each.end, now)}."
+            )
+    return ""
+
+
+def add_room(mirror: Mirror, request: Request, said: Explanation, now: float) -> None:
+    """What qdeck itself finds that the nodes lack."""
+    core = model.stand_in(mirror, request.queue)
+    if not core.pool.nodes:
+        return
+    draft = model.draft_of(core, request, now)
+    room, block = Room(core, draft, now), block_of(core, draft, now)
+    verdicts = {verdict.node: verdict for verdict in room.verdicts()}
+    elsewhere = f"not in partition {printable(request.queue)}"
+    said.nodes = [
+        verdicts.get(name) or NodeVerdict(name, Fit.OTHER_QUEUE, elsewhere) for name in mirror.hosts
+    ]
+    if block and (not said.reasons or said.reasons[0].code in FOR_ROOM):
+        own = [each for each in room.reasons(block) if str(model.UNSEEN.job) not in each.jobs]
+        if own and said.reasons and said.reasons[0].code == Wait.CORES:
+            said.reasons[0].code = block.code  # Slurm says only "resources".
+        said.reasons += own
+        said.remarks += filter(None, [room.tally_words()])
+
+
+def is_estimate(start: float, now: float) -> bool:
+    return 0 < start < now + _FARTHEST_ESTIMATE
+
+
+def add_outlook(said: Explanation, start: float, now: float) -> None:
+    if not is_estimate(start, now):
+        said.outlook = "Slurm has no estimate of its start."
+        return
+    said.expected_start = max(start, now // 1)
+    when = f"at {clock_words(start, now)}, in {duration_words(start - now)}"
+    said.outlook = f"Slurm estimates that it will start {when if start > now + 5 else 'at once'}."

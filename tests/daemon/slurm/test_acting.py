@@ -1,0 +1,112 @@
+"""Changing jobs on Slurm, and hearing why they wait and ended."""
+
+import shlex
+
+from tests.support.cluster import wait_until
+
+LONG = "sleep 300\n"
+
+
+def why_has(login, job, text):
+    return wait_until(lambda: text in (said := login.ok("qdeck", "why", job)) and said, 30)
+
+
+def test_hold_release_requeue_and_cancel(login):
+    job = login.qsub("-a", "2099-01-01T00:00", script=LONG).partition(".")[0]
+    login.ok("qhold", job)
+    assert login.slurm.field(job, "Reason") == "JobHeldUser" and login.states(job) == "H"
+    login.ok("qalter", "-a", "", job)
+    login.ok("qrls", job)
+    login.wait_for(job, "R")
+    assert "goes on" in login.ok("qdeck", "hold", job)
+    login.ok("qdeck", "requeue", job)
+    assert login.slurm.field(job, "RestartCnt") == "1"
+    login.ok("qdel", job)
+    login.wait_for(job)
+    why_has(login, job, "cancelled")
+    assert "already ended" in login.run("qdel", job).stderr
+    assert "no job 987654" in login.run("qdel", "987654").stderr
+
+
+def test_single_tasks_of_an_array(login):
+    job = login.qsub("-h", "-t", "1-100000").partition("[")[0]
+    login.ok("qdel", f"{job}[7]")
+    login.ok("qdel", "-t", "100-199", f"{job}[]")
+    login.ok("qrls", f"{job}[3]")
+    login.wait_for(f"{job}[3]")
+    tasks = login.json("show", job)["row"]["tasks"]
+    assert tasks == {"waiting": 99898, "running": 0, "done": 1, "failed": 0, "cancelled": 101}
+    assert login.states(f"{job}[7]", f"{job}[8]") == "CH"
+
+
+def test_many_jobs_take_one_call(login):
+    jobs = [login.slurm.sbatch("--hold") for _ in range(20)]
+    login.ok("qdel", *jobs)
+    assert login.calls().count("scancel") == 1 and not login.slurm.ok("squeue", "-h")
+
+
+def test_altering_reaches_slurm_and_the_job(login):
+    script = "echo $PBS_NP $PBS_NUM_NODES $PBS_QUEUE\n"
+    job = login.qsub("-h", "-o", "altered", "-l", "mem=600mb", script=script).partition(".")[0]
+    login.ok("qalter", "-N", "other", "-q", "medium", "-l", "nodes=2:ppn=3,walltime=5:00", job)
+    names = "Name", "NumNodes", "MinMemory", "TimeLimit"
+    assert [login.slurm.field(job, name) for name in names] == ["other", "2", "300M", "5:00"]
+    assert "cannot be changed" in login.refused("qalter", "-o", "elsewhere", job)
+    login.ok("qrls", job)
+    login.wait_for(job)
+    assert (login.work / "altered").read_text() == "6 2 medium\n"
+
+
+def test_a_wait_for_cores_has_verdicts_and_a_remedy_that_works(login):
+    blocker = login.slurm.sbatch("-p", "small", "-n6", "-t10", script=LONG)
+    login.wait_for(blocker, "R")
+    job = login.slurm.sbatch("-p", "small", "-N1", "-n4", "-t5", script=LONG)
+    behind = login.slurm.sbatch("-p", "small", "-N1", "-n8", "-t5", script=LONG)
+    assert f"until job {blocker} ends" in why_has(login, job, "Slurm estimates that it will start")
+    assert "behind 1 job" in why_has(login, behind, "higher priority")
+    said = login.json("why", job)
+    assert said["reasons"][0]["code"] == "cores"
+    verdicts = {each["node"]: each["fit"] for each in said["nodes"]}
+    assert (verdicts["n5"], verdicts["n1"]) == ("short_of_cores", "other_queue")
+    commands = [each["command"] for each in said["remedies"]]
+    assert commands == [f"qalter -l nodes=1:ppn=2 {job}", f"qalter -q batch {job}"]
+    assert "sbatch" in login.calls()
+    login.ok(*shlex.split(commands[0]))
+    assert login.wait_for(job, "R")["exec_host"] == "n5/6-7"
+
+
+def test_limits_come_with_their_numbers(login):
+    slurm = login.slurm
+    slurm.ok("sacctmgr", "-i", "add", "qos", "tight", "MaxTRESPerUser=cpu=6")
+    slurm.ok("sacctmgr", "-i", "modify", "user", "root", "set", "qos+=tight")
+    wait_until(lambda: not slurm.run("sbatch", "--test-only", "-q", "tight", "--wrap=:").returncode)
+    jobs = [slurm.sbatch("-q", "tight", "-n4", script=LONG) for _ in range(2)]
+    assert "QOS tight is 6, with 4 in use" in why_has(login, jobs[1], "limit on cores per user")
+
+    job = slurm.sbatch("-p", "small", "-t", "60")
+    said = why_has(login, job, "walltime of 1 hour, but partition small allows at most 10 minutes")
+    assert f"qalter -l walltime=00:10:00 {job}" in said
+
+
+def test_endings_are_explained(login):
+    missing = login.qsub(script="echo before >&2\nno-such-program\n")
+    crashed = login.slurm.sbatch("-o", login.work / "crash", script="kill -SEGV $$")
+    stopped = login.slurm.sbatch("-o", "/dev/null", script=LONG)
+    said = why_has(login, missing, "a command was not found")
+    assert "no-such-program" in said
+    why_has(login, crashed, "SIGSEGV")
+    login.wait_for(stopped, "R")
+    login.slurm.ok("scancel", stopped)
+    why_has(login, stopped, "cancelled by root")
+
+
+def test_nodes_show_what_each_job_really_has(login):
+    login.wait_for(login.slurm.sbatch("-w", "n1", "-n5", "--gres=gpu:1", script=LONG), "R")
+    wide = login.slurm.sbatch("-w", "n[1-2]", "-N2", "-n11", "--mem-per-cpu=200", script=LONG)
+    assert login.wait_for(wide, "R")["exec_host"] == "n1/5-7+n2/0-7"
+    node = login.node("n1")
+    assert (node["cores_used"], node["memory_used"]) == (8, 1100 * 2**20)
+    assert (node["gpus"], node["gpus_used"]) == (2, 1)
+    queues = {each["name"]: each for each in login.json("queues")}
+    assert queues["batch"]["cores_used"] == 16
+    assert queues["small"]["maxima"] == {"walltime": "00:10:00"}
