@@ -167,6 +167,9 @@ class Desk:
         commands = self._commands.setdefault(job.key, {})
         most = _COMMANDS + _COMMANDS_PER_CORE * len(job.context.launch.slots)
         if len(commands) >= most:
+            for unclaimed in [one for one in commands.values() if one.result and not one.visitor]:
+                self._drop(unclaimed)
+        if len(commands) >= most:
             raise LaunchError(f"the job already runs {most} such commands on this node")
         command = Command(job, errand)
         try:

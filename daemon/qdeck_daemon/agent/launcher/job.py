@@ -75,8 +75,8 @@ class Job:
         return self._unclaimed.acquire(blocking=False)
 
     @property
-    def uid(self) -> int:
-        return self.account.uid if self.account else 0
+    def uid(self) -> int | None:
+        return self.account.uid if self.account else None
 
     @property
     def deadline(self) -> float:

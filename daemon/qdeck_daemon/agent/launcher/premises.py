@@ -114,9 +114,10 @@ def remove_if_empty(scratch: str) -> bool:
 def remove_scratch(fork: Fork, scratch: str, account: Account | None) -> str:
     """What went wrong, if anything. May block."""
     if account and not remove_if_empty(scratch):
-        quiet = subprocess.DEVNULL
-        command = "/bin/sh", "-c", _REMOVE, scratch
-        remove = partial(subprocess.call, command, cwd="/", env={"PATH": PATH}, stderr=quiet)
+        command, quiet = ("/bin/sh", "-c", _REMOVE, scratch), subprocess.DEVNULL
+        remove = partial(
+            subprocess.call, command, cwd="/", env={"PATH": PATH}, stdout=quiet, stderr=quiet
+        )
         with suppress(OSError):
             in_child(fork, account, remove, int, _REMOVAL_SECONDS)
     return "" if remove_if_empty(scratch) else f"its TMPDIR {scratch} could not be removed"

@@ -51,10 +51,10 @@ def mark_of(pid: int) -> int:
         return 0
 
 
-def may_be_of(pid: int, uid: int) -> bool:
+def may_be_of(pid: int, uid: int | None) -> bool:
     """Anyone can copy a mark, so a process counts only if it is the user's own, or root's."""
     real = re.search(rb"^Uid:\s+(\d+)", read_live(f"/proc/{pid}/status"), re.MULTILINE)
-    return not real or int(real[1]) in (uid, 0)
+    return uid is None or not real or int(real[1]) in (uid, 0)
 
 
 def state_of(pid: int) -> bytes:
@@ -89,7 +89,7 @@ def birth_of(pid: int) -> int | None:
     return int(stat[19]) if stat and stat[0] != b"Z" else None
 
 
-def marked_anywhere(mark: int, uid: int) -> list[int]:
+def marked_anywhere(mark: int, uid: int | None) -> list[int]:
     """Searches the whole machine; for jobs whose launcher has died."""
     pids = (int(name) for name in os.listdir("/proc") if name.isdecimal())
     return [pid for pid in pids if mark_of(pid) == mark and birth_of(pid) and may_be_of(pid, uid)]

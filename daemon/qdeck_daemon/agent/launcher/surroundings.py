@@ -28,7 +28,7 @@ def without_inherited(variables: dict[str, str]) -> dict[str, str]:
             if copied or os.path.normpath(folder) in (TEMPORARY, "/tmp"):
                 stale.append(name)
     if _THREADS in variables:
-        stale += _THREADS, "HOSTNAME", "OMPI_MCA_btl_vader_backing_directory", *_HOST_FILES
+        stale += _THREADS, "HOSTNAME", *_HOST_FILES
         if variables.get("OMP_NUM_THREADS") == variables[_THREADS]:
             stale.append("OMP_NUM_THREADS")
     if not stale:
@@ -68,7 +68,7 @@ def defaults(
         }
     if len(nodes) > 1 and not alone:
         # Open MPI names its shared memory after the host, which such nodes have in common.
-        variables["OMPI_MCA_btl_vader_backing_directory"] = scratch
+        variables["OMPI_MCA_btl"] = "^vader"
     return variables
 
 

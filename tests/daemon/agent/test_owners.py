@@ -1,0 +1,98 @@
+"""A root agent and other users' jobs."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from qdeck_protocol.agents import Configure, Kill
+from qdeck_protocol.reasons import End
+from qdeck_protocol.runs import Ending
+from tests.support.users import unix_group, unix_user
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with unix_group("lab") as name:
+        yield name
+
+
+@pytest.fixture(scope="module")
+def ann(lab):
+    with unix_user("ann", groups=[lab]) as user:
+        yield user
+
+
+def of(user, **changes):
+    return {"user": user.name, "folder": "", "output": "out", "error": "err"} | changes
+
+
+@pytest.mark.parametrize("cgroups", [False, True])
+@pytest.mark.parametrize("login_shell", [False, True])
+async def test_a_job_has_its_owners_identity_and_no_more(node, ann, lab, cgroups, login_shell):
+    node.send(Configure(cgroups))
+    script = """
+        grep -E '^(Uid|CapPrm|SigIgn)' /proc/self/status | cut -f2- | xargs
+        id -Gn; pwd; cat "$HOSTS"; ls /proc/self/fd | xargs; echo oops >&2; exit 3
+    """
+    ended = await node.run(script, **of(ann, login_shell=login_shell, files={"HOSTS": "n1\n"}))
+    assert (ended.ending.exit_code, ended.ending.error_lines) == (3, ("oops",))
+    assert (ann.home / "out").read_text().splitlines() == [
+        " ".join([str(ann.uid)] * 4 + ["0" * 16] * 2),
+        f"{ann.name} {lab}",
+        str(ann.home),
+        "n1",
+        "0 1 2 3",
+    ]
+    assert (ann.home / "out").stat().st_uid == ann.uid
+
+
+async def test_root_opens_no_path_for_a_job(node, ann, tmp_path):
+    secret = ann.home.parent / "roots-own"
+    secret.write_text("secret\n")
+    secret.chmod(0o600)
+    for changes in {"output": str(secret)}, {"input": str(secret)}, {"folder": str(tmp_path)}:
+        ending = (await node.run("true", **of(ann, **changes))).ending
+        assert (ending.cause, ending.error_lines) == (End.LAUNCH_FAILED, ())
+        assert "Permission denied" in ending.note
+    script = f"ln -sf {secret} swapped; sleep 600"
+    ending = (await node.run(script, **of(ann, error="swapped", walltime=1))).ending
+    assert (ending.cause, ending.error_lines) == (End.WALLTIME, ())
+    assert secret.read_text() == "secret\n"
+
+
+async def test_the_tmpdir_goes_but_not_what_it_links_to(node, ann):
+    kept = ann.home / "kept"
+    kept.mkdir()
+    os.chown(kept, ann.uid, ann.gid)
+    (kept / "file").touch()
+    fill = f'cd "$TMPDIR"; ln -s {kept} link; mkdir -p a/b; touch a/b/c; chmod 0 a/b a'
+    for script in fill, f'rmdir "$TMPDIR"; ln -s {kept} "$TMPDIR"':
+        ended = await node.run(script, **of(ann))
+        assert (ended.ending.cause, ended.ending.warning) == (End.SUCCESS, "")
+        assert not os.path.lexists(ended.setup.variables_set["TMPDIR"])
+        assert (kept / "file").exists()
+
+
+async def test_other_users_can_read_neither_script_nor_environment(node, ann):
+    key = node.launch('echo "$0" >script; sleep 600', **of(ann, login_shell=True))
+    await node.until(lambda: (ann.home / "script").exists() and (ann.home / "script").read_text())
+    script = Path((ann.home / "script").read_text().strip())
+    setup = (await node.started(key)).setup
+    paths = [*script.parent.iterdir(), f"/proc/{setup.pid}/environ"]
+    assert len(paths) > 3
+    for command in ("ls", script.parent), *(("cat", path) for path in paths):
+        done = subprocess.run(
+            command, user=65534, group=65534, extra_groups=[], capture_output=True
+        )
+        assert b"Permission denied" in done.stderr
+    node.send(Kill(key, Ending(End.CANCELLED, 0, by="root")))
+    await node.ended(key)
+    assert "cancelled by root" in (ann.home / "err").read_text()
+    await node.until(lambda: not script.parent.exists())
+
+
+async def test_a_detached_process_of_another_user_is_stopped_without_cgroups(node, ann):
+    await node.run("setsid sh -c 'echo $$ >pid; exec sleep 600' & sleep 0.2", **of(ann))
+    assert not os.path.exists(f"/proc/{(ann.home / 'pid').read_text().strip()}")
