@@ -24,6 +24,15 @@ GRID_ENGINE_COMMANDS = (
 )  # fmt: skip
 _MARK = ".qdeck-gridengine"
 _LONGEST_INTERPRETER_LINE = 127
+# Inside a job, qrsh -inherit runs a command on another of its nodes.
+_INHERIT = """import sys
+
+if "-inherit" in sys.argv[1:]:
+    from qdeck_console.reach.parallel import rsh
+
+    sys.exit(rsh(sys.argv[1:]))
+
+"""
 
 
 class Flavour(StrEnum):
@@ -110,7 +119,8 @@ def _script(command: str, flavour: Flavour) -> str:
     if len(os.fsencode(start)) > _LONGEST_INTERPRETER_LINE or len(start.split()) > 1:
         # Too much for the kernel. To sh the second line is a command, and to Python a string.
         start = f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} \"$0\" \"$@\" #'''"
-    return f'{start}\nfrom qdeck_console.relay import main\n\nmain("{command}", "{flavour}")\n'
+    body = f'from qdeck_console.relay import main\n\nmain("{command}", "{flavour}")\n'
+    return f"{start}\n{_INHERIT if command == 'qrsh' else ''}{body}"
 
 
 def _write(path: Path, text: str, mode: int) -> None:

@@ -69,7 +69,7 @@ def detail_entries(detail: JobDetail) -> list[Entry]:
     holds = list(detail.holds)
     aside = holds.pop() if detail.held_tasks and holds else None
     whole = ERROR if any(hold.by == SYSTEM for hold in holds) else HELD
-    blocked = holds or (row.reason_code == Wait.DEPENDENCY and not detail.awaiting_tasks)
+    blocked = holds or row.reason_code == Wait.DEPENDENCY
     groups: dict[str, Indexes] = {}
     for state, tasks in (
         (whole if blocked else WAITING, detail.ready_tasks),

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from qdeck_daemon.dialects.gridengine.references import id_of, numbered, rows_for
-from qdeck_daemon.dialects.gridengine.syntax import last, split_list
+from qdeck_daemon.dialects.gridengine.syntax import split_list
 from qdeck_daemon.dialects.options import Option
 from qdeck_daemon.dialects.pbs.draft import Draft
 from qdeck_daemon.dialects.session import Session
 from qdeck_daemon.reading.depend import MAX_CONDITIONS
 from qdeck_protocol.calls import GetStatus
-from qdeck_protocol.refusal import Fault
+from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import After, Key
 from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import listed
@@ -23,6 +23,13 @@ async def look_up_holds(
 ) -> dict[str, list[str]]:
     """For each reference, the ids of the jobs that it stands for and that have not ended."""
     references = dict.fromkeys(each for option in _holds(options) for each in _references(option))
+    names = sum(not numbered(reference) for reference in references)
+    if len(references) > MAX_CONDITIONS or names > _MOST_NAMES:
+        raise Refusal(
+            Fault.BAD_DEPENDENCY,
+            f"A job may wait for {MAX_CONDITIONS:,} ids and {_MOST_NAMES:,} names. Use a pattern, "
+            "or make the earlier jobs one array.",
+        )
     users = [(await session.service.call(GetStatus())).user] if references else []
     found = {}
     for reference in references:
@@ -42,7 +49,7 @@ def add_holds(options: list[Option], found: Mapping[str, list[str]] | None, draf
     conditions, holds = [], _holds(options)
     for option in holds:
         references = _references(option)
-        if not references and not draft.altering:
+        if not split_list(option.value) and not draft.altering:
             draft.setting(Key.DEPEND, "", option)  # Refuses an empty list.
         known = {each: [_typed_id(each, option)] for each in references} if found is None else found
         if ids := [job for reference in references for job in known[reference]]:
@@ -56,19 +63,12 @@ def add_holds(options: list[Option], found: Mapping[str, list[str]] | None, draf
 
 
 def _holds(options: list[Option]) -> list[Option]:
-    return [option for name in KINDS if (option := last(options, name))]
+    """They add up, wherever they were typed."""
+    return [option for option in options if option.letter in KINDS]
 
 
 def _references(option: Option) -> list[str]:
-    references = [each for each in split_list(option.value) if each.upper() != "NONE"]
-    names = sum(not numbered(reference) for reference in references)
-    if len(references) > MAX_CONDITIONS or names > _MOST_NAMES:
-        raise option.origin.refusal(
-            Fault.BAD_DEPENDENCY,
-            f"A job may wait for {MAX_CONDITIONS:,} ids and {_MOST_NAMES:,} names. Use a pattern, "
-            "or make the earlier jobs one array.",
-        )
-    return references
+    return [each for each in split_list(option.value) if each.upper() != "NONE"]
 
 
 def _typed_id(reference: str, option: Option) -> str:

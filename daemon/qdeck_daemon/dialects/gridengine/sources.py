@@ -38,7 +38,7 @@ QSUB = Syntax(
         "ar": "A job enters its owner's reservation by itself. Leave the option out.",
         "c": _NO_CHECKPOINTS,
         "ckpt": _NO_CHECKPOINTS,
-        "inherit": "To run a command on another of the job's nodes: qdeck-rsh NODE COMMAND",
+        "inherit": "To run a command on another of the job's nodes: qrsh -inherit NODE COMMAND",
         "jsv": "qdeck runs no job verification scripts.",
         "masterq": "A job's script runs on the first of its nodes. Choose the queue with -q.",
     },
@@ -60,7 +60,7 @@ def defaults_files(submitter: Submitter) -> list[str]:
 
 
 def file_options(path: str, handed: Handed, notes: list[str]) -> list[Option]:
-    """None, if there is no such file."""
+    """A file that does not exist has none."""
     if path in handed.file_errors:
         raise Refusal(
             Fault.BAD_PATH,

@@ -15,6 +15,7 @@ from qdeck_daemon.dialects.gridengine.places import add_places
 from qdeck_daemon.dialects.gridengine.placing import asked_slots, placements
 from qdeck_daemon.dialects.gridengine.settings import DEFAULT, DEFAULTS, add_settings
 from qdeck_daemon.dialects.gridengine.syntax import is_yes, last, read_arguments
+from qdeck_daemon.dialects.interpreters import check_interpreter
 from qdeck_daemon.dialects.options import Option
 from qdeck_daemon.dialects.pbs import passing
 from qdeck_daemon.dialects.pbs.draft import Draft
@@ -75,6 +76,8 @@ def read_unplaced(
         options, name = sources.in_force(*defaults, directives, typed), ""
         for option in (each for each in directives if each.letter in ("b", "C")):
             draft.note(f"-{option.letter} has an effect only on the command line.", option)
+        if not last(options, "S"):
+            draft.notes += check_interpreter(script, handed)
     if name:
         draft.settings.append(Setting(Key.NAME, name[:200], DEFAULT))
     extras = add_settings(options, draft)

@@ -97,7 +97,7 @@ def _value(syntax: Syntax, name: str, rest: deque[Word], origin: Origin) -> Word
     if not example or (example.startswith("[") and not follows()):
         return Word.plain("")
     words = [take()]
-    if name == "pe" or (name == "binding" and words[0].text in ("env", "pe", "set")):
+    if " " in example or (name == "binding" and words[0].text in ("env", "pe", "set")):
         words += Word.plain(" "), take()
     while name in _LISTS and follows() and (glue := _glue(name, words[-1], rest[0], origin)):
         words += glue, rest.popleft()
