@@ -75,14 +75,21 @@ def up(
         return
     if shared and starting.share(home, account):
         say(f"Made the system account {account or sharing.DEFAULT_ACCOUNT}, for the server.")
-    if started := asyncio.run(starting.bring_up(home, changes)):
+    before = (
+        starting.offers_of(home) if changes and (home / homes.SERVER_LOCK_FILE).exists() else {}
+    )
+    started = asyncio.run(starting.bring_up(home, changes))
+    after = starting.offers_of(home)
+    if removed := [node for node in before if node not in after]:
+        say(f"Removed {listed(removed, most=6)}.")
+    if started:
         say(f"Started {listed(started, most=6)}.")
     if (home / homes.MEMBERSHIP_FILE).exists():
         say("This machine is in contact with its cluster.")
         return
     _, rows = with_cluster(_describe)
     title = "shared cluster" if homes.is_shared(str(home)) else "cluster"
-    say(f"The {title} is {'up' if started else 'already up'}: {_capacity(rows)}.")
+    say(f"The {title} is {'up' if started or removed else 'already up'}: {_capacity(rows)}.")
     if not rows:
         say("Add nodes with: qdeck node add 'n[01-20]'")
     warn_if_closed(home)

@@ -26,6 +26,7 @@ from qdeck_console.cli import (
 from qdeck_console.cli.output import has_terminal, warn
 from qdeck_console.cli.session import ExitStatus, with_cluster
 from qdeck_console.cli.subcommands import Subcommands, add
+from qdeck_console.mending import mend_scripts
 from qdeck_protocol.home import find_home
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
@@ -90,6 +91,7 @@ def console(
 
 
 def main() -> None:
+    mend_scripts()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -112,6 +112,7 @@ class Engine:
             health_script=site.health_script,
             health_seconds=site.health_interval,
             cores=found.facts.cores,
+            gpus=found.gpus,
         )
         self.agents[node].send(order)
 

@@ -6,23 +6,23 @@ An errand first `read`s what the fields are filled from, then makes a `Plan` wit
 import os
 import re
 import shlex
-from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
+from qdeck_console.changed_script import has_changed, read_changes, script_on_disk
 from qdeck_console.commands import command_submission
 from qdeck_console.reading import read_qsub, submitter
 from qdeck_console.tui.blocking import off_thread
 from qdeck_console.tui.form.editor import edit_file, edit_text
 from qdeck_console.tui.form.fields import SOURCE, qdeck_options, qsub_options, settings_for
-from qdeck_console.tui.form.target import Command, Script, read_script, target_of
+from qdeck_console.tui.form.target import Command, Script, target_of
 from qdeck_console.tui.host import Host
 from qdeck_console.tui.job_actions import shell_id
+from qdeck_console.workplace import workplace
 from qdeck_protocol.calls import Alter, Call, Check, GetJob, Retry, Submit
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail
@@ -166,32 +166,18 @@ class Repetition(_OnAJob):
         if unsuccessful := _unsuccessful(detail):
             self.options["failed"] = f"Only the tasks that did not succeed ({unsuccessful:,})"
         newer = self._edited or await self._on_disk()
-        if newer and newer.removeprefix(BOM_UTF8).splitlines() != original.script.splitlines():
+        if has_changed(original, newer):
             where = "as edited here" if self._edited else "as its file is now"
             self.options["newer"] = f"Use the changed script, {where}"
             if "newer" in ticked:
-                await self._take(newer)
+                changes = await read_changes(self.app.link, original, newer, SOURCE)
+                self.script, self._directives = changes
         winners = (choice.winner for choice in detail.reading.choices)
         self._settings = [each for each in winners if each.key not in _NOT_REPEATED]
         return self._settings + self._directives
 
     async def _on_disk(self) -> bytes:
-        with suppress(Refusal):
-            if path := self._original.script_path:
-                return await off_thread(partial(read_script, path))
-        return b""
-
-    async def _take(self, script: bytes) -> None:
-        """Only the directives that changed are added, so options given to qsub still hold."""
-        new = await read_qsub(self.app.link, [], script=script)
-        old: dict[Key, str] = {}
-        with suppress(Refusal):
-            before = await read_qsub(self.app.link, [], script=self._original.script)
-            old = {setting.key: setting.value for setting in before.settings}
-        latest = {setting.key: setting for setting in new.settings}
-        self.script = new.script
-        self._directives = [Setting(key, "", SOURCE) for key in old if key not in latest]
-        self._directives += [each for each in latest.values() if old.get(each.key) != each.value]
+        return await off_thread(partial(script_on_disk, self._original))
 
     def plan(self, changed: Mapping[str, str], ticked: set[str]) -> Plan:
         assert self._known is not None
@@ -215,7 +201,7 @@ class Repetition(_OnAJob):
 
     async def edit(self, line: str) -> str:
         await self.read(line, set())
-        if not self._edited and await self._on_disk():
+        if not self._edited and not workplace().address and await self._on_disk():
             edit_file(self.app, self._original.script_path)
         else:
             self._edited = edit_text(self.app, self._edited or self._original.script)
