@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qdeck_console import packing, relay
+from qdeck_console.handing import Hand, Overreach
 from qdeck_console.reading import read_qsub
 from qdeck_protocol import home as homes
 from qdeck_protocol import wire
@@ -231,3 +232,19 @@ async def test_the_console_reads_arguments_as_qsub_does(cluster, monkeypatch):
         assert submission.variables == {"IDS": "a,b"}
         with pytest.raises(Refusal, match="mkdir -p"):
             await read_qsub(client, ["job.sh"], script=b"#PBS -o nowhere/x\ntrue\n")
+
+
+def test_only_defaults_files_and_those_named_by_the_user_are_handed_over(tmp_path):
+    defaults, named, other = (tmp_path / name for name in (".sge_request", "options", "private"))
+    defaults.write_text("-@ options -v WANTED")
+    named.write_text("-cwd")
+    other.write_text("not for the server")
+    hand = Hand([])
+
+    def files(*paths):
+        return hand.over(None, 0, False, [], [], list(map(str, paths)), 100)["files"]
+
+    assert files(defaults, tmp_path / "sge_request")[str(tmp_path / "sge_request")] is None
+    assert files(named)[str(named)] == b"-cwd"
+    with pytest.raises(Overreach):
+        files(other)

@@ -48,6 +48,7 @@ def ranks(order):
         ("select=1:mem=8gb,select=1:ncpus=2", {"cores": "2"}),
         ("select=1:mem=8gb,nodes=2", {"nodes": "2"}),
         ("select=1:mem=8gb,mem=2gb", {"cores": "1", "mem": "2gb"}),
+        ("nodes=1:gpus=2:exclusive_process:fast", {"nodes": "1:gpus=2:fast"}),
         ("ncpus=4,ngpus=2", {"cores": "4", "gpus": "2"}),
         ("gres=gpu:2,naccesspolicy=singlejob", {"gpus": "2", "exclusive": "yes"}),
     ],

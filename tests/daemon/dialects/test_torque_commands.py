@@ -245,6 +245,15 @@ def test_n_takes_the_whole_node(cluster):
     assert cluster.ok("pbsnodes", "-l", "job-exclusive").split() == ["n1", "job-exclusive"]
 
 
+def test_gpus_are_booked_and_listed(start_cluster):
+    cluster = start_cluster(settings=NO_PROFILE + "[nodes.n1]\ngpus = 2\n")
+    for resources in "nodes=1:ppn=2:gpus=2", "select=1:ncpus=2:ngpus=2", "gpus=2":
+        words = "qsub", "-W", "block=true", "-o", "gpus", "-l", resources
+        cluster.ok(*words, stdin="cat $PBS_GPUFILE")
+        assert (cluster.work / "gpus").read_text() == "n1-gpu0\nn1-gpu1\n"
+    assert "     gpus = 2\n" in cluster.ok("pbsnodes")
+
+
 def test_block_exits_as_the_job_did(cluster):
     array = cluster.run("qsub", "-W", "block=true", "-J", "0-3", stdin="exit $((PBS_ARRAYID * 7))")
     assert (array.returncode, array.stderr) == (7, "")

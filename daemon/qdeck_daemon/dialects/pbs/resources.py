@@ -44,6 +44,7 @@ _OTHER_NAMES = {
     "np": "procs", "ntasks": "procs", "gpu": "gpus", "hostname": "nodes",
 }  # fmt: skip
 _OTHER_OPTIONS = {"depend": "-W depend=", "queue": "-q ", "name": "-N ", "umask": "-W umask="}
+_GPU_MODE = re.compile(r"(?<=gpus=\d):(exclusive_process|exclusive_thread|shared|default)\b")
 # A comma before a digit is a decimal or thousands mark, and stays in the value.
 _SEPARATOR = re.compile(r"[,;](?!(?<=\d,)\d)|(?<=[^\s:+]) (?=\w++=)")
 
@@ -62,6 +63,9 @@ def add_resources(option: Option, draft: Draft) -> None:
         name = typed.lower()
         if not equals:
             raise _no_value(item, option)
+        if name == "nodes" and (mode := _GPU_MODE.search(value)):
+            draft.pass_over(f"The GPU mode {mode[1]}", option)
+            value = _GPU_MODE.sub("", value)
         if name in KEYS:
             draft.set(KEYS[name], value, option, f"-l {typed}=")
         elif name == "ngpus":
