@@ -162,6 +162,19 @@ def test_now_and_verify_submit_nothing_that_would_wait(ge):
     assert listed(ge) == [(job, "r", "")]
 
 
+def test_suggested_fixes_work_as_they_are_printed(ge):
+    refusal = ge.refused("qsub", "-pe", "smp", "4", "-l", "h_vmem=3G")
+    fixes = [line.partition(":  ")[2] for line in refusal.splitlines() if ":  -" in line]
+    assert fixes
+    for fix in fixes:
+        ge.qsub("-w", "v", "-pe", "smp", "4", "-l", "h_vmem=3G", *fix.split())
+    submit(ge, "-pe", "mpi", "3", script=ge.gated())
+    job = submit(ge, "-pe", "smp", "2")
+    assert "is waiting" in ge.ok("qalter", "-w", "v", job)
+    ge.ok("sh", "-c", ge.json("why", job)["remedies"][0]["command"])
+    wait_until_gone(ge, job)
+
+
 def test_altering_and_suspending(ge):
     blocker = submit(ge, "-h")
     job = submit(ge, "-hold_jid", blocker, "-l", "h_vmem=1G", script=ge.gated())

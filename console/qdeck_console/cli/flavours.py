@@ -51,7 +51,7 @@ def add_commands(app: typer.Typer, node: typer.Typer) -> None:
 
 
 def env(
-    flavour: Annotated[Flavour, typer.Argument(metavar="gridengine|pbs", show_default=False)],
+    flavour: Annotated[Flavour, typer.Argument(help="Whose commands to put first on PATH.")],
     shell: Annotated[
         Shell | None, typer.Option(help="Whose syntax to print. Default: the calling shell's.")
     ] = None,

@@ -12,6 +12,7 @@ from qdeck_daemon.dialects.gridengine.holding import add_holds, look_up_holds
 from qdeck_daemon.dialects.gridengine.places import add_places
 from qdeck_daemon.dialects.gridengine.placing import needs_nodes, placements
 from qdeck_daemon.dialects.gridengine.references import dotted, id_of
+from qdeck_daemon.dialects.gridengine.remedies import respelled, take_suggested
 from qdeck_daemon.dialects.gridengine.settings import add_settings
 from qdeck_daemon.dialects.gridengine.sources import QSUB, in_force
 from qdeck_daemon.dialects.gridengine.submission import Qsub, read_unplaced, with_drafts
@@ -43,7 +44,7 @@ from qdeck_protocol.text import printable
 Answer = TypeVar("Answer")
 _FIXED = (
     "@", "b", "C", "clear", "i", "notify", "now", "pty", "shell", "sync", "t", "terse", "v", "V",
-    "verify", "w",
+    "verify",
 )  # fmt: skip
 _QALTER = replace(
     QSUB,
@@ -54,7 +55,6 @@ _QALTER = replace(
     advice={
         **QSUB.advice,
         **dict.fromkeys(_FIXED, "It is fixed at submission, so submit the job again."),
-        **dict.fromkeys(("w", "verify"), "To see why a job waits: qdeck why JOB"),
     },
 )
 _CHANGED = {
@@ -94,10 +94,10 @@ async def qrsh(session: Session) -> int:
 
 async def qalter(session: Session) -> int:
     typed, operands = read_arguments(_QALTER, session.invocation.arguments)
-    hold, options = (
-        last(typed, "h"),
-        in_force([each for each in typed if each.letter not in ("h", "u")]),
-    )
+    hold = last(typed, "h")
+    options = in_force([each for each in typed if each.letter not in ("h", "u")])
+    if last(typed, "w"):
+        return await _explain(await Targets.find(session, typed, operands), options)
     if hold and hold.value not in ("u", "U", "n"):
         raise hold.origin.refusal(Fault.USAGE, "-h takes u to hold a job, or U to release it.")
     if not options and not hold:
@@ -112,6 +112,16 @@ async def qalter(session: Session) -> int:
             await targets.deny(refusal)
     if hold and not targets.code:
         await change_holds(targets, Verb.HOLD if hold.value == "u" else Verb.RELEASE)
+    return targets.code
+
+
+async def _explain(targets: Targets, options: list[Option]) -> int:
+    """qalter -w v is how Grid Engine's users ask why a job waits."""
+    if len(options) > 1 or options[0].value not in ("v", "p"):
+        raise Refusal(Fault.USAGE, "-w v says why a job waits, and takes no other options.")
+    for row, _ in targets.found:
+        detail = await targets.session.service.call(GetJob(row.id, brief=True))
+        await targets.session.print([printable(f"verification: {detail.comment}")])
     return targets.code
 
 
@@ -176,7 +186,7 @@ async def _first_that_fits(
                 raise
             refusals.append(refusal)
         await session.pace()
-    raise refusals[0]
+    raise Refusal(refusals[0].fault, respelled(refusals[0].text))
 
 
 async def _wait_for(session: Session, job: str, terse: bool) -> int:
@@ -212,19 +222,21 @@ async def _tasks_of(session: Session, row: JobRow) -> AsyncIterator[JobRow]:
 
 async def _alter(session: Session, options: list[Option], row: JobRow) -> None:
     folder = (await session.service.call(GetJob(row.id, brief=True))).reading.request.folder
+    suggested = Draft(altering=True)
+    others = take_suggested(options, suggested)
     changes = await session.read(
-        partial(_read_changes, options, session.invocation.submitter, folder)
+        partial(_read_changes, others, session.invocation.submitter, folder)
     )
 
     async def alter(*drafts: Draft) -> None:
-        if settings := [each for draft in (changes, *drafts) for each in draft.settings]:
+        if settings := [each for draft in (suggested, changes, *drafts) for each in draft.settings]:
             outcome = await session.service.call(Alter(row.id, settings))
             if outcome.notable:
                 session.note(outcome.text)
-        for note in (note for draft in (changes, *drafts) for note in draft.notes):
+        for note in (note for draft in (suggested, changes, *drafts) for note in draft.notes):
             session.note(note)
 
-    await _first_that_fits(session, options, alter, row)
+    await _first_that_fits(session, others, alter, row)
     changed = dict.fromkeys(_CHANGED[each.letter] for each in options if each.letter in _CHANGED)
     await session.print(f"modified {what} of job {id_of(row).number}" for what in changed)
 

@@ -40,7 +40,8 @@ Submit a script, or standard input. Options also go in the script, after #$.
 Change jobs. {_JOBS}
 {_REQUESTS}
 {_CHANGEABLE}
-  -h u, -h U         hold, release""",
+  -h u, -h U         hold, release
+  -w v               say why the job waits""",
     "qrsh": _INTERACTIVE,
     "qlogin": _INTERACTIVE,
     "qstat": """[OPTIONS]
