@@ -170,3 +170,8 @@ def test_under_systemd_the_launcher_asks_for_a_scope_and_runs_without_one_too(tm
     finally:
         cluster.down()
     assert (tmp_path / "systemd-run.asked").read_text() == "--scope\n"
+
+
+def test_up_says_which_nodes_it_removed(start_cluster):
+    said = start_cluster(nodes=2).ok("qdeck", "up", "--nodes", 0)
+    assert said.splitlines()[:2] == ["Removed n1 and n2.", "The cluster is up: no nodes yet."]

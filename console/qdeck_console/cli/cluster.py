@@ -75,12 +75,9 @@ def up(
         return
     if shared and starting.share(home, account):
         say(f"Made the system account {account or sharing.DEFAULT_ACCOUNT}, for the server.")
-    before = (
-        starting.offers_of(home) if changes and (home / homes.SERVER_LOCK_FILE).exists() else {}
-    )
-    started = asyncio.run(starting.bring_up(home, changes))
-    after = starting.offers_of(home)
-    if removed := [node for node in before if node not in after]:
+    removed: list[str] = []
+    started = asyncio.run(starting.bring_up(home, changes, removed.append))
+    if removed:
         say(f"Removed {listed(removed, most=6)}.")
     if started:
         say(f"Started {listed(started, most=6)}.")

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -21,7 +21,11 @@ from qdeck_protocol.text import listed
 from qdeck_protocol.wire import Disconnected
 
 
-async def bring_up(home: Path, changes: Mapping[str, int] | None = None) -> list[str]:
+async def bring_up(
+    home: Path,
+    changes: Mapping[str, int] | None = None,
+    on_removal: Callable[[str], object] = lambda node: None,
+) -> list[str]:
     """Return once the cluster takes jobs, naming what had to be started.
 
     `changes` are fields of the `Layout`; the others stay as they were.
@@ -41,7 +45,9 @@ async def bring_up(home: Path, changes: Mapping[str, int] | None = None) -> list
         server = Daemon.server(home)
         async with await reach_server(home, server) as client:
             if new != old:
-                await _retire(home, client, old, new)
+                for node in await _retire(home, client, old, new):
+                    if node not in new.offers():
+                        on_removal(node)
                 remember(home, new)
             started = await join_agents(home, client, offers_of(home))
     return ["the server", *started] if server.was_started else started
@@ -145,7 +151,7 @@ def _has_joined(node: NodeRow, agent: Daemon) -> bool:
     return agent.process is None or agent.process.pid == node.agent_pid
 
 
-async def _retire(home: Path, client: Client, old: Layout, new: Layout) -> None:
+async def _retire(home: Path, client: Client, old: Layout, new: Layout) -> list[str]:
     """Remove the nodes that go or change size, unless jobs run on any of them."""
     wanted = new.offers()
     going = {node: offer for node, offer in old.offers().items() if wanted.get(node) != offer}
@@ -166,7 +172,7 @@ async def _retire(home: Path, client: Client, old: Layout, new: Layout) -> None:
             "The cluster is up as it was. Wait for those jobs or cancel them, then try again.",
         )
     if not nodes:
-        return
+        return []
     outcomes = await client.call(ActOnNodes(NodeVerb.REMOVE, [node.name for node in nodes]))
     removed = [agents[outcome.subject] for outcome in outcomes if not outcome.fault]
     async for _ in patiently(f"some agents have not left. See their logs in {home}."):
@@ -175,3 +181,4 @@ async def _retire(home: Path, client: Client, old: Layout, new: Layout) -> None:
     if troubles := [outcome.text for outcome in outcomes if outcome.fault]:
         await join_agents(home, client, old.offers())
         raise Refusal(Fault.WRONG_STATE, " ".join([*troubles, "The cluster is up as it was."]))
+    return [node.name for node in nodes]
