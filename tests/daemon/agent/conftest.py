@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from itertools import count
 
 import psutil
@@ -19,6 +20,11 @@ from qdeck_protocol.wire import Channel, Disconnected, Hello, Reply
 from tests.support.cluster import is_alive, kill_and_wait, wait_until
 
 USER = pwd.getpwuid(os.geteuid()).pw_name
+
+
+def _has_threads(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).num_threads() > 1
 
 
 class Node:
@@ -79,8 +85,9 @@ class Node:
 
     def launcher_pids(self):
         wanted = ["qdeck_daemon.agent.launcher", str(self.spool)]
-        everyone = psutil.process_iter(["cmdline"])
-        return [one.pid for one in everyone if (one.info["cmdline"] or [])[-2:] == wanted]
+        everyone = [one.info for one in psutil.process_iter(["cmdline", "pid"])]
+        alike = [one["pid"] for one in everyone if (one["cmdline"] or [])[-2:] == wanted]
+        return [pid for pid in alike if _has_threads(pid)]  # Its forks look the same.
 
     def send(self, *orders):
         self._channel.send(*orders)

@@ -52,7 +52,8 @@ async def test_cached_files_and_an_exit_code_are_not_taken_for_memory(node):
 async def test_a_cgroup_measures_its_job_and_outlives_the_launcher(node):
     need_cgroups("memory")
     node.send(Configure())
-    script = f"x = b'x' * {60 * MIB}\nimport os, time\nwhile not os.path.exists('gate'): time.sleep(0.02)\nx * 4"
+    wait = "while not os.path.exists('gate'): time.sleep(0.02)"
+    script = f"import os, time\nx = b'x' * {60 * MIB}\n{wait}\nx * 4"
     key = node.launch(script, PYTHON, memory=150 * MIB)
     await node.report(Heartbeat, lambda beat: 60 * MIB < beat.load.job_memory < 80 * MIB)
     node.reports = []

@@ -23,7 +23,8 @@ SLOW_USER = r"""
 #include <pwd.h>
 #include <string.h>
 #include <unistd.h>
-int getpwnam_r(const char *name, struct passwd *entry, char *room, size_t size, struct passwd **found) {
+int getpwnam_r(const char *name, struct passwd *entry, char *room, size_t size,
+               struct passwd **found) {
     while (!strcmp(name, "slow")) sleep(1);
     return ((typeof(&getpwnam_r))dlsym(RTLD_NEXT, "getpwnam_r"))(name, entry, room, size, found);
 }
@@ -132,7 +133,7 @@ async def test_prologue_and_epilogue_surround_the_script_with_torques_arguments(
     assert script == ["script"]
     assert after[3:6] + after[7:10] == ["sim", str(ended.setup.pid), asked, "batch", "", "3"]
     assert ended.ending.cause is End.EXIT_CODE
-    assert ended.ending.warning == f"the epilogue {epilogue} exited with 4: full"
+    assert ended.ending.warning == f"The epilogue {epilogue} exited with 4: full."
 
 
 @pytest.mark.parametrize(

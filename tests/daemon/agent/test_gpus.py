@@ -16,7 +16,10 @@ int nvmlInitWithFlags(unsigned flags) { return 0; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *card) { *card = index + 1; return 0; }
 int nvmlDeviceGetName(long card, char *name) { strcpy(name, "Test GPU"); return 0; }
-int nvmlDeviceGetUtilizationRates(long card, unsigned *rates) { *rates = 75; return card == 2 ? 0 : 3; }
+int nvmlDeviceGetUtilizationRates(long card, unsigned *rates) {
+    *rates = 75;
+    return card == 2 ? 0 : 3;
+}
 int nvmlDeviceGetMemoryInfo(long card, size *sizes) { sizes[2] = (size)card << 30; return 0; }
 int nvmlDeviceGetComputeRunningProcesses_v3(long card, unsigned *count, struct user *users) {
     unsigned pid = 0;

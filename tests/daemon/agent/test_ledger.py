@@ -68,3 +68,15 @@ def test_frames_are_the_same_however_the_stream_is_cut(messages, step):
     stream = b"".join(sent)
     pieces = [stream[start : start + step] for start in range(0, len(stream), step)]
     assert [found for piece in pieces for found in frames.feed(piece)] == sent
+
+
+def test_a_journal_that_cannot_be_rewritten_still_tells_what_ended(tmp_path):
+    key, first = RunKey(1, None), Ledger(str(tmp_path))
+    first.end(Ended(key, Ending(End.SUCCESS, 1.0), Usage()))
+    first.flush()
+    (tmp_path / "journal.new").mkdir()
+    second = Ledger(str(tmp_path))
+    assert second.knows(key) and second.flush()
+    (tmp_path / "journal.new").rmdir()
+    second.forget([key])
+    assert not second.flush() and not Ledger(str(tmp_path)).knows(key)

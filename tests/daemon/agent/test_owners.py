@@ -9,7 +9,8 @@ import pytest
 from qdeck_protocol.agents import Configure, Kill
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending
-from tests.support.users import unix_group, unix_user
+from tests.support.shared import wait_for
+from tests.support.users import Login, unix_group, unix_user
 
 
 @pytest.fixture(scope="module")
@@ -96,3 +97,15 @@ async def test_other_users_can_read_neither_script_nor_environment(node, ann):
 async def test_a_detached_process_of_another_user_is_stopped_without_cgroups(node, ann):
     await node.run("setsid sh -c 'echo $$ >pid; exec sleep 600' & sleep 0.2", **of(ann))
     assert not os.path.exists(f"/proc/{(ann.home / 'pid').read_text().strip()}")
+
+
+def test_a_user_needs_no_privilege_for_limits_and_remote_commands(ann):
+    login = Login(ann, {"QDECK_HOME": str(ann.home / "qdeck")})
+    login.ok("qdeck", "up", "--nodes", 2, "--cores", 1, "--memory", "1gb")
+    try:
+        script = "pbsdsh id -un; pbsdsh -n 1 sh -c 'head -c 400M /dev/zero | tail | sleep 600'\n"
+        job = login.ok("qsub", "-l", "nodes=2,mem=400mb", "-o", "both", stdin=script).strip()
+        assert wait_for(login, job, "done", "failed")["reason_code"] == "memory_limit"
+        assert (ann.home / "both").read_text().split() == [ann.name] * 2
+    finally:
+        login.ok("qdeck", "down", "--cancel")

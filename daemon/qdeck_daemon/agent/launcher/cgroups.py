@@ -1,5 +1,6 @@
 """Control groups, of either version, beneath the one that the launcher was started in."""
 
+import errno
 import logging
 import os
 import re
@@ -60,7 +61,8 @@ class Group:
                     self._set("memory", "memory.memsw.limit_in_bytes", memory)
 
     def pids(self) -> list[int]:
-        return [int(pid) for pid in read_live(f"{self._distinct[0]}/cgroup.procs").split()]
+        listed = read_live(f"{self._distinct[0]}/cgroup.procs").split()
+        return [int(pid) for pid in listed if pid != b"0"]  # 0: outside our namespace.
 
     def kill(self) -> None:
         """Outruns a fork bomb, on Linux 5.14 and later."""
@@ -131,6 +133,11 @@ class Cgroups:
         if self._parents is None:
             self._parents = {key: f"{own}/{self._name}" for key, own in _usable_folders()}
             self._any_left = True
+            try:
+                self._make_parents()
+            except OSError as error:
+                log.warning("Jobs get no cgroups: %s: %s.", error.filename, error.strerror)
+                self._parents = {}
         return self._parents
 
     def find(self, name: str) -> Group | None:
@@ -191,19 +198,18 @@ def _usable_folders() -> Iterator[tuple[str, str]]:
     own = {name: path for name, path in own_folders(*texts).items() if os.access(path, os.W_OK)}
     if "memory" in own:
         yield from ((name, own[name]) for name in ("memory", "cpu", "cpuacct") if name in own)
-    elif base := own.get(_UNIFIED):
+    elif (base := own.get(_UNIFIED)) and os.access(f"{base}/cgroup.procs", os.W_OK):
         if os.path.basename(base) == _OWN_LEAF and os.access(os.path.dirname(base), os.W_OK):
             base = os.path.dirname(base)
         yield _UNIFIED, base
         offered = os.fsdecode(read_live(f"{base}/cgroup.controllers")).split()
-        for controller in "memory", "cpu":
-            try:
-                if controller in offered:
-                    _vacate(base)
-                    _enable(base, controller)
-                    yield controller, base
-            except OSError as error:
-                log.warning("Jobs get no %s controller: %s: %s.", controller, base, error.strerror)
+        try:
+            for controller in (one for one in ("memory", "cpu") if one in offered):
+                _vacate(base)
+                _enable(base, controller)
+                yield controller, base
+        except OSError as error:
+            log.warning("Jobs get no controllers from %s: %s.", base, error.strerror)
 
 
 def _enable(folder: str, controller: str) -> None:
@@ -216,10 +222,13 @@ def _vacate(base: str) -> None:
     The root, which has no type, is exempt. A group shared with other programs is left alone.
     """
     pids = read_live(f"{base}/cgroup.procs").split()
-    ours = all(b"qdeck" in read_live(f"/proc/{int(pid)}/cmdline") for pid in pids)
-    if pids and ours and os.path.exists(f"{base}/cgroup.type"):
-        with suppress(FileExistsError):
-            make_folder(f"{base}/{_OWN_LEAF}", 0o755)
-        for pid in pids:
-            with suppress(ProcessLookupError):
-                write_control(f"{base}/{_OWN_LEAF}/cgroup.procs", pid)
+    if not pids or not os.path.exists(f"{base}/cgroup.type"):
+        return
+    commands = (read_live(f"/proc/{int(pid)}/cmdline") for pid in pids)
+    if any(command and b"qdeck" not in command for command in commands):
+        raise OSError(errno.EBUSY, "other programs are in that cgroup too")
+    with suppress(FileExistsError):
+        make_folder(f"{base}/{_OWN_LEAF}", 0o755)
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            write_control(f"{base}/{_OWN_LEAF}/cgroup.procs", pid)

@@ -37,7 +37,8 @@ def close(fork: Fork, job: Job, ending: Ending, usage: Usage, settings: Configur
         path, seconds = settings.epilogue, settings.script_seconds
         troubles.append(hooks.run_epilogue(fork, path, seconds, job, ending, usage))
     troubles.append(remove_scratch(fork, job.booked.scratch, job.account))
-    return replace(ending, warning="; ".join(filter(None, troubles)))
+    sentences = (f"{text[0].upper()}{text[1:].rstrip('.')}." for text in troubles if text)
+    return replace(ending, warning=" ".join(sentences))
 
 
 def _has_evidence(job: Job, ending: Ending) -> bool:

@@ -21,6 +21,7 @@ class Family:
         self.by_mark: dict[int, Job] = {}
         self.by_pid: dict[int, Job] = {}  # Scripts that have not been waited for.
         self._own_peak = 0
+        self._serves_others = os.geteuid() == 0
 
     def roots(self, job: Job) -> list[int]:
         """Every process of the job is one of these, or descends from one."""
@@ -64,7 +65,7 @@ class Family:
 
     def _owner(self, pid: int) -> Job | None:
         job = self.by_mark.get(processes.mark_of(pid))
-        if job and processes.may_be_of(pid, job.uid):
+        if job and (not self._serves_others or processes.may_be_of(pid, job.uid)):
             return job
         session = processes.session_of(pid)
         return next((job for job in self.by_mark.values() if job.pid == session != 0), None)

@@ -75,11 +75,7 @@ def read_limits(table: str) -> dict[str, str]:
 
 
 def children(pid: int) -> list[int]:
-    try:
-        threads = os.listdir(f"/proc/{pid}/task")
-    except OSError:
-        return []
-    lists = (read_live(f"/proc/{pid}/task/{thread}/children") for thread in threads)
+    lists = (read_live(f"/proc/{pid}/task/{thread}/children") for thread in _threads(pid))
     return [int(child) for text in lists for child in text.split()]
 
 
@@ -130,13 +126,25 @@ def _measure_once(roots: list[int], limit: int) -> Measure:
         pid: of.get(b"RssAnon", 0) + of.get(b"RssShmem", 0)
         for pid, of in sizes.items()
         # Between vfork and exec, a child shows its parent's memory as its own.
-        if of != sizes.get(int(stats[pid][1]))
+        if of != sizes.get(parent := int(stats[pid][1])) or not _awaits_exec(parent)
     }
     memory = sum(resident.values())
     if len(pids) > 1 and memory > min(limit or _SHARING_MATTERS, _SHARING_MATTERS):
         memory = sum(_fair_share(pid, size) for pid, size in resident.items())
     mapped = max((of.get(b"RssFile", 0) for of in sizes.values()), default=0)
     return Measure(pids, ticks / _TICKS, memory, mapped)
+
+
+def _awaits_exec(pid: int) -> bool:
+    """The thread that called vfork sleeps uninterruptibly; an idle forked twin's does not."""
+    return any(state_of(int(thread)) == b"D" for thread in _threads(pid))
+
+
+def _threads(pid: int) -> list[str]:
+    try:
+        return os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
 
 
 def own_peak() -> int:

@@ -291,7 +291,7 @@ class Supervisor:
 
     def _finish(self, job: Job, plain: Ending, ending: Ending | Exception) -> None:
         if isinstance(ending, Exception):
-            ending = replace(plain, warning=f"could not clear up after it: {ending}")
+            ending = replace(plain, warning=f"The node could not clear up after it: {ending}.")
         job.phase = Phase.DONE
         del self.jobs[job.key], self._family.by_mark[job.booked.mark]
         self.desk.release(job)
