@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.cluster import BIN, Cluster, is_alive, kill_and_wait, wait_until
+from tests.support.cluster import Cluster, is_alive, kill_and_wait, wait_until
 from tests.support.mpi import ALLOW_ROOT, MPIS, compile_ring, places_in
 
 
@@ -17,7 +17,7 @@ def five(tmp_path_factory):
 
 def start(cluster, shape, script):
     options = "-l", shape, "-d", cluster.work, "-j", "oe", "-o", "out"
-    return cluster.qsub(*options, script=f"#!/bin/sh\nPATH={BIN}:$PATH\n{script}\n")
+    return cluster.qsub(*options, script=f"#!/bin/sh\n{script}\n")
 
 
 def run(cluster, shape, script):

@@ -21,14 +21,21 @@ def _read(path: str) -> bytes:
         return file.read()
 
 
+def between(first: bytes, path: bytes, last: bytes) -> bytes:
+    """`path`, with these folders at its ends and nowhere else. Either may be empty."""
+    ends = {first, last} - {b""}
+    middle = [folder for folder in path.split(b":") if folder not in ends]
+    return b":".join([first] * bool(first) + middle + [last] * bool(last))
+
+
 def main(handover: str) -> None:
-    command, winners, folder, umask, first = marshal.loads(_read(handover))
+    command, winners, folder, umask, first, last = marshal.loads(_read(handover))
     # Python adds to its own environment as it starts; this is the one it was given.
     pairs = (entry.partition(b"=") for entry in _read("/proc/self/environ").split(b"\0"))
     environment = {name: text for name, _, text in pairs if name and name not in _OURS}
     environment.update({b"PWD": folder, **winners})
-    if first and not environment.get(b"PATH", b"").startswith(first + b":"):
-        environment[b"PATH"] = first + b":" + environment.get(b"PATH", b"/usr/bin:/bin")
+    if first or last:
+        environment[b"PATH"] = between(first, environment.get(b"PATH", b"/usr/bin:/bin"), last)
     limits = _read("/proc/self/limits")
 
     def record(failed_step: bytes = b"", errno: int = 0) -> None:

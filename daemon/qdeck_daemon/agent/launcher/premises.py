@@ -9,6 +9,7 @@ from functools import partial
 
 from qdeck_daemon.agent.launcher import hooks, processes, surroundings
 from qdeck_daemon.agent.launcher.accounts import PATH, Account
+from qdeck_daemon.agent.launcher.after_profile import between
 from qdeck_daemon.agent.launcher.cgroups import Cgroups
 from qdeck_daemon.agent.launcher.files import SCRATCH_PREFIX, JobFiles, make_folder
 from qdeck_daemon.agent.launcher.forking import Fork, in_child
@@ -77,10 +78,12 @@ class Premises:
         fixed = surroundings.fixed(launch, self._home, self._found_gpus or settings.gpus > 0)
         defaults = surroundings.defaults(launch, account, scratch, alone, provide)
         variables = surroundings.without_inherited(launch.variables)
-        if first := launch.path_first:
-            defaults["PATH"] = f"{first}:{PATH}"
+        last = surroundings.PARALLEL_TOOLS if "QDECK_PROGRAMS" in defaults else ""
+        if launch.path_first or last:
+            words = launch.path_first, variables.get("PATH", PATH), last
+            path = defaults["PATH"] = os.fsdecode(between(*map(os.fsencode, words)))
             if "PATH" in variables:
-                variables = variables | {"PATH": f"{first}:{variables['PATH']}"}
+                variables = variables | {"PATH": path}
         return Context(
             launch,
             account,
@@ -90,6 +93,7 @@ class Premises:
             fixed | {name: provide(text) for name, text in launch.files.items()},
             self._processors.of(launch.slots, settings.cores),
             job.group.doors if job.group else [],
+            last,
         )
 
     def recover(self, job: Job) -> None:

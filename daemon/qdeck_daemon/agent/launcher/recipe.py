@@ -46,6 +46,7 @@ class Context(Struct, gc=False):
     fixed: dict[str, str]  # and nothing overrides these.
     processors: tuple[int, ...]
     doors: list[str]  # Into its cgroup.
+    path_last: str
 
 
 class Recipe(Struct, gc=False):

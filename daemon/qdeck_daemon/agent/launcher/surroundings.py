@@ -11,6 +11,7 @@ from qdeck_daemon.agent.launcher.files import SCRATCH_PREFIX, is_public
 from qdeck_protocol.agents import Launch
 
 TEMPORARY = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
+PARALLEL_TOOLS = os.path.join(os.path.dirname(__file__), "bin")
 _HOST = os.uname().nodename
 _THREADS = "QDECK_CORES"  # Also tells our OMP_NUM_THREADS from one that the user chose.
 _HOST_FILES = "OMPI_MCA_orte_default_hostfile", "HYDRA_HOST_FILE"
@@ -28,7 +29,7 @@ def without_inherited(variables: dict[str, str]) -> dict[str, str]:
             if copied or os.path.normpath(folder) in (TEMPORARY, "/tmp"):
                 stale.append(name)
     if _THREADS in variables:
-        stale += _THREADS, "HOSTNAME", *_HOST_FILES
+        stale += _THREADS, "HOSTNAME", "QDECK_PROGRAMS", *_HOST_FILES
         if variables.get("OMP_NUM_THREADS") == variables[_THREADS]:
             stale.append("OMP_NUM_THREADS")
     if not stale:
@@ -55,7 +56,9 @@ def defaults(
     if "SGE_ROOT" in launch.variables:
         variables["TMP"] = scratch
     rsh = _RSH if _RSH_IS_PUBLIC or not account.foreign else None
-    if len(nodes) > 1 or (rsh and len(launch.slots) > 1):
+    if rsh and (len(nodes) > 1 or len(launch.slots) > 1):
+        variables["QDECK_PROGRAMS"] = os.path.dirname(rsh)
+    if len(nodes) > 1 or "QDECK_PROGRAMS" in variables:
         variables |= {
             "OMPI_MCA_plm_rsh_agent": rsh or "qdeck-rsh",
             "OMPI_MCA_plm_rsh_disable_qrsh": "1",
