@@ -11,13 +11,25 @@ from qdeck_daemon.dialects.serve import read_qsub
 from qdeck_daemon.explain.diff import compare
 from qdeck_daemon.explain.ending import explain_ending
 from qdeck_daemon.reading.request import read_request
-from qdeck_protocol import calls
+from qdeck_protocol import calls, policy
 from qdeck_protocol.cluster import Load, NodeRow, NodeState, Slice, Status
 from qdeck_protocol.codec import typed
 from qdeck_protocol.commands import ReadQsub
 from qdeck_protocol.home import SOCKET_FILE
 from qdeck_protocol.jobs import Event, Link, State
 from qdeck_protocol.pages import Page
+from qdeck_protocol.policy import (
+    Amounts,
+    GetShares,
+    GetTimeline,
+    NodeTimeline,
+    Party,
+    ShareRow,
+    Shares,
+    Span,
+    SpanKind,
+    Timeline,
+)
 from qdeck_protocol.reasons import End, Explanation, Fit, NodeVerdict
 from qdeck_protocol.runs import Sample, Usage
 from qdeck_protocol.units import GIB, MIB, size_words
@@ -27,6 +39,17 @@ from tests.support.details import NOW, SITE, detail_of, ended
 
 SCRIPT = "#!/bin/bash\n#PBS -N align\n#PBS -l nodes=1:ppn=4,mem=4gb,walltime=10:00\n# Go.\nalign\n"
 WAITING, FAILED, DONE = "50", "41", "40"
+STATUS = Status("srv", 1, "1", NOW, "ann", True, 300)
+SHARES = Shares(
+    True,
+    7 * 86400,
+    [
+        ShareRow(Party.USER, "bob", Amounts(9, 16, GIB), Amounts(0, 16), 900, 0.25, 0.7, 9000),
+        ShareRow(Party.USER, "ann", Amounts(2, 5, 8 * GIB, 0.5), Amounts(gpus=2), 1, 0.75, 0.1),
+        ShareRow(Party.GROUP, "lab", Amounts(11, 21, 9 * GIB, 0.5), Amounts(100)),
+        ShareRow(Party.QUEUE, "batch", Amounts(11, 21, 9 * GIB, 0.5), Amounts(), 901),
+    ],
+)
 
 
 def node(name, *bookings, state=NodeState.UP, outside=0.0, **more):
@@ -50,6 +73,19 @@ def few_nodes():
         ),
         node("n5", outside=3.0),
         node("n6", state=NodeState.DOWN, note="fan broken"),
+    ]
+
+
+def gpu_nodes():
+    """Two of the nodes get GPUs: measured ones, and idle ones on a draining node."""
+    first, second, *rest = few_nodes()
+    first.slices[0] = replace(first.slices[0], gpus=(0, 1))
+    first.slices[1] = replace(first.slices[1], gpus=(2,), gpu_share=0.5)
+    load = replace(first.load, gpus_busy=(1, 0.9, 0.3, 0), gpus_memory=(GIB, GIB, GIB, 0))
+    return [
+        replace(first, gpus=4, gpus_used=2.5, gpu_model="A100", load=load),
+        replace(second, gpus=2, state=NodeState.DRAINING),
+        *rest,
     ]
 
 
@@ -111,11 +147,30 @@ def job(number):
     )
 
 
-def answer(call, nodes):
+def plan(row):
+    spans = [
+        Span(SpanKind.RUNNING, part.job, part.name, part.owner, NOW - 60, end, len(part.slots))
+        for place, part in enumerate(row.slices, 1)
+        for end in [None if part.job == "14" else NOW + 2430 * place]
+    ]
+    if row.reserved_for:
+        spans.append(Span(SpanKind.KEPT, "18", "climate", "cy", NOW + 2430, NOW + 6000, 8))
+    if row.name == "n5":
+        spans.append(Span(SpanKind.RESERVED, "course", "", "root", NOW + 3600, NOW + 7200, 8))
+    spans.append(Span(SpanKind.MAINTENANCE, "kernel", "", "root", NOW + 7200, NOW + 9000, 8))
+    return NodeTimeline(row.name, row.state, row.cores, spans)
+
+
+def answer(call, nodes, status):
     """None for a call that is left unanswered."""
     match call:
         case calls.GetStatus():
-            return Status("srv", 1, "1", NOW, "ann", True, 300)
+            return status
+        case GetTimeline(offset=offset, limit=limit):
+            plans = list(map(plan, nodes[offset : offset + limit]))
+            return Timeline(plans, len(nodes), [calls.Gap(19, 2430), calls.Gap(7, 7200)])
+        case GetShares():
+            return SHARES
         case calls.ListNodes(names=names):
             named = [row for row in nodes if names is None or row.name in names]
             return Page(
@@ -140,7 +195,7 @@ def answer(call, nodes):
 
 
 @asynccontextmanager
-async def still_console(home, nodes, size, **options):
+async def still_console(home, nodes, size, status=STATUS, **options):
     """The console, and in its `asked` every call that it made."""
     asked = []
 
@@ -151,9 +206,10 @@ async def still_console(home, nodes, size, **options):
             channel.send(Reply(0))
             while ask := await channel.receive(Ask):
                 if ask.call:
-                    kind = getattr(calls, ask.call["type"], ReadQsub)
+                    name = ask.call["type"]
+                    kind = getattr(calls, name, None) or getattr(policy, name, ReadQsub)
                     asked.append(typed(ask.call, kind))
-                    if (reply := answer(asked[-1], nodes)) is not None:
+                    if (reply := answer(asked[-1], nodes, status)) is not None:
                         channel.send(Reply(ask.id, reply))
         channel.close()
 

@@ -18,7 +18,9 @@ from types import FrameType
 
 from qdeck_console.lifecycle.starting import bring_up
 from qdeck_console.lifecycle.stopping import take_down
+from qdeck_protocol.client import Client
 from qdeck_protocol.home import SETTINGS_FILE
+from qdeck_protocol.policy import Reserve
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.units import MIB
 
@@ -38,8 +40,8 @@ _WORKLOAD = {
     "simulate": "simulate.pbs",
     "assemble": "assemble.pbs",
     "model": "-l mem=7gb,nodes=1:ppn=4,walltime=01:00:00 model.pbs",
-    "train": "train.pbs",
-    "finetune": "-N finetune -l nodes=1:ppn=2,mem=3400mb train.pbs",
+    "train": "-l gpus=2 train.pbs",
+    "finetune": "-N finetune -l nodes=1:ppn=2,mem=3400mb,gpus=0.5 train.pbs",
     "scan": "scan.pbs",
     "climate": "-N climate -p 10 -l nodes=4:ppn=8,mem=16gb,walltime=15:00 simulate.pbs",
     "overrun": "overrun.pbs",
@@ -48,7 +50,9 @@ _WORKLOAD = {
     "summary": "-N summary -W depend=afterany:{scan} report.pbs",
     "merged": "-h -l nodes=2:ppn=3,mem=3MB -l mem=2MB,walltime=2:00 merged.pbs",
     "held": "-h -N retrain -l nodes=1:ppn=1,mem=200mb -v EPOCHS=6 -l walltime=1:30 train.pbs",
+    "pack": "pack.pbs",
 }
+_MAINTENANCE = Reserve("+12m", duration="10m", nodes=["n1"], name="disks", note="new disks")
 
 
 @dataclass
@@ -101,11 +105,17 @@ def demo_cluster() -> Iterator[Demo]:
             (demo.work / SETTINGS_FILE).rename(demo.home / SETTINGS_FILE)
             asyncio.run(bring_up(demo.home, _LAYOUT))
             demo.fill()
+            asyncio.run(_plan_maintenance(demo.home))
             yield demo
         finally:
             for number in _ENDING_SIGNALS:
                 signal.signal(number, _carry_on)
             asyncio.run(take_down(demo.home, cancel=True))
+
+
+async def _plan_maintenance(home: Path) -> None:
+    async with await Client.connect(str(home)) as client:
+        await client.call(_MAINTENANCE)
 
 
 @contextmanager

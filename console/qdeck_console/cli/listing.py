@@ -161,8 +161,7 @@ async def print_snapshot(service: Service) -> None:
         f"{count(totals.cores, 'core')} and {booked} of {size_words(totals.memory)} booked.",
         first=True,
     )
-    concerns = (concern.text for concern in overview.concerns)
-    say(*dict.fromkeys(filter(None, (overview.paused, *concerns))))
+    say(*(concern.text for concern in overview.concerns))
     print()
     print_queues(overview.queues)
     if node_rows := (await service.call(ListNodes())).rows:

@@ -3,13 +3,14 @@
 import asyncio
 import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from textual import events
 from textual.actions import ActionParseResult
+from textual.app import App
 from textual.dom import DOMNode
 from textual.driver import Driver
 from textual.drivers.linux_driver import LinuxDriver
@@ -26,23 +27,25 @@ from qdeck_console.tui.looks import Looks
 from qdeck_console.tui.main_screen import MainScreen
 from qdeck_console.tui.notices import announce_endings
 from qdeck_console.tui.palette import Palette
+from qdeck_console.tui.squeeze import squeezed
 from qdeck_console.tui.terminal import AsciiFilter, ColourlessFilter, Terminal
 from qdeck_console.tui.themes import PALETTES, textual_theme
 
 _BY_THE_USER = (events.Key, events.MouseDown, events.MouseScrollUp, events.MouseScrollDown)
 
 
-async def _settled(screen: Screen[object]) -> None:
-    """Wait until a new screen has been built and has given out its focus."""
-    for _ in range(2):  # Focusing is itself put off until the screen's next turn.
+async def _caught_up(nodes: Iterable[DOMNode]) -> None:
+    """Wait until each in turn has dealt with the messages that it has now."""
+    for node in nodes:
         reached = asyncio.Event()
-        if screen.call_later(reached.set):
+        if not isinstance(node, App) and node.call_later(reached.set):
             with suppress(TimeoutError):
                 await asyncio.wait_for(reached.wait(), 1)
 
 
 class MeteredDriver(LinuxDriver):
     def write(self, data: str) -> None:
+        data = squeezed(data)
         host(self._app).link.pace.sent(len(data.encode(errors="replace")))
         super().write(data)
 
@@ -85,24 +88,29 @@ class Console(Host, inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, _BY_THE_USER):
             self.link.pace.touched()
-        if not (isinstance(event, events.Key) and await self._run_at_once(event)):
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            await self._finish_key(event)
+        else:
             await super().on_event(event)
 
-    async def _run_at_once(self, key: events.Key) -> bool:
-        """Finish a key's action before the next key is routed.
+    async def _finish_key(self, key: events.Key) -> None:
+        """Let a key have its whole effect before the next key is routed.
 
-        On a slow link keys come in bursts, and letters after `/` or `s` are text, not actions.
+        On a slow link keys come in bursts. Left to their queues, a letter would overtake the
+        Backspace before it, and letters after `/` or `s` would be actions instead of text.
         """
         screen = self.screen
-        if key.is_forwarded or not isinstance(screen.focused, Lines):
-            return False
-        active = screen.active_bindings.get(key.key)
-        if not (active and active.binding.id in ACTIONS):
-            return False
-        await self.run_action(active.binding.action, active.node)
+        focused = screen.focused or screen
+        typed = focused.check_consume_key(key.key, key.character)
+        active = None if typed else screen.active_bindings.get(key.key)
+        bound = active and active.enabled
+        if not (active and bound and await self.run_action(active.binding.action, active.node)):
+            await super().on_event(key)
+        if not isinstance(focused, Lines) and self.screen is screen:
+            # What a field posts while it handles the key lands behind the first wait.
+            await _caught_up([focused, *focused.ancestors_with_self])
         if self.screen is not screen:
-            await _settled(self.screen)
-        return True
+            await _caught_up([self.screen] * 2)  # Focusing is put off until its next turn.
 
     async def run_action(
         self,

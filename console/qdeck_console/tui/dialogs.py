@@ -50,9 +50,9 @@ class Dialog(ModalScreen[Result | None]):
 
 
 class Confirm(Dialog[bool]):
-    """Only `y` or Enter agrees. `lines` name what will be affected."""
+    """Only `y` agrees: Enter is pressed too readily. `lines` name what will be affected."""
 
-    BINDINGS = [Binding("y,enter", "dismiss(True)"), Binding("n,q", "dismiss(None)")]
+    BINDINGS = [Binding("y", "dismiss(True)"), Binding("n,q", "dismiss(None)")]
 
     def __init__(self, question: str, lines: Sequence[str], verb: str, twin: str = "") -> None:
         super().__init__()

@@ -7,6 +7,7 @@ import pytest
 from qdeck_console.cli.demo_cluster import demo_cluster
 from qdeck_protocol.calls import GetRow, Why
 from qdeck_protocol.client import Client
+from qdeck_protocol.policy import GetTimeline
 from tests.support.cluster import wait_until
 
 
@@ -64,7 +65,10 @@ def test_the_workload_shows_what_the_tips_promise():
             "report": "dependency",
             "merged": "held",
             "held": "held",
+            "pack": "running",
         }
         assert {label: code(label) for label in expected} == expected
         remedies = asyncio.run(ask(Why(demo.jobs["align"]))).remedies
         assert any(remedy.starts_now for remedy in remedies)
+        nodes = asyncio.run(ask(GetTimeline())).nodes
+        assert {span.kind for node in nodes for span in node.spans} >= {"kept", "maintenance"}

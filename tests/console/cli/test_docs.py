@@ -32,10 +32,12 @@ def test_the_guides_glossary_is_the_consoles():
     assert rows[1:] == list(GLOSSARY.items())
 
 
-def test_the_reference_names_every_subcommand_and_option():
-    reference = (DOCS / "commands.md").read_text()
+def test_the_manual_names_every_subcommand_and_option():
+    reference = "".join(page.read_text() for page in DOCS.glob("*.md"))
     commands = dict(typer.main.get_command(app).commands)
-    commands |= {f"node {name}": sub for name, sub in commands.pop("node").commands.items()}
+    for group in "node", "queue":
+        commands |= {f"{group} {name}": sub for name, sub in commands.pop(group).commands.items()}
+    commands = {name: command for name, command in commands.items() if not command.hidden}
     options = {flag for sub in commands.values() for param in sub.params for flag in param.opts}
     wanted = [*(f"qdeck {name}" for name in commands), *(o for o in options if o.startswith("-"))]
     assert [words for words in wanted if not re.search(rf"{words}\b", reference)] == []

@@ -3,11 +3,24 @@
 import time
 
 import pytest
+from msgspec.structs import replace
 
+from qdeck_console.tui.bars import offered
 from qdeck_console.tui.host import OpenJob
 from qdeck_console.tui.terminal import Terminal
 from qdeck_protocol.calls import ListNodes
-from tests.support.still import FAILED, SCRIPT, WAITING, few_nodes, many_nodes, still_console
+from qdeck_protocol.policy import GetTimeline
+from tests.support.still import (
+    FAILED,
+    NOW,
+    SCRIPT,
+    STATUS,
+    WAITING,
+    few_nodes,
+    gpu_nodes,
+    many_nodes,
+    still_console,
+)
 
 SIZES = pytest.mark.parametrize("size", [(80, 24), (200, 60)], ids=["80x24", "200x60"])
 
@@ -112,3 +125,49 @@ async def test_the_form(home, size, snapshot):
         await console.press("tab", "2")
         await console.sees("overriding 1:ppn=4")
         assert picture(console) == snapshot
+
+
+@SIZES
+async def test_the_timeline_and_the_shares(home, size, snapshot):
+    async with still_console(home, few_nodes(), size) as console:
+        await console.sees("live")
+        await console.press("4")
+        await console.sees("19 cores are free for 40 minutes", "n1 · up")
+        assert picture(console) == snapshot(name="timeline")
+        await console.press("tab")
+        await console.sees("16 of 16")
+        assert picture(console) == snapshot(name="shares")
+
+
+async def test_the_timeline_of_a_thousand_nodes_is_fetched_in_parts(home):
+    async with still_console(home, many_nodes(1000), (80, 24)) as console:
+        await console.sees("live")
+        await console.press("4")
+        await console.sees("1,000 nodes")
+        await console.press("G")
+        await console.sees("n1000 · up", " n990 ")
+        assert max(call.limit for call in console.asked if isinstance(call, GetTimeline)) < 100
+
+
+@SIZES
+async def test_gpus_and_a_draining_node(home, size, snapshot):
+    async with still_console(home, gpu_nodes(), size) as console:
+        await open_nodes(console, "2.5/4", "A100", "15[]")
+        assert picture(console) == snapshot(name="packing")
+        await console.press("m", *"vvvvv")
+        await console.sees("Heatmap: measured GPU use", "55%", "D draining")
+        assert picture(console) == snapshot(name="heatmap")
+
+
+async def test_what_the_back_end_lacks_is_hidden_and_old_data_is_marked(home):
+    lacks = "ActOnNodes", "GetTimeline"
+    status = replace(STATUS, backend="slurm", lacks=lacks, stale_since=NOW, trouble="No answer.")
+    async with still_console(home, few_nodes(), (100, 24), status) as console:
+        await console.sees("Slurm: srv", "STALE since", "No answer.", "5 Shares")
+        await console.press("3", "4")
+        await console.sees("3 jobs")
+        await console.press("d")
+        assert not console.app.screen.is_modal and "Timeline" not in console.text()
+        assert not {"drain", "timeline"} & set(offered(console.app.screen))
+        await console.press("tab")
+        await console.sees("Shares and limits")

@@ -123,12 +123,14 @@ class JobsView(job_actions.JobKeys, Vertical):
         jobs = self.jobs
         if action in _ON_JOBS and jobs.marks:
             return any(job_actions.applies(action, row) for row in jobs.marks.values()) or None
+        if action == "throttle" and jobs.level.array:
+            return job_actions.applies(action, jobs.level.array) or None
         if action in (*_ON_JOBS, *_ON_ONE_JOB):
             return bool(jobs.selected and job_actions.applies(action, jobs.selected)) or None
         if action in ("sort", "reverse", "mine"):
             return not jobs.level.array or None
         if action == "remedy":
-            return bool(self._remedies()) or None
+            return bool(jobs.selected) or None
         if action == "search":
             return not self._search.has_focus
         return True
@@ -226,7 +228,11 @@ class JobsView(job_actions.JobKeys, Vertical):
         return remedies.applicable(self._explanation.shown) if current else []
 
     def action_remedy(self) -> None:
-        remedies.offer(host(self), self._the_job(), self._remedies(), self.jobs.go_to_job)
+        app, row = host(self), self._the_job()
+        if ready := self._remedies():
+            remedies.offer(app, row, ready, self.jobs.go_to_job)
+        else:
+            app.tell(f"The explanation of job {row.id} shows no fix that a key can apply.")
 
     def action_why(self) -> None:
         host(self).open_job(self._the_job().id, "why")
@@ -241,7 +247,7 @@ class JobsView(job_actions.JobKeys, Vertical):
         host(self).open_form(retry=self._the_job().id)
 
     def action_throttle(self) -> None:
-        job_actions.change_throttle(host(self), self._the_job())
+        job_actions.change_throttle(host(self), self.jobs.level.array or self._the_job())
 
     def action_shell(self) -> None:
         job_actions.shell(host(self), self._the_job())

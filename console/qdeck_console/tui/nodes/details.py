@@ -1,6 +1,6 @@
 """The node under the cursor, in words."""
 
-from qdeck_console.presenting import gpus_booked, node_state_words
+from qdeck_console.presenting import gpu_load, gpus_booked, node_state_words
 from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import host
 from qdeck_console.tui.layout import fit
@@ -36,7 +36,10 @@ class NodeDetails(Lines):
             lead, words, colour = verdict or ("jobs", jobs or "none", "text")
             return [
                 self._heading(node),
-                *([looks.text(f" {label:7}", label), looks.text(text)] for label, text in amounts),
+                *(
+                    [looks.text(f" {label:7}", label), looks.text(_cut(text, width - 8))]
+                    for label, text in amounts
+                ),
                 [looks.text(f" {lead:6} ", "muted"), looks.text(words, colour)],
             ]
         amounts += [("GPUs", _gpu_words(node))] * bool(node.gpus)
@@ -56,12 +59,15 @@ class NodeDetails(Lines):
         brief = self.size.height <= _BRIEF_HEIGHT
         if node.note and brief:
             state += f": {node.note}"
+        busy = "" if (load := gpu_load(node)) is None else f", {load:.0%} busy"
         features = f"  features: {', '.join(node.features)}" if node.features else ""
         return [
             looks.text(f" {node.name:6} ", "accent bold"),
             looks.text(state, state_colour(node.state)),
             looks.text(f"  {count(len(node.slices), 'job')}" if node.slices else "", "muted"),
-            looks.text(f"  GPUs: {_gpu_words(node)}" * bool(brief and node.gpus), "gpus"),
+            looks.text(
+                f"  GPUs: {gpus_booked(node)} booked{busy}" * bool(brief and node.gpus), "gpus"
+            ),
             looks.text(features, "muted"),
         ]
 
@@ -97,6 +103,11 @@ class NodeDetails(Lines):
         if more := len(slices) - len(shown):
             lines.append([looks.text(f"  and {more:,} more", "muted")])
         return lines
+
+
+def _cut(words: str, width: int) -> str:
+    """What is in brackets goes first."""
+    return fit(words if len(words) <= width else words.partition(" (")[0], width)
 
 
 def _cores_words(node: NodeRow) -> str:

@@ -31,6 +31,7 @@ from qdeck_protocol.units import GIB, MIB, TIB
 
 LONGEST_NAME = 16
 _NARROW = 56
+_LEAST_FOR_GPUS = 36
 _NARROWEST_BAR = 8
 PIECE_END = "▊"  # Leaves a gap, so that neighbours are told apart without colour.
 
@@ -93,7 +94,7 @@ class PackingRows:
         gpus = max(node.gpus for node in scene.nodes)
         # The widths of the GPUs' bar and figure; a narrow row has only the figure.
         gpu_bar = 0 if self.narrow else max(4, min(3 * gpus, width // 12))
-        self._gpus: tuple[int, ...] = (gpu_bar, 5) if gpus else ()
+        self._gpus: tuple[int, ...] = (gpu_bar, 5) if gpus and width >= _LEAST_FOR_GPUS else ()
         gpu_room = sum(part + 1 for part in self._gpus if part)
         self._remark -= 0 if self.narrow else gpu_room // 2
         room = width - self._name - 2 - self._remark - gpu_room

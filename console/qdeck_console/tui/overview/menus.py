@@ -214,7 +214,7 @@ class Concerns(Menu[Overview]):
         )
 
     def preface(self, overview: Overview, width: int) -> list[Line]:
-        if overview.concerns or overview.paused:
+        if overview.concerns:
             return []
         return [
             [
@@ -225,10 +225,7 @@ class Concerns(Menu[Overview]):
         ]
 
     def entries(self, overview: Overview, width: int) -> list[Entry]:
-        concerns = overview.concerns
-        if overview.paused and not any(overview.paused in each.text for each in concerns):
-            concerns = [Concern(overview.paused, severe=True), *concerns]
-        return [self._entry(concern, width) for concern in concerns]
+        return [self._entry(concern, width) for concern in overview.concerns]
 
     def _entry(self, concern: Concern, width: int) -> Entry:
         glyphs = self.looks.glyphs

@@ -54,7 +54,8 @@ class OverviewView(Vertical):
         self.refresh_bindings()
 
     def _step(self, step: int) -> None:
-        place = next((n for n, menu in enumerate(self._menus) if menu.has_focus), 0)
+        focused = self.screen.focused
+        place = next((n for n, menu in enumerate(self._menus) if menu is focused), 0)
         self.screen.set_focus(self._menus[(place + step) % len(self._menus)])
 
     def on_menu_left(self, event: Menu.Left) -> None:

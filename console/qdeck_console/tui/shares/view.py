@@ -46,9 +46,12 @@ class SharesTable(Menu[Shares]):
         longest = max((cell_len(row.name) for row in shares.rows), default=0)
         name_width = max(len(Party.ACCOUNT), min(longest, _LONGEST_NAME, width - sum(widths)))
         bar = min(_WIDEST_BAR, width - name_width - sum(widths) - gap)
-        titles = "".join(
-            fit(title, n, True) for title, n in zip(SHARE_TITLES, widths, strict=False)
-        )
+        filled = {
+            (row.party, title)
+            for row, cells in zip(shares.rows, table, strict=True)
+            for title, cell in zip(SHARE_TITLES, cells, strict=True)
+            if cell
+        }
         entries, party = [], None
         for row, cells in zip(shares.rows, table, strict=True):
             mine = row.party is Party.USER and status and row.name == status.user
@@ -57,7 +60,10 @@ class SharesTable(Menu[Shares]):
                 line.append(looks.text(fit(cell, cells_wide, True), "warning" if full else "text"))
             charted = bar >= _NARROWEST_BAR and bool(cells[SHARE_TITLES.index("DUE")])
             line += [looks.text(" " * gap), *self._bar(row, bar)] if charted else []
-            words = fit(row.party.upper(), name_width) + titles
+            words = fit(row.party.upper(), name_width) + "".join(
+                fit(title * ((row.party, title) in filled), cells_wide, True)
+                for title, cells_wide in zip(SHARE_TITLES, widths, strict=True)
+            )
             words += " " * gap + fit("LATELY, AND | DUE", bar) if charted and bar > 17 else ""
             heading = [[], [looks.text(words, "muted bold")]] * (row.party is not party)
             jobs = partial(ShowJobs, f"{row.party}:{row.name}")

@@ -119,29 +119,32 @@ class Chart(ScrollingLines):
         cursor = looks.text(looks.glyphs.cursor if chosen else " ", "accent")
         lead = [cursor, *(looks.selected(name) if chosen else name), looks.text(" ")]
         lines, named = list[Line](), set[Span]()
-        for lane in lanes_of(node, axis, self._depth - apart):
+        lanes = lanes_of(node, axis, self._depth - apart)
+        solid = {cell.span for lane in lanes for cell, _ in groupby(lane) if cell.fill == 1}
+        for lane in lanes:
             line, lead = lead, [cursor, looks.text(" " * (margin - 1))]
             for cell, run in groupby(lane):
-                line += self._stretch(cell, len(list(run)), up, named)
+                line += self._stretch(cell, len(list(run)), up, named, cell.span in solid)
             lines.append(line)
         return lines + [[]] * apart
 
-    def _stretch(self, cell: Cell, width: int, up: bool, named: set[Span]) -> Line:
-        """A span is named once, where there first is room."""
+    def _stretch(self, cell: Cell, width: int, up: bool, named: set[Span], solid: bool) -> Line:
+        """A span is named once, where there first is room: in a full lane, if it is `solid`."""
         looks, span = self.looks, cell.span
         if span is None:
             return [looks.text((looks.glyphs.free if up else looks.glyphs.down) * width, "faint")]
         glyph, colour = span_looks(looks, span)
-        if cell.fill < 1:
-            return [looks.text(looks.chart([min(cell.fill, 7 / 8)])[0] * width, colour)]
+        partial = cell.fill < 1
+        glyph = looks.chart([min(cell.fill, 7 / 8)])[0] if partial else glyph
         labels = printable(f"{span.subject} {span.label}".strip()), printable(span.subject)
-        label = "" if span in named else next((x for x in labels if cell_len(x) < width), "")
+        room = 0 if span in named or (partial and solid) else width // (1 + partial)
+        label = next((label for label in labels if cell_len(label) < room), "")
         if label:
             named.add(span)
         end = PIECE_END if glyph == "█" else glyph
         end = looks.glyphs.arrow if span.end is None else end
         return [
-            looks.text(label, f"{colour} reverse"),
+            looks.text(label, colour if partial else f"{colour} reverse"),
             looks.text(glyph * (width - cell_len(label) - 1) + end, colour),
         ]
 

@@ -8,6 +8,8 @@ from qdeck_console.tui.nodes.scene import Metric, Scene
 from qdeck_protocol.units import GIB, MIB
 from tests.support.still import node
 
+OF_CORES = [metric for metric in Metric if "GPU" not in metric.value]
+
 
 def test_load_from_outside_goes_to_cores_that_no_job_has():
     heats = core_heats(node("n1", ("1", "ann", 2, 1), outside=2.0), Metric.MEASURED_CORES)
@@ -15,7 +17,7 @@ def test_load_from_outside_goes_to_cores_that_no_job_has():
     assert [outside for _, outside in heats[:5]] == [False, False, True, True, False]
 
 
-@given(st.integers(1, 8), st.integers(0, 16), st.floats(0, 2), st.sampled_from(Metric))
+@given(st.integers(1, 8), st.integers(0, 16), st.floats(0, 2), st.sampled_from(OF_CORES))
 def test_the_cores_add_up_to_the_node(cores, gibs, outside, metric):
     row = node("n1", ("1", "ann", cores, gibs), outside=outside)
     total = sum(heat for heat, _ in core_heats(row, metric))
