@@ -13,7 +13,6 @@ from msgspec import Meta
 from qdeck_protocol.client import open_channel
 from qdeck_protocol.record import Record
 from qdeck_protocol.runs import RunKey
-from qdeck_protocol.units import KIB
 from qdeck_protocol.wire import Channel, Disconnected, Reply
 
 
@@ -52,7 +51,7 @@ async def splice(one: Channel, other: Channel) -> None:
 
 async def _copy(source: Channel, target: Channel) -> None:
     with suppress(OSError):
-        while data := await source.reader.read(64 * KIB):
+        while data := await source.read_some():
             # The target's last words may be unread yet; the other direction ends the splice.
             if not target.writer.is_closing():
                 target.writer.write(data)

@@ -5,12 +5,13 @@ empty if the client is welcome, else the refusal, after which it hangs up.
 """
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.record import Record
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.units import MIB, size_words
+from qdeck_protocol.units import KIB, MIB, size_words
 
 VERSION = 1
 OLDEST_VERSION = 1  # Stays at least one release behind, so that nodes can be upgraded in turn.
@@ -96,10 +97,17 @@ class Channel:
         except (asyncio.IncompleteReadError, OSError):
             raise Disconnected from None
 
+    async def read_some(self) -> bytes:
+        """Unframed bytes, as they come; empty at the end."""
+        return await self.reader.read(64 * KIB)
+
     def send(self, *messages: object) -> None:
         """Queue messages as one write. A lost connection shows in `receive` and `drain`."""
+        self.send_frames(map(frame, messages))
+
+    def send_frames(self, frames: Iterable[bytes]) -> None:
         if not self.writer.is_closing():
-            self.writer.write(b"".join(map(frame, messages)))
+            self.writer.write(b"".join(frames))
 
     async def drain(self) -> None:
         """Wait while the other side is slow to read."""

@@ -174,6 +174,8 @@ def test_a_login_host_vouches_for_all_but_gives_no_rights(rack, spare):
     bob = spare.login(rack.bob)
     assert output_of(bob, "id -un\n").strip() == rack.bob.name
     assert "can only look" in spare.refused("qsub", stdin="true\n")
+    pretending = "await joining.call_server(member, 'user', user='qdeck')"
+    assert "the server's own account" in as_member(spare, pretending).stderr
     rack["head"].ok("qdeck", "node", "remove", "spare")
     assert "not a member" in bob.refused("qstat")
 

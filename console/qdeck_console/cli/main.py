@@ -20,6 +20,7 @@ from qdeck_console.cli import (
     listing,
     policy,
     remote,
+    replay,
     shell,
     submitting,
 )
@@ -49,7 +50,7 @@ add(app, inspecting.why, inspecting.show, comparing.diff, following.logs, follow
 add(app, acting.hold, acting.release, acting.cancel, acting.alter, submitting.retry)
 add(app, listing.queues, listing.nodes, demo.demo, cluster.up, cluster.down, cluster.status)
 add(node, acting.drain, acting.resume)
-for module in shell, remote, policy, flavours, admin, admin_nodes:
+for module in shell, remote, policy, replay, flavours, admin, admin_nodes:
     module.add_commands(app, node)
 app.add_typer(node, name="node")
 

@@ -53,9 +53,7 @@ class Agent:
         self, home: str, spool: str, lock: Lock, offer: Join, member: Membership | None = None
     ) -> None:
         self._member = member
-        self._scope: tuple[str, ...] = (
-            _SCOPE if "QDECK_LAUNCHER_SCOPE" in os.environ and shutil.which(_SCOPE[0]) else ()
-        )
+        self._scope: tuple[str, ...] = _SCOPE if _wants_scope() and shutil.which(_SCOPE[0]) else ()
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)  # Jobs still get these.
         self._errands: set[asyncio.Task[None]] = set()
         self._home = home
@@ -250,6 +248,12 @@ def _has_hung_up(channel: Channel) -> bool:
     watch = select.poll()
     watch.register(channel.writer.get_extra_info("socket"), select.POLLHUP)
     return bool(watch.poll(0))
+
+
+def _wants_scope() -> bool:
+    """Root's launcher needs one even outside a unit: a login session's cgroup is not its own."""
+    under_systemd = os.geteuid() == 0 and os.path.isdir("/run/systemd/system")
+    return under_systemd or "QDECK_LAUNCHER_SCOPE" in os.environ
 
 
 def _pauses() -> Iterator[float]:

@@ -135,7 +135,17 @@ class MeteredChannel(Channel):
 
     async def drain(self) -> None:
         await super().drain()
+        await self._pay_for_a_piece()
+
+    async def read_some(self) -> bytes:
+        await self._pay_for_a_piece()
+        return await super().read_some()
+
+    async def _pay_for_a_piece(self) -> None:
+        """What passes through a tunnel counts too."""
         if self.allowance:
+            with self.allowance.timed():
+                pass
             await self.allowance.turn()
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -28,8 +28,8 @@ class _Awaited(NamedTuple):
 
 
 class Callbacks:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, is_member: Callable[[str], bool]) -> None:
+        self._engine, self._is_member = engine, is_member
         self._awaited: dict[str, _Awaited] = {}
 
     @asynccontextmanager
@@ -73,7 +73,14 @@ class Callbacks:
                 Fault.UNKNOWN_NODE,
                 f"Job {run.key.job} does not run on {quoted(wish.node)}, but on {listed(nodes)}.",
             )
-        async with self.line_to(wish.node or nodes[0], run.key) as agent:
+        target = wish.node or nodes[0]
+        if not caller.may_change and not self._is_member(target):
+            raise Refusal(
+                Fault.NOT_ALLOWED,
+                f"{caller.user} is an administrator, and {caller.node} is not trusted to start "
+                f"their commands on the head node, where {target} is. Run the job without it.",
+            )
+        async with self.line_to(target, run.key) as agent:
             channel.send(Reply(0))
             await splice(channel, agent)
 

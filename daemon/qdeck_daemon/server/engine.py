@@ -9,18 +9,20 @@ from collections.abc import Callable
 from itertools import groupby
 from operator import itemgetter
 
+from qdeck_daemon.core import attempts
 from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.site import Site
 from qdeck_daemon.server.launches import launch_order, standby_order
 from qdeck_daemon.server.restoring import restore
 from qdeck_daemon.server.store import Store
-from qdeck_protocol.agents import Configure, Forget, Order
+from qdeck_protocol.agents import Configure, Forget
 from qdeck_protocol.cluster import Load
 from qdeck_protocol.home import state_folder
+from qdeck_protocol.reasons import End
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Submission
-from qdeck_protocol.runs import RunKey
-from qdeck_protocol.wire import Channel
+from qdeck_protocol.runs import Ending, Run, RunKey, Usage
+from qdeck_protocol.wire import Channel, frame
 
 log = logging.getLogger(__name__)
 _CLOCK_CHECK_SECONDS = 30  # Start times follow the wall clock, which may be set meanwhile.
@@ -117,23 +119,38 @@ class Engine:
         self.agents[node].send(order)
 
     def _dispatch(self, effects: Effects, fresh: dict[int, Submission]) -> None:
-        orders: defaultdict[str, list[Order]] = defaultdict(list)
-        for run, places in groupby(effects.launches, key=itemgetter(0)):
+        frames: defaultdict[str, list[bytes]] = defaultdict(list)
+        for run, group in groupby(effects.launches, key=itemgetter(0)):
             if not run.ending:
-                job = self.core.jobs[run.key.number]
-                submission = fresh.get(job.number) or self.store.submission(job.number)
-                first = launch_order(self.site, self.home, job, submission, run)
-                for _, place in places:
-                    order = standby_order(first, job, run, place) if place else first
-                    orders[run.shares[place].node].append(order)
+                for node, order in self._launches(run, [place for _, place in group], fresh):
+                    frames[node].append(order)
         for node, other in effects.orders:
-            orders[node].append(other)
+            frames[node].append(frame(other))
         for node, keys in self.to_forget.items():
-            orders[node].append(Forget(keys))
+            frames[node].append(frame(Forget(keys)))
         self.to_forget.clear()
-        for node, messages in orders.items():
+        for node, ready in frames.items():
             if channel := self.agents.get(node):
-                channel.send(*messages)
+                channel.send_frames(ready)
+
+    def _launches(
+        self, run: Run, places: list[int], fresh: dict[int, Submission]
+    ) -> list[tuple[str, bytes]]:
+        """A job whose orders cannot be made fails alone."""
+        job, now = self.core.jobs[run.key.number], time.time()
+        submission = fresh.get(job.number) or self.store.submission(job.number)
+        try:
+            first = launch_order(self.site, self.home, job, submission, run)
+            orders = [standby_order(first, job, run, place) if place else first for place in places]
+            return [(run.shares[p].node, frame(o)) for p, o in zip(places, orders, strict=True)]
+        except Exception as error:
+            log.warning("Job %s cannot be launched: %r", run.key.job, error)
+            note = f"The server could not prepare its launch: {str(error)[:200]}"
+            for place in places:
+                ending = Ending(End.LAUNCH_FAILED, now, note=note)
+                attempts.report_end(self.core, run, run.shares[place].node, ending, Usage(), now)
+            self.changed()
+            return []
 
     def _recover(self, error: Exception) -> Refusal:
         """Go back to what is on disk. The agents reconnect, and report again what was lost."""

@@ -174,6 +174,8 @@ class Gate:
             return self._listener.owner._replace(administrator=False, node=node)
         if not (person := await self._listener.people.find(shown.user)):
             raise Refusal(Fault.NOT_ALLOWED, f"The head node has no user {quoted(shown.user)}.")
+        if person.uid == os.geteuid():  # Its jobs could read the server's key and store.
+            raise Refusal(Fault.NOT_ALLOWED, f"{person.name} is the server's own account.")
         self.check_vouching(node, person.name)
         guarded = person.is_among(site.administrators) and not self.members.is_login_host(node)
         return Caller(

@@ -11,6 +11,7 @@ from qdeck_daemon.dialects.serve import serve_command
 from qdeck_daemon.server.allowance import Allowance, MeteredChannel, MeteredDesk
 from qdeck_daemon.server.backend import Backend, Caller
 from qdeck_daemon.server.people import People, Person, look_up
+from qdeck_daemon.server.rounds import Rounds
 from qdeck_daemon.server.user_link import UserLink, refusal_of
 from qdeck_protocol import home as homes
 from qdeck_protocol.codec import typed
@@ -44,6 +45,7 @@ class Listener:
         owner = look_up(self._owner_uid) or Person(str(self._owner_uid), self._owner_uid)
         self.owner = Caller(owner.name, True, owner.groups)
         self._backend: Backend
+        self._rounds = Rounds()
         self._started = asyncio.Event()
         self._server: asyncio.Server | None = None
         self._callers: dict[Channel, Caller | None] = {}
@@ -147,7 +149,9 @@ class Listener:
             desk = self._backend.desk_for(caller)
             desk = MeteredDesk(desk, channel.allowance) if channel.allowance else desk
             await (
-                UserLink(desk, channel).serve() if role == "user" else serve_command(channel, desk)
+                UserLink(desk, channel, self._rounds).serve()
+                if role == "user"
+                else serve_command(channel, desk)
             )
         elif role == "tunnel":
             await self._backend.serve_tunnel(channel, caller)

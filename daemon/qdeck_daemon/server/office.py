@@ -29,7 +29,7 @@ class Office:
     def __init__(self, engine: Engine, listener: Listener) -> None:
         folder = Path(state_folder(engine.home))
         self._engine, self._listener = engine, listener
-        self._callbacks, self._audit = Callbacks(engine), Audit(folder)
+        self._callbacks, self._audit = Callbacks(engine, self._is_member), Audit(folder)
         self._gate = Gate(folder, engine, self, listener, self._audit)
         self._prune_soon = asyncio.Event()
         self._services = Services(
@@ -54,7 +54,7 @@ class Office:
 
     async def serve_agent(self, channel: Channel, node: str | None) -> None:
         def may_be(name: str) -> bool:
-            return name == node if node else name not in self._gate.members
+            return name == node if node else not self._is_member(name)
 
         await serve_agent(self._engine, channel, may_be)
 
@@ -107,6 +107,9 @@ class Office:
             outcome = refusal.text
         log.warning("Reloading the settings. %s", outcome)
         self._audit.record("SIGHUP", "reload", outcome)
+
+    def _is_member(self, node: str) -> bool:
+        return node in self._gate.members
 
     async def _mind_the_port(self) -> None:
         """Invitations expire, and a port that was taken may come free."""

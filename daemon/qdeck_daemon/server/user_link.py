@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 from qdeck_daemon.server.backend import Answering
+from qdeck_daemon.server.rounds import Rounds
 from qdeck_protocol.calls import Call, Query
 from qdeck_protocol.codec import typed
 from qdeck_protocol.jobs import JobDetail
@@ -22,8 +23,6 @@ MOST_WATCHES = 64
 MOST_CALLS_AT_ONCE = 512
 _WATCH_PAUSE_SECONDS = 0.25
 _LEAST_PAUSE_SECONDS = 0.02
-_LONGEST_PAUSE_SECONDS = 10
-_WATCH_SHARE = 20  # A watch rests this many times as long as it worked.
 
 
 @cache
@@ -41,8 +40,8 @@ def refusal_of(error: Exception) -> tuple[Fault, str]:
 
 
 class UserLink:
-    def __init__(self, desk: Answering, channel: Channel) -> None:
-        self.desk, self.channel = desk, channel
+    def __init__(self, desk: Answering, channel: Channel, rounds: Rounds) -> None:
+        self.desk, self.channel, self.rounds = desk, channel, rounds
         self._watches: dict[int, asyncio.Task[None]] = {}
         self._calls: set[asyncio.Task[None]] = set()
 
@@ -101,23 +100,20 @@ class UserLink:
 
     async def _watch(self, ask_id: int, query: Query[Any]) -> None:
         """Holds only the last answer, so a stalled client costs nothing that grows."""
-        sent = None
+        sent, look = None, await self.rounds.first(self.desk, query)
         with suppress(Disconnected):
             while True:
-                began = time.thread_time()
-                news = self.desk.news
-                answer, pause = await self.desk.call(query), _LEAST_PAUSE_SECONDS
+                answer, pause = look.answer, _LEAST_PAUSE_SECONDS
                 if answer != sent:
                     # The first change is seen at once; only a stream of them is slowed.
                     pause = pause if sent is None else _WATCH_PAUSE_SECONDS
                     change = change_between(sent, answer) if isinstance(sent, Page) else answer
                     self.channel.send(Reply(ask_id, change))
                     sent = _snapshot(answer)
-                # Capped, for a query that had to wait is charged for what others did meanwhile.
-                rest = min(_WATCH_SHARE * (time.thread_time() - began), _LONGEST_PAUSE_SECONDS)
-                await asyncio.sleep(max(pause, rest))
+                await asyncio.sleep(max(pause, look.good_until - time.monotonic()))
                 await self.channel.drain()
-                await news.wait()
+                await look.news.wait()
+                look = await self.rounds.again(self.desk, query)
 
 
 def _snapshot(answer: Any) -> Any:
