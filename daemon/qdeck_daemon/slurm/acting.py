@@ -61,10 +61,7 @@ async def act(poller: Poller, call: Act) -> list[Outcome]:
     for text in [row.id for row in own] if call.jobs is None else call.jobs:
         try:
             job_id = JobId.parse(text)
-            # One look is enough for all the jobs that are new.
-            looked = any(each.outcome.fault is Fault.UNKNOWN_JOB for each in targets[-1:])
-            job = poller.known(job_id) if looked else await poller.find(job_id)
-            targets.append(_target(job, job_id, tasks, call.verb))
+            targets.append(_target(await poller.find(job_id), job_id, tasks, call.verb))
         except Refusal as refusal:
             targets.append(_Target(0, [], Outcome(text, refusal.text, refusal.fault)))
     complaints: dict[int, str] = {}
@@ -165,6 +162,8 @@ async def read_alteration(
     if job.row.state is State.RUNNING and not job.lead.waits and keys & options.SHAPE:
         text = f"Job {job.row.id} is running, so its nodes and cores cannot be changed."
         raise Refusal(Fault.FIXED_WHILE_RUNNING, text)
+    if keys & options.SHAPE:
+        options.check_reshaping(job.lead, old.request.demand, request.demand)
     dependency = await dependency_of(poller, request) if Key.DEPEND in keys else ""
     reading.notes = [note for note in reading.notes if note not in old.notes]
     return job, reading, options.update_words(request, keys, dependency)

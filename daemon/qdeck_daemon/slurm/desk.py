@@ -39,10 +39,10 @@ class SlurmBackend:
         self.stopped = asyncio.Event()
         self._history = deque[Totals](maxlen=_HISTORY_LENGTH)
         kinds = {*Call.__subclasses__(), *Query.__subclasses__()} - {Query, *_SERVED}
-        lacks = (*sorted(kind.__name__ for kind in kinds), *acting.LACKING_VERBS, "tunnel")
+        lacks = (*sorted(kind.__name__ for kind in kinds), *acting.LACKING_VERBS)
         mirror = poller.mirror
         self._facts = mirror.config.name, os.getpid(), version("qdeck"), time.time(), mirror.user
-        self._lacks = lacks
+        self._lacks = (*lacks, "tunnel", "usage")
 
     def desk_for(self, caller: Caller) -> "SlurmDesk":
         return SlurmDesk(self)

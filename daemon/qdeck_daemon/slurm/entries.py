@@ -20,7 +20,7 @@ _STATES = {
     **dict.fromkeys(("CANCELLED", "REVOKED"), State.CANCELLED),
     **dict.fromkeys(("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"), State.FAILED),
     **dict.fromkeys(("BOOT_FAIL", "DEADLINE", "PREEMPTED", FORGOTTEN), State.FAILED),
-    **dict.fromkeys(("PENDING", "REQUEUED", "REQUEUE_FED", "EXPEDITING"), State.WAITING),
+    **dict.fromkeys(("PENDING", "REQUEUED", "REQUEUE_FED"), State.WAITING),
     **dict.fromkeys(("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"), State.HELD),
 }
 _QUEUE_FIELDS = (
@@ -28,7 +28,7 @@ _QUEUE_FIELDS = (
     "NumCPUs", "NumNodes", "MaxNodes", "MinCpus", "tres-alloc", "tres-per-node", "TimeLimit",
     "SubmitTime", "EligibleTime", "StartTime", "EndTime", "NodeList", "ReqNodes", "Feature",
     "Dependency", "PriorityLong", "exit_code", "RestartCnt", "QOS", "Account", "Reservation",
-    "WorkDir", "STDOUT", "STDERR", "Command", "OverSubscribe",
+    "WorkDir", "STDOUT", "STDERR", "Command", "OverSubscribe", "NTPerNode", "cpus-per-task",
 )  # fmt: skip
 QUEUE_FORMAT = ",".join(f"{name}:0{MARK}" for name in _QUEUE_FIELDS) + "."
 QUEUE_RECORD_END = f"{MARK}.\n"
@@ -81,6 +81,7 @@ class Entry(Value, frozen=True):
     output: str = ""
     error: str = ""
     command: str = ""
+    has_layout: bool = False  # It sets its tasks for each node, or its cores for each task.
     shares: tuple[Share, ...] = ()  # If they were seen while it ran.
     # Only accounting knows these.
     cpu_seconds: float = 0
@@ -110,7 +111,7 @@ def from_queue(record: str) -> Entry:
         own_id, number, tasks, slurm_state, reason, name, owner, partition, cores, nodes,
         most_nodes, least_cores, resources, per_node, walltime, submitted, eligible, start, end,
         hosts, asked_hosts, features, dependency, priority, status, restarts, qos, account,
-        reservation, folder, output, error, command, sharing,
+        reservation, folder, output, error, command, sharing, tasks_per_node, cores_per_task,
     ) = record.split(MARK)  # fmt: skip
     state = _STATES.get(slurm_state, State.RUNNING)
     if slurm_state == "PENDING" and priority == "0":
@@ -126,7 +127,7 @@ def from_queue(record: str) -> Entry:
         sharing == "NO", whole(eligible), whole(start), whole(end), text(hosts), text(asked_hosts),
         text(features), text(dependency), whole(priority), *_exit_status(status), whole(restarts),
         text(qos), text(account), text(reservation), folder, text(output), text(error),
-        text(command),
+        text(command), bool(whole(tasks_per_node)) or whole(cores_per_task) > 1,
     )  # fmt: skip
 
 

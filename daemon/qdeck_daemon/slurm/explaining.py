@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from qdeck_daemon.explain.ending import explain_ending
 from qdeck_daemon.explain.phrases import progress_words
-from qdeck_daemon.slurm import acting, details, fields, model, options, submitting, waiting
+from qdeck_daemon.slurm import acting, details, fields, options, submitting, waiting
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_daemon.slurm.jobs import Job, brief_wait, progress_of
 from qdeck_daemon.slurm.poller import Poller
@@ -25,6 +25,7 @@ from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail, State
 from qdeck_protocol.reasons import End, Explanation, Fit, NodeVerdict, Reason, Remedy, Wait
 from qdeck_protocol.request import Key
+from qdeck_protocol.runs import Usage
 from qdeck_protocol.text import count, listed, printable
 from qdeck_protocol.units import KIB, clock_words
 
@@ -60,7 +61,7 @@ class Explainer:
             limits = await self._extra(("limits", entry.number, entry.reason), self._limits) or ""
         said = self._said(entry, detail, limits, now := time.time())
         if entry.waits and not detail.ending:
-            request = replace(detail.reading.request, demand=model.demand_of(entry))
+            request = detail.reading.request
             waiting.add_room(mirror, request, said, now)
             if own and entry.state is State.HELD and entry.reason != "JobHeldAdmin":
                 word = job_id.shell_word
@@ -116,7 +117,12 @@ class Explainer:
     def _said(self, entry: Entry, detail: JobDetail, limits: str, now: float) -> Explanation:
         row = detail.row
         if detail.ending:
-            return explain_ending(detail, now)
+            # Without accounting nothing was measured, which is not the same as nothing used.
+            runs = [r if r.usage.cpu_seconds else replace(r, usage=Usage()) for r in detail.runs]
+            said = explain_ending(replace(detail, runs=runs), now)
+            if detail.ending.cause is End.NOT_KNOWN:
+                said.outlook = "Whether it ran, and when it ended, was not seen."
+            return said
         subject = f"{'Array' if row.tasks else 'Job'} {row.id} ({row.name})"
         remarks = [f"Tasks: {progress_words(row.tasks)}."] if row.tasks else []
         if not entry.waits:

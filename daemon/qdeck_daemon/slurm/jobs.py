@@ -30,10 +30,10 @@ _CAUSES = {
     "OUT_OF_MEMORY": (End.MEMORY_LIMIT, ""),
     "CANCELLED": (End.CANCELLED, ""),
     "REVOKED": (End.CANCELLED, "Another cluster of the federation took it."),
-    "PREEMPTED": (End.NODE_LOST, "Slurm stopped it to make room for a job of higher priority."),
+    "PREEMPTED": (End.CANCELLED, "Slurm stopped it to make room for a job of higher priority."),
     "NODE_FAIL": (End.NODE_LOST, "Slurm reports that one of its nodes failed."),
     "BOOT_FAIL": (End.LAUNCH_FAILED, "A node failed to boot."),
-    "DEADLINE": (End.LAUNCH_FAILED, "It could no longer end by its deadline."),
+    "DEADLINE": (End.CANCELLED, "It could no longer end by its deadline."),
     FORGOTTEN: (End.NOT_KNOWN, "Slurm dropped its record while nobody was looking."),
 }
 _EXIT_CODES = {126: End.NOT_EXECUTABLE, 127: End.NOT_FOUND}

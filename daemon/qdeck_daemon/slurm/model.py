@@ -7,7 +7,7 @@ from math import inf
 from msgspec.structs import replace
 
 from qdeck_daemon.core.jobs import Job as Draft
-from qdeck_daemon.core.nodes import Booking, Node, NodeFacts
+from qdeck_daemon.core.nodes import WHOLE_GPU, Booking, Node, NodeFacts
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.site import Queue, Site
 from qdeck_daemon.slurm import fields
@@ -66,16 +66,18 @@ def _node(mirror: Mirror, host: Host) -> Node:
     facts = NodeFacts(host.name, host.cores, host.memory, note=host.note, since=host.since)
     if host.state in (NodeState.DRAINING, NodeState.DRAINED):
         facts.drained_by = host.by or "Slurm"
-    node = Node(facts, frozenset(host.features), connected=host.state is not NodeState.DOWN)
-    cores, memory = host.cores_used, host.memory_used
+    node = Node(facts, frozenset(host.features), host.state is not NodeState.DOWN, gpus=host.gpus)
+    cores, memory, free_gpus = host.cores_used, host.memory_used, set(range(host.gpus))
     for entry, share in tenants(mirror).get(host.name, ()):
         # The node's own totals are the truth; a job may have ended between the two listings.
+        held = min(cores, len(share.slots)), min(memory, share.memory)
         key, end = RunKey(entry.number, entry.task), entry.end if entry.walltime else inf
-        booking = Booking(key, min(cores, len(share.slots)), min(memory, share.memory), end)
-        node.bookings[key] = booking
-        cores, memory = cores - booking.cores, memory - booking.memory
-    if cores or memory:
-        node.bookings[UNSEEN] = Booking(UNSEEN, cores, memory, inf)
+        node.bookings[key] = Booking(key, *held, end, share.gpus, WHOLE_GPU)
+        cores, memory = cores - held[0], memory - held[1]
+        free_gpus -= set(share.gpus)
+    gpus = tuple(sorted(free_gpus)[host.gpus - host.gpus_used :])
+    if cores or memory or gpus:
+        node.bookings[UNSEEN] = Booking(UNSEEN, cores, memory, inf, gpus, WHOLE_GPU)
     return node
 
 
@@ -88,11 +90,12 @@ def demand_of(entry: Entry) -> Demand:
     """Of a feature list with alternatives or counts, nothing is kept."""
     plain = re.fullmatch(r"[\w.&,-]+", entry.features)
     features = tuple(sorted(set(re.findall(r"[\w.-]+", entry.features)))) if plain else ()
-    each, rest = divmod(entry.cores, entry.nodes)
+    (each, rest), gpus = divmod(entry.cores, entry.nodes), entry.gpus // entry.nodes
     if rest or (entry.waits and entry.most_nodes != entry.nodes and each > entry.least_cores):
         grain = 1 if entry.cores % entry.least_cores else entry.least_cores
-        return Demand((Part(1, entry.cores, features),), True, entry.memory, entry.walltime, grain)
-    part = Part(1, each, features, gpus=entry.gpus // entry.nodes)
+        whole = Part(1, entry.cores, features, gpus=gpus)
+        return Demand((whole,), True, entry.memory, entry.walltime, grain)
+    part = Part(1, each, features, gpus=gpus)
     parts = [replace(part, host=name) for name in fields.hosts(entry.asked_hosts)[: entry.nodes]]
     parts += [replace(part, count=entry.nodes - len(parts))] * (len(parts) < entry.nodes)
     return Demand(tuple(parts), False, entry.memory, entry.walltime, exclusive=entry.exclusive)
@@ -122,6 +125,8 @@ def settings_of(request: Request) -> list[Setting]:
         (Key.QUEUE, request.queue.partition(",")[0]),
         shape,
         (Key.FEATURE, demand.loose and ":".join(demand.parts[0].features)),
+        (Key.GPUS, demand.loose and int(demand.parts[0].gpus)),
+        (Key.EXCLUSIVE, demand.exclusive and "yes"),
         (Key.MEM, demand.memory and size_setting(demand.memory)),
         (Key.WALLTIME, demand.walltime and duration_setting(demand.walltime)),
         (Key.ARRAY, request.array),

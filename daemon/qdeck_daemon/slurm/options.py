@@ -6,6 +6,7 @@ from math import ceil
 from typing import NamedTuple
 
 from qdeck_daemon.reading.precedence import DEFAULT, FROM_QUEUE
+from qdeck_daemon.slurm.entries import Entry
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Demand, Key, Reading, Request
 from qdeck_protocol.text import listed
@@ -59,6 +60,15 @@ def update_words(request: Request, keys: Collection[Key], dependency: str) -> li
     return [f"{each.scontrol}={each.value}" for each in options if kept & {*each.keys}]
 
 
+def check_reshaping(entry: Entry, old: Demand, new: Demand) -> None:
+    if new.parts != old.parts and (entry.has_layout or new.loose > old.loose):
+        raise Refusal(
+            Fault.BAD_VALUE,
+            f"Job {entry.number} has a layout of tasks on nodes that qdeck cannot change on Slurm. "
+            "Submit it again with the nodes and cores that you want.",
+        )
+
+
 def _options(request: Request, dependency: str) -> Iterator[Option]:
     demand = request.demand
     start = f"{datetime.fromtimestamp(request.start_after):%Y-%m-%dT%H:%M:%S}"
@@ -94,15 +104,14 @@ def _shape(demand: Demand) -> Iterator[Option]:
         yield Option(SHAPE, "ntasks", "NumTasks", demand.cores // demand.grain)
         yield Option(SHAPE, "cpus-per-task", "CPUsPerTask", demand.grain)
         yield Option(SHAPE, "", "NumNodes", f"1-{demand.cores // demand.grain}")
-        yield Option(SHAPE, "", "TasksPerNode", 0)
         yield Option(SHAPE, "", "MinCPUsNode", demand.grain)
         yield Option(_MEMORY, "mem-per-cpu", "MinMemoryCPU", _mebibytes(demand, demand.cores))
     else:
         hosts = ",".join(each.host for each in demand.parts if each.host)
         yield Option(SHAPE, "nodes", "NumNodes", f"{demand.nodes}-{demand.nodes}")
         yield Option(SHAPE, "ntasks", "NumTasks", demand.cores)
-        yield Option(SHAPE, "ntasks-per-node", "TasksPerNode", part.cores)
-        yield Option(SHAPE, "", "MinCPUsNode", part.cores)
+        # Not --ntasks-per-node, which only an operator could alter afterwards.
+        yield Option(SHAPE, "mincpus", "MinCPUsNode", part.cores)
         yield Option(SHAPE, "nodelist", "ReqNodeList", hosts)
         yield Option(_MEMORY, "mem", "MinMemoryNode", _mebibytes(demand, demand.nodes))
     yield Option(SHAPE, "", "NumCPUs", f"{demand.cores}-{demand.cores}")

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from math import inf
 
 from qdeck_daemon.slurm.jobs import Job
 from qdeck_daemon.slurm.mirror import SLOW_ROUND_SECONDS, Mirror
@@ -22,7 +23,7 @@ class Poller:
     def __init__(self, mirror: Mirror, least_seconds: float) -> None:
         self.mirror, self._least_seconds = mirror, least_seconds
         self._rest = least_seconds
-        self._began = self._ended = self._changed = -float("inf")  # On the monotonic clock.
+        self._began = self._ended = self._changed = self._missed = -inf  # On the monotonic clock.
         self._failure = ""
         self._refreshing: asyncio.Task[None] | None = None
         self._alarm: asyncio.TimerHandle | None = None
@@ -88,9 +89,9 @@ class Poller:
         if time.monotonic() - self._ended > SLOW_ROUND_SECONDS:
             await self.refresh()
 
-    async def refresh(self, begun_after: float = -float("inf")) -> None:
+    async def refresh(self, begun_after: float = -inf) -> None:
         """Wait for one, but not for long if Slurm is slow."""
-        while True:
+        while self._refreshing or begun_after == -inf or self._began < begun_after:
             running = self._start()
             in_time = self._began >= begun_after
             left = self._began + _PATIENCE_SECONDS - time.monotonic()
@@ -99,13 +100,16 @@ class Poller:
                 return
 
     async def find(self, job_id: JobId) -> Job:
-        """A job that is not known may have been submitted with sbatch since the last refresh."""
-        if job_id.number not in self.mirror.jobs and not self.trouble:
-            await asyncio.sleep(self._ended + self._rest / 5 - time.monotonic())
-            await self.refresh(time.monotonic() - self._rest / 5)
-        return self.known(job_id)
+        """A job that is not known may have been submitted with sbatch since the last refresh.
 
-    def known(self, job_id: JobId) -> Job:
+        After a look in vain there is a rest, so that a list of old ids costs one refresh in all.
+        """
+        jobs, asked = self.mirror.jobs, time.monotonic()
+        if job_id.number not in jobs and not self.trouble and asked - self._missed > self._rest:
+            await asyncio.sleep(self._ended + self._rest / 5 - asked)
+            await self.refresh(asked)
+            if job_id.number not in jobs:
+                self._missed = time.monotonic()
         if not (job := self.mirror.jobs.get(job_id.number)):
             if self.trouble:
                 raise Refusal(Fault.SERVER_TROUBLE, f"Job {job_id} was not seen. {self.trouble}")

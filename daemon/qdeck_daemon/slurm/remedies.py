@@ -62,6 +62,7 @@ def _candidates(
     """Only what qdeck finds room for is worth a call to Slurm."""
 
     def fits_now(queue: str, demand: Demand) -> bool:
+        options.check_reshaping(entry, request.demand, demand)
         core = model.stand_in(mirror, queue)
         draft = model.draft_of(core, Request(request.name, queue, demand), now)
         return mirror.partitions[queue].state == "UP" and not block_of(core, draft, now)

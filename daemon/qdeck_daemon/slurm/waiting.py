@@ -20,6 +20,7 @@ from qdeck_protocol.text import count, listed, printable
 from qdeck_protocol.units import DAY, clock_words, duration_words
 
 FOR_ROOM = (Wait.CORES, Wait.BEHIND, Wait.NODES_UNAVAILABLE, Wait.NEVER_FITS, Wait.SET_APART)
+_IN_LINE = ("", "Priority", "Resources")
 _EVENTS = {
     "after": "start",
     "afterany": "end",
@@ -76,7 +77,7 @@ def _line_words(mirror: Mirror, entry: Entry) -> str:
         priorities = defaultdict(list)
         for entries in mirror.live.values():
             for other in entries:
-                if other.state is State.WAITING and other.reason in ("Priority", "Resources"):
+                if other.state is State.WAITING and other.reason in _IN_LINE:
                     priorities[other.partition].append(other.priority)
         return {name: sorted(line) for name, line in priorities.items()}
 
@@ -130,7 +131,7 @@ def add_room(mirror: Mirror, request: Request, said: Explanation, now: float) ->
     said.nodes = [
         verdicts.get(name) or NodeVerdict(name, Fit.OTHER_QUEUE, elsewhere) for name in mirror.hosts
     ]
-    if block and (not said.reasons or said.reasons[0].code in FOR_ROOM):
+    if block and (not said.reasons or said.reasons[0].code in (*FOR_ROOM, Wait.STARTING)):
         own = [each for each in room.reasons(block) if str(model.UNSEEN.job) not in each.jobs]
         if own and said.reasons and said.reasons[0].code == Wait.CORES:
             said.reasons[0].code = block.code  # Slurm says only "resources".

@@ -51,6 +51,14 @@ $qdeck_again" ;;
     esac
 fi
 unset QDECK_WRAPPER"""
+# Slurm leaves these two as they were at submission, even if the job was altered.
+_TASKS = r"""SLURM_NTASKS=$(echo "$SLURM_TASKS_PER_NODE" | tr , '\n' |
+    awk -F '[(x)]+' '{ sum += $1 * ($2 ? $2 : 1) } END { print sum }')
+export SLURM_NPROCS="$SLURM_NTASKS" SLURM_NTASKS"""
+# Every node has room for its share, but where Slurm gives more it would fill the first nodes first.
+_EVEN_LAYOUT = """\
+export SLURM_NTASKS_PER_NODE=$((SLURM_NTASKS / SLURM_JOB_NUM_NODES))
+export SLURM_TASKS_PER_NODE="$SLURM_NTASKS_PER_NODE(x$SLURM_JOB_NUM_NODES)\""""
 _PREPARE = r"""qdeck_work=$(umask 077 && mktemp -d "${TMPDIR:-/tmp}/qdeck.XXXXXXXX") || exit
 trap 'rm -rf "$qdeck_work"' EXIT
 trap : HUP INT TERM USR1 USR2
@@ -90,6 +98,8 @@ def wrap(
         f"qdeck_shell={_word(launch.shell) if launch.shell else '${SHELL:-/bin/sh}'}",
         *[_LOGIN] * launch.login_shell,
         f"qdeck_scontrol=$(command -v {_word(scontrol)} || echo scontrol)",
+        _TASKS,
+        *[_EVEN_LAYOUT] * (not demand.loose),
         _PREPARE,
         *redirections,
         f'printf %s {_quoted(os.fsdecode(launch.script))} >"$qdeck_work/script" || exit',

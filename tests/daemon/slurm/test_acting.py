@@ -64,6 +64,7 @@ def test_a_wait_for_cores_has_verdicts_and_a_remedy_that_works(login):
     behind = login.slurm.sbatch("-p", "small", "-N1", "-n8", "-t5", script=LONG)
     assert f"until job {blocker} ends" in why_has(login, job, "Slurm estimates that it will start")
     assert "behind 1 job" in why_has(login, behind, "higher priority")
+    why_has(login, job, "It is next")
     said = login.json("why", job)
     assert said["reasons"][0]["code"] == "cores"
     verdicts = {each["node"]: each["fit"] for each in said["nodes"]}

@@ -42,6 +42,11 @@ async def test_watchers_share_two_calls_a_refresh_and_leave_none_behind(login):
     assert Counter(login.calls()) == calls
 
 
+def test_a_list_of_unknown_ids_does_not_cost_a_refresh_each(login):
+    assert login.run("qstat", *range(900_000, 900_040)).stderr.count("no job") == 40
+    assert login.calls().count("squeue") <= 4
+
+
 async def test_a_slow_slurm_is_asked_less_often(login):
     login.shim("sinfo", 'sleep 0.3; exec "$real" "$@"')
     watcher = asyncio.create_task(watch(login, ListJobs()))

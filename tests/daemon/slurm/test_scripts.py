@@ -84,6 +84,12 @@ def test_five_nodes_means_five_nodes(login):
     assert words == ["n1", "n2", "n3", "n4", "n5", "5", "medium", str(login.user_home)]
 
 
+def test_whole_nodes_still_get_equal_shares(login):
+    script = "cat $PBS_NODEFILE; srun sh -c 'echo $SLURMD_NODENAME' | sort\n"
+    login.wait_for(login.qsub("-n", "-l", "nodes=n2:ppn=2+n3:ppn=2", "-o", "even", script=script))
+    assert (login.work / "even").read_text().split() == ["n2", "n2", "n3", "n3"] * 2
+
+
 def test_loose_cores_are_listed_where_slurm_put_them(login):
     job = login.qsub("-l", "procs=11", "-o", "loose", script="cat $PBS_NODEFILE\n")
     login.wait_for(job)
@@ -134,5 +140,19 @@ def test_what_slurm_cannot_do_or_will_not_take_is_refused(login):
 
 def test_qdeck_run_runs_on_a_compute_node(login):
     line = "echo $SLURMD_NODENAME $PWD"
-    said = login.ok("qdeck", "run", "--wait", "--cores", "2", "--", "sh", "-c", line)
-    assert said.split()[-2][0] == "n" and said.split()[-1] == str(login.work)
+    login.ok(
+        "qdeck", "wait", login.ok("qdeck", "run", "--output", "ran", "--", "sh", "-c", line).strip()
+    )
+    node, folder = (login.work / "ran").read_text().split()
+    assert node in ("n1", "n2", "n3", "n4", "n5") and folder == str(login.work)
+
+
+def test_a_job_waits_for_gpus_and_then_has_them(login):
+    first = login.qsub("-l", "nodes=1:ppn=1:gpus=1", script=login.gated())
+    login.wait_for(first, "R")
+    script = "echo $CUDA_VISIBLE_DEVICES; cat $PBS_GPUFILE\n"
+    job = login.qsub("-l", "nodes=1:ppn=1:gpus=2", "-o", "gpus", script=script)
+    wait_until(lambda: login.json("why", job)["reasons"][0]["code"] == "gpus")
+    login.open_gate()
+    login.wait_for(job)
+    assert (login.work / "gpus").read_text().split() == ["0,1", "n1-gpu0", "n1-gpu1"]
