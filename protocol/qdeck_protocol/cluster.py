@@ -60,6 +60,7 @@ class NodeRow(Record, omit_defaults=False):
     gpus: int = 0
     gpus_used: float = 0
     gpu_model: str = ""  # Empty if the GPUs are only declared.
+    drained: bool = False  # Also while it is down.
 
     @property
     def key(self) -> str:

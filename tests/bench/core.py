@@ -3,6 +3,7 @@
 import gc
 import random
 import statistics
+import sys
 from time import process_time
 
 from qdeck_protocol.units import MINUTE
@@ -57,7 +58,8 @@ def main():
         f"{max(answers):.1f} ms (target {TARGET_MS} ms: "
         f"{'met' if max(answers) <= TARGET_MS else 'MISSED'})"
     )
+    return max(answers) > TARGET_MS
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

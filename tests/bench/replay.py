@@ -20,7 +20,11 @@ JOBS_A_SECOND = 5000
 TARGETS = {"slowdown": (1, 0.5), "longest_wait": (HOUR, 1.5), "wide_wait": (HOUR, 1)}
 
 
+verdicts = []
+
+
 def verdict(met):
+    verdicts.append(met)
     return "met" if met else "MISSED"
 
 
@@ -58,3 +62,4 @@ def main(wanted=()):
 
 if __name__ == "__main__":
     main(sys.argv[1:])
+    sys.exit(not all(verdicts))

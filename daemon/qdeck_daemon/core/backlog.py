@@ -6,14 +6,14 @@ Fair share and limits change a whole lane at once, so neither ever reorders what
 
 from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
 from math import inf
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
 
-from qdeck_daemon.core.fitting import shape_of
+from qdeck_daemon.core.fitting import Shape, shape_of
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.ledger import Payer
 from qdeck_daemon.core.ranking import SECONDS_PER_POINT, Habits, Rank, length_delay
@@ -61,7 +61,11 @@ class Walk:
     def __init__(self, lanes: list[Lane], share: Callable[[Lane], float], depth: int) -> None:
         self._lanes, self._share, self._depth = lanes, share, depth
         self._step: int | None = None
-        self.widest: float = inf  # Lines of more cores are passed over.
+        self._widest: float = inf
+        self._unwanted: Container[Shape] = ()
+
+    def pass_over(self, wider_than: int, shapes: Container[Shape]) -> None:
+        self._widest, self._unwanted = wider_than, shapes
 
     def go_on(self) -> None:
         self._step = 1
@@ -74,9 +78,9 @@ class Walk:
         # For each lane: its best job's rank, line and place, its next line, and lines to return to.
         heap: list[tuple[Rank, Line, int, int, list[tuple[Rank, int, Line]]]] = []
         for lane in self._lanes:
-            if self.widest == inf:
+            if self._widest == inf:
                 first = 0
-            elif (first := self._narrow_enough(lane.lines, 0)) < 0:
+            elif (first := self._next_wanted(lane.lines, 0)) < 0:
                 continue
             line = lane.lines[first]
             heap.append((line.rank(line.jobs[0], self._share(lane)), line, 0, first + 1, []))
@@ -84,12 +88,12 @@ class Walk:
         while heap:
             rank, line, place, following, resumed = heap[0]
             lane = line.lane
-            if line.shape.cores <= self.widest:
+            if line.shape.cores <= self._widest and line.shape not in self._unwanted:
                 self._step = None
                 yield rank, line, line.jobs[place]
                 if self._step is not None and (place := place + self._step) < len(line.jobs):
                     heappush(resumed, (line.rank(line.jobs[place]), place, line))
-            found = self._narrow_enough(lane.lines, following)
+            found = self._next_wanted(lane.lines, following)
             if found >= 0 and not (resumed and resumed[0][0] < lane.lines[found].head):
                 line, place, following = lane.lines[found], 0, found + 1
             elif resumed:
@@ -100,10 +104,11 @@ class Walk:
             rank = line.rank(line.jobs[place], self._share(lane))
             heapreplace(heap, (rank, line, place, following, resumed))
 
-    def _narrow_enough(self, lines: list[Line], place: int) -> int:
-        end, widest = min(len(lines), self._depth), self.widest
+    def _next_wanted(self, lines: list[Line], place: int) -> int:
+        end, widest, unwanted = min(len(lines), self._depth), self._widest, self._unwanted
         while place < end:
-            if lines[place].shape.cores <= widest:
+            shape = lines[place].shape
+            if shape.cores <= widest and shape not in unwanted:
                 return place
             place += 1
         return -1

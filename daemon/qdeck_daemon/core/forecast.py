@@ -137,7 +137,7 @@ def _play_forward(core: Scheduler, subject: Job, rank: Rank, now: float) -> Fore
     basis, steps = Basis.WALLTIMES, 0
     while steps < _MOST_STEPS:
         planner = Planner(pool, backlog, ledger, core.decrees, now)
-        starts = planner.start_jobs()
+        starts = planner.start_jobs(set())
         backlog.promised = planner.promised
         steps += 1 + len(starts) + len(backlog.lines) // 8
         for start in starts:

@@ -29,8 +29,9 @@ from qdeck_protocol.runs import RunKey
 # How many lines a pass looks at, divided among the lanes. It bounds the work done per event.
 BACKFILL_DEPTH = 2000
 LEAST_DEPTH = 10
+_FULL = frozenset({Wait.CORES, Wait.MEMORY, Wait.GPUS, Wait.SCATTERED})
 # A job that waits for anything else is promised nothing, and so holds nobody up.
-FOR_ROOM = frozenset({Wait.CORES, Wait.MEMORY, Wait.GPUS, Wait.SCATTERED, Wait.SET_APART})
+_FOR_ROOM = _FULL | {Wait.SET_APART}
 _BEHIND, _RESERVED, _SET_APART = Block(Wait.BEHIND), Block(Wait.RESERVED), Block(Wait.SET_APART)
 
 
@@ -60,6 +61,7 @@ class Planner:
         self._shares: dict[Lane, float] = {}
         self._closed: dict[tuple[Reserved, ...], frozenset[Node]] = {}
         self._reservation: Reservation | None = None
+        self._kept_out: set[Shape] = set()
         self._claims: dict[Tab, tuple[Rank, Claim]] = {}
 
     @property
@@ -82,13 +84,19 @@ class Planner:
         """The seconds by which fair share sets a lane's jobs back."""
         if (delay := self._shares.get(lane)) is None:
             tabs = self.ledger.of(lane.payer).sharing
-            delay = self._shares[lane] = self.sharing.delay(tabs) if tabs else 0
+            turn = lane.lines[0].head[2] if lane.lines else inf
+            delay = self._shares[lane] = self.sharing.delay(tabs, turn) if tabs else 0
         return delay
 
     def rank(self, line: Line, job: Job) -> Rank:
         if self.promised and job.number == self.promised.number:
             return FOREMOST
-        return line.rank(job, self.share(line.lane))
+        lane, own = line.lane, line.rank(job)
+        if (not lane.lines or own < lane.lines[0].head) and (
+            tabs := self.ledger.of(lane.payer).sharing
+        ):
+            return line.rank(job, self.sharing.delay(tabs, own[2]))  # It would lead its lane.
+        return line.rank(job, self.share(lane))
 
     def parts(self, line: Line, job: Job) -> Parts:
         share = round(self.share(line.lane))
@@ -97,8 +105,11 @@ class Planner:
     def walk(self) -> Walk:
         return Walk(list(self.backlog.lanes.values()), self.share, self.depth)
 
-    def start_jobs(self) -> list[Start]:
-        """Book and begin every task that may start. The caller then files those jobs again."""
+    def start_jobs(self, too_big: set[Shape]) -> list[Start]:
+        """Book and begin every task that may start. The caller then files those jobs again.
+
+        `too_big` gathers the shapes that have no room, and holds for as long as none is freed.
+        """
         starts, pool = list[Start](), self.pool
         for line, job in self._overdue():
             if not isinstance(found := self._examine(line, job, FOREMOST), Block):
@@ -107,15 +118,18 @@ class Planner:
         if pool.free_cores < min(self.backlog.widths, default=inf):
             return starts
         walk = self.walk()
-        walk.widest = pool.free_cores if self.first_blocked else inf
+        if self.first_blocked:
+            walk.pass_over(pool.free_cores, too_big)
         for rank, line, job in walk:
             if not isinstance(found := self._examine(line, job, rank), Block):
                 starts.append(self._begin(line, job, found))
                 if not pool.free_cores:
                     break
                 walk.again() if job.startable else walk.go_on()
+            elif found.code in _FULL:
+                too_big.add(line.shape)
             if self.first_blocked:
-                walk.widest = pool.free_cores
+                walk.pass_over(pool.free_cores, too_big)
         return starts
 
     def survey(self, ranked_at: float) -> None:
@@ -153,6 +167,8 @@ class Planner:
         claims = {t: c for t, (at, c) in self._claims.items() if at < rank} if tabs.limited else {}
         if tabs.limited and (excess := tabs.excess(least_charge(shape), claims)):
             return Block(Wait.LIMIT, excess=excess)
+        if shape in self._kept_out and rank > self.first_rank:
+            return _RESERVED
         found = self._placer.place(shape, NOTHING_KEPT)
         if isinstance(found, Block):
             return found
@@ -163,6 +179,8 @@ class Planner:
         if self.first_blocked and (kept := self.kept_from(line, rank)).spare:
             found = self._placer.place(shape, kept)
             if isinstance(found, Block):
+                if not self.decrees.reservations:  # Those differ by user.
+                    self._kept_out.add(shape)
                 return _RESERVED
         # Whole nodes and shares of memory come to an amount only once the nodes are known.
         if tabs.limited and (excess := tabs.excess(charge_of(found), claims)):
@@ -229,7 +247,7 @@ class Planner:
             return found
         if found.excess and rank == FOREMOST and not found.excess.is_for_good:
             self._claim(line, job, rank)  # Or smaller jobs could keep the limit full for ever.
-        elif found.code in FOR_ROOM:
+        elif found.code in _FOR_ROOM:
             if self.decrees.reservations:
                 self._reservation = self.reserve(line)
                 if not self._reservation:

@@ -6,7 +6,7 @@ one person's jobs needs no upkeep, and nobody is overtaken by later jobs for eve
 """
 
 from collections import OrderedDict
-from math import sqrt
+from math import inf, sqrt
 from typing import NamedTuple
 
 from qdeck_daemon.core.ledger import Ledger, Tab
@@ -17,6 +17,7 @@ from qdeck_protocol.units import DAY, HOUR, MINUTE
 SHORT = 5 * MINUTE  # Jobs up to this long keep the order they came in.
 DELAY_FOR_AN_HOUR = 16 * HOUR
 DELAY_FOR_EVERYTHING = 7 * DAY
+FLOOD = 1 / 3  # Somebody who has more of the cluster than this gains nothing by waiting.
 SECONDS_PER_POINT = MINUTE
 _KINDS_KEPT = 100_000
 
@@ -79,12 +80,13 @@ class Sharing:
     def present(self, tab: Tab) -> float:
         return tab.running[1] / self._cores
 
-    def delay(self, tabs: tuple[Tab, ...]) -> float:
-        """Cubed, so that it hardly tells light users apart and weighs heavily on a flood."""
+    def delay(self, tabs: tuple[Tab, ...], first_turn: float = inf) -> float:
+        """Cubed, so that it hardly tells light users apart. `first_turn` is their earliest."""
         most = 0.0
         for tab in tabs:
             most = max(most, (self.recent(tab) + self.present(tab)) / 2 / tab.share)
-        return DELAY_FOR_EVERYTHING * most**3
+        delay = DELAY_FOR_EVERYTHING * most**3
+        return delay + max(0, self._now - first_turn) if most > FLOOD else delay
 
 
 def ahead_words(other: Parts, own: Parts) -> str:

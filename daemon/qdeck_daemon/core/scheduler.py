@@ -14,6 +14,7 @@ from qdeck_daemon.core.backlog import Backlog
 from qdeck_daemon.core.decrees import Decrees, end_of
 from qdeck_daemon.core.dependencies import Dependents, Standing, doom_words, is_met
 from qdeck_daemon.core.effects import Effects
+from qdeck_daemon.core.fitting import Shape
 from qdeck_daemon.core.history import RunTimes
 from qdeck_daemon.core.jobs import NO_TASKS, ONLY_TASK, Job
 from qdeck_daemon.core.ledger import Ledger, Payer
@@ -178,10 +179,10 @@ class Scheduler:
             self.decrees_changed()
         if not self.needs_pass:
             return
-        self._last_pass, self._survey = now, None
+        self._last_pass, self._survey, too_big = now, None, set[Shape]()
         while self.needs_pass and self.backlog.lines:
             planner = self.planner(now)
-            starts = planner.start_jobs()
+            starts = planner.start_jobs(too_big)
             self.launch(starts, now)
             self.needs_pass = bool(starts)  # Starts change shares, and the room that is kept.
             self.settle(now)

@@ -1,5 +1,6 @@
 """The search for the smallest changes to a request that pass a test."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -40,7 +41,24 @@ class Change(NamedTuple):
         resources = [f"{s.key}={s.value}" for s in self.settings if s.key is not Key.QUEUE]
         return " ".join(queues + [f"-l {','.join(resources)}"] * bool(resources))
 
+    @property
+    def long_options(self) -> str:
+        """As qdeck run, alter and retry take them; empty if they cannot say it."""
+        words = []
+        for setting in self.settings:
+            plain = re.fullmatch(r"(\d+):ppn=(\d+)", setting.value)
+            if setting.key is Key.NODES and plain:
+                words += [f"--nodes {plain[1]}"] * (plain[1] != "1" or "node" in self.words) + [
+                    f"--cores {plain[2]}"
+                ]
+            elif setting.key in _LONG_OPTIONS:
+                words.append(f"--{_LONG_OPTIONS[setting.key]} {setting.value}")
+            else:
+                return ""
+        return " ".join(words)
 
+
+_LONG_OPTIONS = {Key.MEM: "memory", Key.QUEUE: "queue", Key.GPUS: "gpus", Key.NODES: "nodes"}
 NO_CHANGE = Change("", ())
 
 

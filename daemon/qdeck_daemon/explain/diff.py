@@ -8,6 +8,7 @@ from shlex import join
 from qdeck_daemon.explain.diff_environment import NOT_SET, environment_differences
 from qdeck_daemon.explain.ending_causes import LIMIT_KEYS, brief_ending
 from qdeck_daemon.reading.meaning import shape_words
+from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import Comparison, Difference, JobDetail
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Key, Submission
@@ -24,6 +25,7 @@ _REMARKS = {
     "script": "The jobs did not run the same commands.",
     "arguments": "The script was given different input.",
     "parameter": "The tasks were given different input.",
+    "task index": "An array's script picks its work by the index.",
     "cores": "Programs that start a thread or a process for each core act differently.",
     "system": "Installed programs and libraries differ between systems.",
     "CPU": "A program built for one CPU can crash on another.",
@@ -113,7 +115,13 @@ def _request_words(detail: JobDetail, both_ran: bool) -> dict[str, str]:
 
 
 def _inputs(detail: JobDetail) -> dict[str, str]:
-    return {"arguments": join(_submission(detail).arguments), "parameter": detail.row.parameter}
+    task, parameter = JobId.parse(detail.row.id).task, detail.row.parameter
+    index = "" if task is None or parameter else str(task)
+    return {
+        "arguments": join(_submission(detail).arguments),
+        "parameter": parameter,
+        "task index": index,
+    }
 
 
 def _run_differences(

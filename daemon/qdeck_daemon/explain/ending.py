@@ -1,5 +1,7 @@
 """Why a job, a task or a whole array ended, and what to do about it."""
 
+from msgspec.structs import replace
+
 from qdeck_daemon.explain.ending_amounts import leaner_request, retry_remedy, usage_remark
 from qdeck_daemon.explain.ending_causes import (
     HEADLINES,
@@ -45,6 +47,8 @@ def explain_ending(detail: JobDetail, now: float) -> Explanation:
     remedy = retry_remedy(detail, ending)
     if detail.runs and ending.cause is not End.LAUNCH_FAILED:
         request, usage = detail.reading.request, detail.runs[-1].usage
+        if ending.cause is End.MEMORY_LIMIT:  # The cause has given the amount.
+            usage = replace(usage, memory_peak=0)
         if usage.seconds:
             explanation.remarks.append(usage_remark(request, usage))
         explanation.remarks += _output_remarks(detail, "Its")

@@ -185,6 +185,8 @@ def _memory_text(detail: JobDetail, ending: Ending, node: str) -> str:
             f"It asked for {size_words(whole)} over all its nodes{source}, which leaves "
             f"{limit} on {node}. It was using {used} there."
         )
+    if ending.used <= ending.limit:  # The kernel stopped it there.
+        return f"It reached its limit of {limit}{source} on {node}, and needed more."
     return f"Its limit was {limit}{source}, and it was using {used} on {node}."
 
 

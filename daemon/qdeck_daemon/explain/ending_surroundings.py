@@ -67,7 +67,8 @@ class _Scene:
             case Symptom.NO_COMMAND:
                 return self._missing_command(name)
             case Symptom.NO_PYTHON_MODULE:
-                return self._lost_software(f"Python did not find the module {quoted(name)}.")
+                text = f"Python did not find the module {quoted(name)}."
+                return self._lost_software(text) or self._lost_path(text)
             case Symptom.NO_FILE:
                 return self._wrong_folder(name)
             case Symptom.NO_SUCH_MODULEFILE:
@@ -85,8 +86,20 @@ class _Scene:
 
     def _missing_command(self, name: str) -> Finding | None:
         text = f"The command {quoted(name)} was not found." if name else "A command was not found."
-        if finding := self._lost_software(text):
+        if finding := self._lost_software(text) or self._lost_path(text):
             return finding
+        if not name:
+            return None
+        if self.got and "PATH" in self.had:
+            text += " The job had every folder of your PATH, so that is not the cause."
+        advice = (
+            f"Check the spelling of {quoted(name)}, and that it is installed on the node. "
+            f"A program in the job's own folder needs ./ in front: {quoted(f'./{name}')}. "
+            "An alias or a function of your own shell does not reach a job."
+        )
+        return Finding(Reason("command_missing", text), [Remedy(advice, None)])
+
+    def _lost_path(self, text: str) -> Finding | None:
         got = path_entries(self.got.get("PATH", ""))
         lost = [each for each in path_entries(self.had.get("PATH", "")) if each not in got]
         if self.got and lost:
@@ -96,15 +109,7 @@ class _Scene:
             line = f"setenv PATH {folders}:" if self.is_csh else f"export PATH={folders}:"
             remedies = [_add_lines(f'{line}"$PATH"'), self._with_whole_environment()]
             return Finding(Reason("path_differs", text), remedies)
-        if not name:
-            return None
-        if self.got and "PATH" in self.had:
-            text += " The job had every folder of your PATH, so that is not the cause."
-        advice = (
-            f"Check the spelling of {quoted(name)}, and that it is installed on the node. "
-            "An alias or a function of your own shell does not reach a job."
-        )
-        return Finding(Reason("command_missing", text), [Remedy(advice, None)])
+        return None
 
     def _lost_software(self, text: str) -> Finding | None:
         """A virtual environment, conda environment or modules that only the submitter had."""

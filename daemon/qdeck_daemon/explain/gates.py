@@ -7,11 +7,11 @@ from qdeck_daemon.core.forecast import expected_end
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.explain.brief import brief_wait
-from qdeck_daemon.explain.phrases import jobs_words, progress_words, titled
+from qdeck_daemon.explain.phrases import by_words, jobs_words, progress_words, roughly, titled
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.reasons import Reason, Wait
 from qdeck_protocol.text import count
-from qdeck_protocol.units import clock_words, duration_words, zone_name
+from qdeck_protocol.units import clock_words, zone_name
 
 _MOST_CONDITIONS = 4
 
@@ -38,7 +38,7 @@ def gate_reasons(
             moment = request.start_after
             text = (
                 f"It was asked not to start before {clock_words(moment, now)} {zone_name(moment)}, "
-                f"which is in {duration_words(moment - now)}."
+                f"which is in {roughly(moment - now)}."
             )
             return [Reason(gate, text, since=job.submitted)]
         case Wait.THROTTLE:
@@ -97,7 +97,7 @@ def _state_words(core: Scheduler, job_id: JobId, now: float) -> str:
     job = core.jobs[job_id.number]
     if run := core.run_of(job_id):
         end = expected_end(core, run.key, now) if run.walltime else inf
-        limit = "has no walltime" if end == inf else f"ends by {clock_words(end, now)}"
+        limit = "has no walltime" if end == inf else f"ends {by_words(end, now)}"
         return f"is running and {limit}"
     progress = ""
     if job.is_array and job_id.task is None:

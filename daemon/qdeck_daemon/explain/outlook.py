@@ -7,9 +7,10 @@ from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
 from qdeck_daemon.explain.brief import block_of
+from qdeck_daemon.explain.phrases import by_words, roughly
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.request import After
-from qdeck_protocol.units import clock_words, duration_words
+from qdeck_protocol.units import clock_words
 
 _NO_ESTIMATE = {
     Wait.NEVER_FITS: "it cannot start as it is",
@@ -55,10 +56,8 @@ def outlook(
     elif block:
         ahead = forecast(core, job, block, now)
         if ahead.basis in _KEPT and not gates:
-            return (
-                f"Expected start: by {_when(ahead.start, now)}. {_KEPT[ahead.basis]}",
-                ahead.start,
-            )
+            when = _when(by_words(ahead.start, now), ahead.start, now)
+            return f"{when} {_KEPT[ahead.basis]}", ahead.start
         if ahead.start > start:
             start, note = ahead.start, _BASES.get(ahead.basis, _BASES[Basis.WALLTIMES])
     if start == inf and any(each.end is None for each in core.decrees.reservations):
@@ -70,13 +69,12 @@ def outlook(
             "No expected start: jobs in its way have no walltime, and no ended job like them "
             "tells how long they take."
         ), None
-    return f"Expected start: about {_when(start, now)}. {note}".strip(), start
+    when = _when(f"about {clock_words(start, now)}", start, now)
+    return f"{when} {note}".strip(), start
 
 
-def _when(moment: float, now: float) -> str:
-    wait = moment - now
-    wait = round(wait / 60) * 60 if wait > 300 else wait
-    return f"{clock_words(moment, now)}, in {duration_words(wait)}"
+def _when(clock: str, moment: float, now: float) -> str:
+    return f"Expected start: {clock}, in {roughly(moment - now)}."
 
 
 def _after_parents(core: Scheduler, job: Job, now: float, budget: list[int]) -> float:

@@ -1,7 +1,7 @@
 """Phrases that several explanations of a wait share."""
 
 from collections.abc import Iterable
-from math import inf
+from math import ceil, inf
 
 from qdeck_daemon.core.fitting import Need, Shape
 from qdeck_daemon.core.jobs import Job
@@ -10,7 +10,7 @@ from qdeck_protocol.cluster import NodeState
 from qdeck_protocol.jobs import Tally
 from qdeck_protocol.reasons import FIT_LABELS, Fit
 from qdeck_protocol.text import count, listed
-from qdeck_protocol.units import clock_words, size_pair, size_words
+from qdeck_protocol.units import MINUTE, clock_words, duration_words, size_pair, size_words
 
 
 def titled(job: Job) -> str:
@@ -44,10 +44,23 @@ def amount_words(cores: int, memory: int, gpus: int = 0) -> str:
     return listed([count(cores, "core"), *more])
 
 
+def roughly(seconds: float) -> str:
+    """In whole minutes once it is more than two, so that it does not change with each second."""
+    return duration_words(round(seconds / MINUTE) * MINUTE if seconds > 2 * MINUTE else seconds)
+
+
+def by_words(moment: float, now: float) -> str:
+    """`by 14:20`. Rounded up, or it would not be true."""
+    moment = ceil(max(moment, now))
+    if moment - now >= 5 * MINUTE:
+        moment = ceil(moment / MINUTE) * MINUTE
+    return f"by {clock_words(moment, now)}"
+
+
 def until_words(bookings: list[Booking], now: float) -> str:
     """`until job 37 ends (by 14:20)`."""
     end = max(booking.end for booking in bookings)
-    when = "no walltime is set" if end == inf else f"by {clock_words(max(end, now), now)}"
+    when = "no walltime is set" if end == inf else by_words(end, now)
     verb = "ends" if len(bookings) == 1 else "end"
     return f"until {jobs_words(booking.key.job for booking in bookings)} {verb} ({when})"
 

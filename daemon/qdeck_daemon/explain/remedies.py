@@ -27,6 +27,7 @@ from qdeck_protocol.units import HOUR, MINUTE
 
 _MOST_OFFERED = 4
 _MOST_GAPS = 8
+_MOST_NODES_NAMED = 8
 _TIME_TO_TYPE = 30  # A walltime that only just fits a gap would no longer fit once it is typed.
 
 
@@ -40,9 +41,9 @@ def check_size(core: Scheduler, job: Job, settings: Sequence[Setting], now: floa
         reason = limit_reason(core, job, excess)
     else:
         reason = Room(core, job, now).never_fits()
-    fixes = [
-        f"It would fit {each.words}:  {each.options}" for each in _fitting(core, job, settings)
-    ]
+    is_long = any(each.line.startswith("--") and not each.stored for each in settings)
+    spelled = ((c, c.long_options if is_long else c.options) for c in _fitting(core, job, settings))
+    fixes = [f"It would fit {each.words}:  {options}" for each, options in spelled if options]
     raise Refusal(Fault.TOO_BIG, "\n".join([f"This job could never start. {reason.text}", *fixes]))
 
 
@@ -76,6 +77,29 @@ def room_remedies(
             for each in found[:_MOST_OFFERED]
         ]
     return [_alteration(core, job, "It would fit", c, False) for c in _fitting(core, job, settings)]
+
+
+def administrators_remedies(
+    core: Scheduler, job: Job, block: Block | None, room: Room
+) -> list[Remedy]:
+    """Undoing what has been switched off."""
+    who = "An administrator can" if core.site.shared else "You can"
+    match block and block.code:
+        case Wait.PAUSED:
+            return [Remedy(f"{who} let the cluster go on.", "qdeck resume")]
+        case Wait.QUEUE_STOPPED:
+            return [Remedy(f"{who} start its queue.", f"qdeck queue start {job.request.queue}")]
+        case Wait.NODES_UNAVAILABLE:
+            nodes, remedies = room.out_of_service(), []
+            if any(not node.connected for node in nodes):
+                remedies.append(
+                    Remedy(f"{who} restart a node's agent, on that machine.", "qdeck up")
+                )
+            if drained := [node.name for node in nodes if node.facts.drained_by]:
+                command = f"qdeck node resume {' '.join(drained[:_MOST_NODES_NAMED])}"
+                remedies.append(Remedy(f"{who} put drained nodes back in service.", command))
+            return remedies
+    return []
 
 
 def _last_safe_rank(survey: Planner, job: Job) -> Rank:

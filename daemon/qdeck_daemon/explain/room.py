@@ -12,7 +12,7 @@ from qdeck_daemon.explain import phrases, standing
 from qdeck_protocol.cluster import NodeState
 from qdeck_protocol.reasons import FIT_LABELS, Fit, NodeVerdict, Reason, Wait
 from qdeck_protocol.text import count, listed
-from qdeck_protocol.units import clock_words, duration_words, size_pair, size_words
+from qdeck_protocol.units import duration_words, size_pair, size_words
 
 _NEARNESS = {fit: place for place, fit in enumerate(Fit)}
 _TALLY_WORDS = FIT_LABELS | {
@@ -79,6 +79,11 @@ class Room:
             reasons.insert(bool(waits_out), self._busy(block))
         return reasons + self._unavailable(leading=False)
 
+    def out_of_service(self) -> list[Node]:
+        """Of the nodes that would suit the job."""
+        out = {node for need in self.fits for node in self._with(need, {Fit.UNAVAILABLE})}
+        return sorted(out, key=lambda node: node.order)
+
     def tally_words(self) -> str:
         counts = Counter(self.fits[self._lacking(frozenset(Fit) - {Fit.FITS})].values())
         if len(counts) < 2:
@@ -138,10 +143,8 @@ class Room:
         return min(self.fits, key=lambda n: len(self._with(n, frozenset(Fit) - bad)) - n.count)
 
     def _unavailable(self, leading: bool) -> list[Reason]:
-        out = {node for need in self.fits for node in self._with(need, {Fit.UNAVAILABLE})}
-        if not out:
+        if not (nodes := self.out_of_service()):
             return []
-        nodes = sorted(out, key=lambda node: node.order)
         states = [f"{node.name} {phrases.unavailable_words(node, self.now)}" for node in nodes[:3]]
         states += [f"{len(nodes) - 3:,} more are out of service"] * (len(nodes) > 3)
         text = f"{count(len(nodes), 'node')} that would suit it cannot be used: {listed(states)}."
@@ -175,9 +178,8 @@ class Room:
             text += ", which is ahead of it."
         else:
             gap = int(reservation.start - self.now)
-            text += (
-                f", which is ahead of it and starts by {clock_words(reservation.start, self.now)}."
-            )
+            when = phrases.by_words(reservation.start, self.now)
+            text += f", which is ahead of it and starts {when}."
         if walltime:
             text += (
                 f" With its walltime of {duration_words(walltime)}, this job might still run then."
@@ -205,15 +207,19 @@ class Room:
             cores = count(self.shape.cores, "core")
             text = f"It needs {cores} {where}{each}. There is room for {free}"
         else:
-            short = self._with(need, {Fit.SHORT_OF_MEMORY}) if of_memory else []
-            short = short or self._with(need, BUSY)
             text = f"It needs {_lacking_words(need, block)} {where}"
             if need.count > 1:
                 text += f"; {len(ready) or 'none'} {'has' if len(ready) < 2 else 'have'} room now"
             if block.code is Wait.SCATTERED:
                 text += f". {block.offered:,} cores are free in all, but not together"
-            if short:
-                node = min(short, key=lambda n: (n.ready_at(need.on(n)), n.order))
+            # The node that decides the start: the last of those that it needs to come free.
+            busy = sorted(self._with(need, BUSY), key=lambda n: (n.ready_at(need.on(n)), n.order))
+            named = busy[: max(1, need.count - len(ready))][-1:]
+            if of_memory and need.count == 1:
+                near = [node for node in busy if self.fits[need][node] is Fit.SHORT_OF_MEMORY]
+                named = list(dict.fromkeys(near[:1] + named))
+            for node in named:
+                text += f", {phrases.until_words(blockers, self.now)}" if blockers else ""
                 blockers = node.in_the_way(need.on(node))
                 text += f". {node.name} has {_shortage_words(node, need, self.fits[need][node])}"
         text += f", {phrases.until_words(blockers, self.now)}." if blockers else "."

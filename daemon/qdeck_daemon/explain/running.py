@@ -3,7 +3,7 @@
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.explain.ending import brief_ending
-from qdeck_daemon.explain.phrases import progress_words, unavailable_words
+from qdeck_daemon.explain.phrases import by_words, progress_words, roughly, unavailable_words
 from qdeck_protocol.reasons import Explanation, Fit, NodeVerdict, Progress, Reason
 from qdeck_protocol.runs import Run
 from qdeck_protocol.text import count, listed
@@ -37,7 +37,8 @@ def explain_progress(
     else:
         text = f"It started at {clock_words(run.started, now)}"
         text += f" in attempt {run.key.attempt}" * (run.key.attempt > 1)
-        text += f" and has run for {duration_words(now - run.started)}"
+        ran = roughly(now - run.started) if now - run.started >= 1 else "under a second"
+        text += f" and has run for {ran}"
         text += (
             f" of its {duration_words(run.walltime)}." if run.walltime else ", with no time limit."
         )
@@ -58,7 +59,7 @@ def explain_progress(
         )
         since = node.facts.since or None
         reasons.insert(0, Reason(code, text, since=since, cleared_by="an administrator"))
-    end = f"It ends by {clock_words(run.started + run.walltime, now)}." if run.walltime else ""
+    end = f"It ends {by_words(run.started + run.walltime, now)}." if run.walltime else ""
     verdicts = [NodeVerdict(name, Fit.RUNS_HERE, "runs here") for name in nodes]
     return Explanation(label, summary, reasons, outlook=end, remarks=remarks, nodes=verdicts)
 
@@ -70,7 +71,8 @@ def _usage_remarks(run: Run) -> list[str]:
     memory = size_words(usage.memory) + f" of its {size_words(share.memory)}" * bool(share.memory)
     busy = usage.cpu_seconds / usage.seconds
     cores = count(len(share.slots), "core")
-    remarks = [f"It uses {memory}, and on average {busy:.1f} of its {cores}."]
+    subject = f"On {share.node} it" if len(run.shares) > 1 else "It"
+    remarks = [f"{subject} uses {memory}, and on average {busy:.1f} of its {cores}."]
     if share.gpus:
         which = f"GPU{'s' * (len(share.gpus) > 1)} {listed([str(gpu) for gpu in share.gpus], 8)}"
         which = f"{share.gpu_share:g} of {which}" if share.gpu_share < 1 else which

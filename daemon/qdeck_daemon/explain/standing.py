@@ -13,7 +13,7 @@ from qdeck_daemon.core.planner import Planner
 from qdeck_daemon.core.ranking import ahead_words
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.site import FIFO
-from qdeck_daemon.explain.phrases import jobs_words, titled
+from qdeck_daemon.explain.phrases import jobs_words, roughly, titled
 from qdeck_protocol.policy import Party, Reserved
 from qdeck_protocol.reasons import Reason, Wait
 from qdeck_protocol.text import count, listed
@@ -76,7 +76,7 @@ def reservation_reason(
     if first.start <= now:
         text = f"It is kept out by {label}, which {_lasts(first, now)}."
     else:
-        start = f"{label} starts at {clock_words(first.start, now)}, in {duration_words(gap)}"
+        start = f"{label} starts at {clock_words(first.start, now)}, in {roughly(gap)}"
         text = (
             f"With its walltime of {duration_words(walltime)} it would still be running when"
             if walltime
@@ -135,20 +135,20 @@ def rank_remark(survey: Planner, line: Line, job: Job, now: float) -> str:
         seconds, basis = survey.backlog.habits.expected(job.owner, job.request.demand)
         words.append(
             f"its length (about {duration_words(seconds)}, going by {basis}) sets it "
-            f"{duration_words(parts.length)} back"
+            f"{roughly(parts.length)} back"
         )
     if parts.share >= MINUTE:
         sharing = survey.sharing
         tab = max(survey.ledger.of(line.lane.payer).sharing, key=lambda t: sharing.delay((t,)))
         whose = tab.name if tab.party is Party.USER else f"account {tab.name}"
         words.append(
-            f"fair share sets it {duration_words(parts.share)} back ({whose} has "
+            f"fair share sets it {roughly(parts.share)} back ({whose} has "
             f"{sharing.present(tab):.0%} of the cores now, and {sharing.recent(tab):.0%} of "
             "recent use)"
         )
     if not words:
         return ""
-    text = f"Its place in line: it has waited {duration_words(max(0, now - job.submitted))}; "
+    text = f"Its place in line: it has waited {roughly(max(0, now - job.submitted))}; "
     text += f"{'; '.join(words)}."
     promisable = site.policy != FIFO and not site.queues[job.request.queue].preemptible
     if promisable and line.jobs[:1] == [job] and (due := line.front[0] + site.promise_after) > now:

@@ -9,7 +9,7 @@ from qdeck_daemon.explain.brief import block_of, gates_of, making_way
 from qdeck_daemon.explain.gates import gate_reasons, root_of
 from qdeck_daemon.explain.outlook import outlook
 from qdeck_daemon.explain.phrases import jobs_words, progress_words, titled
-from qdeck_daemon.explain.remedies import gate_remedies, room_remedies
+from qdeck_daemon.explain.remedies import administrators_remedies, gate_remedies, room_remedies
 from qdeck_daemon.explain.room import Room
 from qdeck_daemon.explain.standing import overtaken_by, place_in_line, rank_remark
 from qdeck_protocol.ids import JobId
@@ -69,6 +69,7 @@ def explain_wait(
         remedies = gate_remedies(core, job, task, gates, now) + _free_the_root(core, job)
     else:
         remedies = room_remedies(core, job, settings, now) if block else []
+    remedies += administrators_remedies(core, job, block, room)
     words, start = outlook(core, job, gates, block, now)
     remarks = [room.tally_words()] if block and not gates else []
     remarks += [rank_remark(room.survey, room.line, job, now)] if competes else []

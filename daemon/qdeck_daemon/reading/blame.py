@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from qdeck_protocol.refusal import Refusal
-from qdeck_protocol.request import Setting
+from qdeck_protocol.request import Key, Setting
 from qdeck_protocol.spelling import Misspelling, shortened
 from qdeck_protocol.text import listed, natural_key, printable
 
 Parsed = TypeVar("Parsed")
 _LONGEST_LINE = 200
+_RESOURCES = (Key.WALLTIME, Key.MEM, Key.PMEM, Key.NODES, Key.PROCS)
 
 
 def parsed(setting: Setting, parse: Callable[[str], Parsed]) -> Parsed:
@@ -28,7 +29,11 @@ def blamed(setting: Setting, trouble: Refusal, meant: str | None = None) -> Refu
             "A script's directives are read before any shell runs; "
             "give this value on the command line instead."
         )
-    if setting.line:
+    if setting.stored:  # Pasting that line corrected would submit a second job.
+        if meant and setting.key in _RESOURCES:
+            fix = f"qalter -l {setting.key}={shortened(meant)} ..."
+            lines.append(f"That was set earlier. Change it in the same command, as in: {fix}")
+    elif setting.line:
         lines.append(f"  As written: {shortened(setting.line.strip(), _LONGEST_LINE)}")
         if meant and (corrected := _corrected(setting, meant)):
             lines.append(f"  Corrected:  {shortened(corrected.strip(), _LONGEST_LINE)}")

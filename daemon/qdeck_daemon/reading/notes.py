@@ -11,7 +11,7 @@ from qdeck_daemon.reading.values import PARSERS
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Key, Request, Setting
 from qdeck_protocol.spelling import parse_duration, parse_size, quoted, shortened
-from qdeck_protocol.units import duration_words, size_words
+from qdeck_protocol.units import duration_setting, duration_words, size_words
 
 # Telling of a misspelt loser is cheap for these; a lost array might have to be expanded.
 _CHECKED_WHEN_BEATEN = PARSERS.keys() - {Key.ARRAY, Key.DEPEND}
@@ -69,7 +69,9 @@ def _gpu_mode(value: str, request: Request) -> str | None:
 
 
 def _on_duration(key: Key, value: str, seconds: int) -> Iterator[str]:
-    read_as = f"{key}={value} means {duration_words(seconds)}"
+    words = duration_words(seconds)  # It keeps only two units.
+    exact = words if parse_duration(words) == seconds else duration_setting(seconds)
+    read_as = f"{key}={value} means {exact}"
     if not seconds:
         yield f"{key}={value} means no limit."
     elif value.isdigit() and seconds < 1000:

@@ -64,6 +64,18 @@ def parse_gpus(text: str, most: int = MAX_GPUS) -> float:
     )
 
 
+def parse_time_limit(text: str) -> int:
+    """A bare `1.30` would be a second, which nobody means."""
+    if typed := re.fullmatch(r"(\d{1,3})[.,](\d\d?)", text.strip(), re.ASCII):
+        clock = len(typed[2]) == 2 and int(typed[2]) < 60
+        raise Misspelling(
+            f"{quoted(text)} has no unit, and a bare number means seconds. Write "
+            "hours:minutes:seconds, such as 01:30:00, or use units, such as 90m or 1.5h.",
+            f"{int(typed[1]):02}:{typed[2]}:00" if clock else f"{typed[1]}.{typed[2]}h",
+        )
+    return parse_duration(text)
+
+
 def parse_priority(text: str) -> int:
     return parse_whole(text, "priority", LOWEST_PRIORITY, HIGHEST_PRIORITY)
 
@@ -169,8 +181,8 @@ PARSERS: dict[Key, Callable[[str], Any]] = {
     Key.PMEM: parse_size,
     Key.GPUS: parse_gpus,
     Key.EXCLUSIVE: parse_yes_no,
-    Key.WALLTIME: parse_duration,
-    Key.CPU_TIME: parse_duration,
+    Key.WALLTIME: parse_time_limit,
+    Key.CPU_TIME: parse_time_limit,
     Key.ARRAY: parse_array,
     Key.THROTTLE: parse_throttle,
     Key.DEPEND: parse_depend,

@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from qdeck_daemon.core.control import Actor
 from qdeck_daemon.core.dependencies import is_met
+from qdeck_daemon.core.fitting import obstacle, shape_of
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.dialects.launching import output_paths
 from qdeck_daemon.explain.ending import brief_ending, explain_ending
+from qdeck_daemon.explain.phrases import titled
 from qdeck_daemon.explain.running import explain_progress
 from qdeck_daemon.explain.waiting import explain_wait, wait_comment
 from qdeck_daemon.reading.request import choices_for
@@ -18,15 +20,18 @@ from qdeck_daemon.server.launches import launch_order
 from qdeck_daemon.server.lookup import Subject
 from qdeck_daemon.server.rows import live_runs, row_of
 from qdeck_protocol.indexes import Indexes
-from qdeck_protocol.jobs import Event, FailureGroup, JobDetail, Link
-from qdeck_protocol.reasons import End, Explanation, Fit, NodeVerdict
-from qdeck_protocol.request import Choice, Condition, Reading, Submission
+from qdeck_protocol.jobs import Event, FailureGroup, JobDetail, Link, State
+from qdeck_protocol.reasons import End, Explanation, Fit, NodeVerdict, Reason, Remedy, Wait
+from qdeck_protocol.request import Choice, Condition, Key, Reading, Submission
 from qdeck_protocol.runs import Ending, Run
+from qdeck_protocol.spelling import parse_size
 from qdeck_protocol.text import count, listed
+from qdeck_protocol.units import size_words
 
 _MOST_LINKS = 60  # In each direction.
 _DEEPEST_LINK = 8
 _MOST_OVERTAKERS = 3
+_LONGEST_CHAIN = 200
 
 
 def job_detail(
@@ -86,11 +91,46 @@ def why(engine: Engine, actor: Actor, subject: Subject, with_nodes: bool) -> Exp
         ]
     else:
         said = _explain_started(engine, subject, job_detail(engine, actor, subject, False), now)
+        if job.ending and job.ending.cause is End.DEPENDENCY_FAILED:
+            _name_the_root(engine, job, said)
+        said.remedies = [_within_reach(engine, job, remedy) for remedy in said.remedies]
     if not actor.may_see(job):
         said.remedies = []
     if not with_nodes:
         said.nodes = []
     return said
+
+
+def _name_the_root(engine: Engine, job: Job, said: Explanation) -> None:
+    """Follow jobs that were cancelled for their dependencies back to the one that went wrong."""
+    root, steps = job, 0
+    while root.ending and root.ending.cause is End.DEPENDENCY_FAILED and steps < _LONGEST_CHAIN:
+        conditions = (root.request.conditions + root.imposed)[:_MOST_LINKS]
+        parents = filter(None, (lookup.find_job(engine, c.parent.number) for c in conditions))
+        if not (bad := next((p for p in parents if p.ending and p.state is not State.DONE), None)):
+            break
+        root, steps = bad, steps + 1
+    if root.ending and steps:
+        if steps > 1:
+            text = (
+                f"The chain goes back {steps} steps to {titled(root)}: {brief_ending(root.ending)}."
+            )
+            said.reasons.append(Reason(End.DEPENDENCY_FAILED, text, jobs=[str(root.number)]))
+        said.remedies.insert(0, Remedy("See what went wrong first.", f"qdeck why {root.number}"))
+
+
+def _within_reach(engine: Engine, job: Job, remedy: Remedy) -> Remedy:
+    """More memory is no remedy if no node has it."""
+    pool, demand = engine.core.pool, job.request.demand
+    for size in (parse_size(each.value) for each in remedy.settings if each.key is Key.MEM):
+        if (
+            obstacle(pool, shape_of(replace(demand, memory=size), job.request.queue))
+            is Wait.NEVER_FITS
+        ):
+            most = size_words(max(node.facts.memory for node in pool.nodes.values()))
+            text = f"It may need {size_words(size)}, and the largest node offers {most}. "
+            return Remedy(f"{text}Ask for all of that, or give it less to do at once.", None)
+    return remedy
 
 
 def _explain_started(

@@ -73,7 +73,10 @@ async def alter(engine: Engine, actor: Actor, call: Alter) -> Outcome:
     stored = engine.store.submission(job.number)
     notes = [note for note in reading.notes if note not in stored.notes]
     stored = replace(stored, settings=applied_settings(reading), notes=stored.notes + notes)
-    words = ", ".join(f"{each.key}={each.value}" for each in call.settings)
+    words = ", ".join(
+        f"{each.key}={each.value}" if each.value else f"{each.key} taken back"
+        for each in call.settings
+    )
     core.record(job, "altered", f"Altered by {actor.user}: {words}", now)
     if any(each.key is Key.HOLD for each in changes):
         if reading.request.hold:
