@@ -65,6 +65,11 @@ def main(command: str, flavour: str = "pbs") -> "NoReturn":
 
 
 def run(command: str, arguments: list[str], flavour: str) -> int:
+    if os.environ.get("QDECK_HOST"):
+        raise Failure(
+            "QDECK_HOST names a cluster on another machine, which only the qdeck command reaches. "
+            "Use qdeck submit, qdeck jobs or qdeck cancel, or unset QDECK_HOST."
+        )
     conversation = Conversation(command, arguments, flavour)
     try:
         return conversation.hold()

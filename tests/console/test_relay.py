@@ -172,6 +172,11 @@ def test_a_command_without_a_token_is_not_repeated(nowhere, serve):
     assert "was lost" in done.stderr
 
 
+def test_a_cluster_on_another_machine_is_never_mistaken_for_a_local_one(nowhere):
+    done = nowhere.run("qsub", env={"QDECK_HOST": "ann@head"})
+    assert (done.returncode, "qdeck submit" in done.stderr) == (1, True)
+
+
 def test_a_refused_handshake_is_shown(nowhere, serve):
     refusal = Reply(0, refusal=(Fault.NOT_ALLOWED, "Not yours."))
     serve(lambda connection: connection.sendall(frame(refusal)))

@@ -115,7 +115,7 @@ def _print_findings(findings: list[admin.Finding]) -> None:
         alike.setdefault((finding.well, finding.text), []).append(finding.subject)
     print_facts(
         [
-            ("ok" if well else "PROBLEM", f"{listed(subjects, most=6)}: {text}")
+            ("ok" if well else "PROBLEM", f"{listed(subjects, most=6)}: {' '.join(text.split())}")
             for (well, text), subjects in alike.items()
         ],
         indent="",

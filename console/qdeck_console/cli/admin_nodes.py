@@ -216,7 +216,10 @@ def members(as_json: AsJson = False) -> None:
 
 
 def remove(nodes: NodeNames) -> None:
-    """Take idle nodes or login hosts out of the cluster, and revoke their credentials."""
+    """Take idle nodes or login hosts out of the cluster, and revoke their credentials.
+
+    If you installed a systemd unit on one, disable it there.
+    """
     report(ask(ActOnNodes(NodeVerb.REMOVE, expand_hosts(nodes))))
 
 

@@ -45,8 +45,8 @@ async def enrol(
         if os.path.exists(os.path.join(homes.state_folder(str(home)), homes.STORE_FILE)):
             raise Refusal(
                 Fault.WRONG_STATE,
-                f"{home} holds a cluster of its own. To join another, stop it with qdeck down and "
-                "delete that folder, or set QDECK_HOME to a new one.",
+                f"This machine is itself the head of a cluster, in {home}. To have a head run jobs "
+                "too: qdeck up --nodes 1. To join another cluster, set QDECK_HOME to a new folder.",
             )
         old, path = read_membership(str(home)), home / homes.MEMBERSHIP_FILE
         same = old and (old.fingerprint, old.node) == (token.fingerprint, name)

@@ -68,7 +68,7 @@ async def examine_nodes(
             troubles.append(f"Its agent did not answer in {_NODE_SECONDS} seconds.")
         if (node := engine.core.pool.nodes.get(name)) and node.facts.drained_by:
             note = f": {node.facts.note}" if node.facts.note else "."
-            troubles.append(f"It was drained by {node.facts.drained_by}{note}")
+            troubles.append(f"Drained by {node.facts.drained_by}{note}")
         return [Finding(name, text) for text in troubles] or [Finding(name, well, well=True)]
 
     nodes = sorted(engine.core.pool.nodes.values(), key=lambda node: node.order)
