@@ -13,10 +13,11 @@ from qdeck_protocol.record import Record
 from qdeck_protocol.runs import Ending, Machine, RunKey, Setup, Usage
 
 HEARTBEAT_SECONDS = 2.0
+NodeName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}\Z")]
 
 
 class Join(Record, tag=True):
-    node: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}\Z")]
+    node: NodeName
     cores: Annotated[int, Meta(ge=1, le=65536)]
     memory: Annotated[int, Meta(ge=1)]
     machine: Machine

@@ -96,6 +96,20 @@ def test_it_survives_a_restart_of_the_server_and_says_why_it_was_stopped(two):
         terminal.sees("(?i)cancelled")
 
 
+def test_ctrl_c_leaves_a_shell_whose_server_is_away(two):
+    two.wait_for(job := two.qsub(script="sleep 600\n"), "R")
+    with Terminal(two, "qdeck", "shell", job) as terminal:
+        terminal.value_of("$$")
+        kill_and_wait(two.json("status")["server"]["pid"])
+        terminal.sees("was lost")
+        terminal.type("\x03")
+        assert terminal.process.wait() == 130
+        assert termios.tcgetattr(terminal.slave) == terminal.modes
+    two.ok("qdeck", "up")
+    two.ok("qdel", job)
+    two.wait_for(job)
+
+
 def test_a_shell_opens_inside_a_running_job_and_like_an_ended_one(two):
     job = two.qsub("-v", "MINE=2", "-l", "nodes=n1", script=two.gated(then="exit 1"))
     two.wait_for(job, "R")

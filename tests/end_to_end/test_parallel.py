@@ -66,7 +66,7 @@ def test_rsh_relays_streams_status_and_variables_but_only_within_the_job(five):
 def test_a_remote_command_is_limited_and_ends_with_the_job(five):
     detach = "qdeck-rsh $(tail -1 $PBS_NODEFILE) 'setsid sleep 600 >/dev/null 2>&1 & echo $!'"
     assert not is_alive(int(run(five, "nodes=2", detach)))
-    grab = "pbsdsh -n 1 sh -c 'head -c 400M /dev/zero | tail | sleep 600'"
+    grab = "pbsdsh -n 1 sh -c 'head -c 400M /dev/zero | tail | sleep 600'; sleep 600"
     five.wait_for(job := start(five, "nodes=2,mem=400mb", grab))
     assert five.json("why", job)["reasons"][0]["code"] == "memory_limit"
 

@@ -11,7 +11,7 @@ from qdeck_console.cli.session import ask
 from qdeck_console.cli.subcommands import add
 from qdeck_console.reach.errand import Remote, new_token, shell_errand
 from qdeck_console.reach.interactive import attend
-from qdeck_protocol.calls import GetJob, Submit
+from qdeck_protocol.calls import GetJob, GetStatus, Submit
 from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.home import find_home
 from qdeck_protocol.ids import JobId
@@ -54,10 +54,9 @@ def shell(
 
 
 def _like(detail: JobDetail, node: str) -> Submission:
-    if not (submission := detail.submission):
-        text = (
-            f"Job {detail.row.id} is {detail.row.owner}'s, so its variables are not shown to you."
-        )
+    # An administrator may read another's variables, but must not run a shell under them.
+    if not (submission := detail.submission) or detail.row.owner != ask(GetStatus()).user:
+        text = f"Job {detail.row.id} is {detail.row.owner}'s, and only its owner can repeat it."
         raise Refusal(Fault.NOT_ALLOWED, text)
     own = {Key.NAME: f"shell-{JobId.parse(detail.row.id).shell_word}", Key.RERUN: "no"}
     own[Key.MAIL_WHEN] = "n"

@@ -35,6 +35,7 @@ from qdeck_protocol.units import KIB
 from qdeck_protocol.wire import Channel, Disconnected
 
 _RETRY_SECONDS = 0.5
+_INTERRUPT_KEY = b"\x03"
 _ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
@@ -73,6 +74,7 @@ class Remote:
         self._attached = asyncio.Event()
         self._input_over = False
         self._signalled = 0
+        self._typed = b""  # While not attached.
 
     async def run_attached(self, *, read_input: bool = True) -> int:
         """With standard input, signals and, if the errand asks for one, the terminal."""
@@ -104,7 +106,9 @@ class Remote:
                 if refusal.fault is not Fault.UNREACHABLE or not (self._errand.again or patient):
                     raise
                 if self._channel:
-                    self._say("The connection to the job was lost. Waiting for it to come back.")
+                    self._say(
+                        "The connection to the job was lost. Waiting for it; Ctrl-C gives up."
+                    )
             self._channel = None
             self._attached.clear()
             await asyncio.sleep(_RETRY_SECONDS)
@@ -117,6 +121,9 @@ class Remote:
                     self._errand, self._channel = replace(self._errand, again=True), channel
                     self._attached.set()
                     self._resize()
+                    if typed := self._typed[-64 * KIB :]:
+                        self._typed = b""
+                        self._send(Input(typed))
                     if self._input_over:
                         self._send(Input(b""))
                 case Output(stream, data):
@@ -139,6 +146,11 @@ class Remote:
                 asyncio.run_coroutine_threadsafe(self._feed(data), loop).result()
 
     async def _feed(self, data: bytes) -> None:
+        if self._errand.window and not self._channel:
+            self._typed += data
+            if _INTERRUPT_KEY in data:  # The terminal is raw, and would otherwise be stuck.
+                signal.raise_signal(signal.SIGINT)
+            return
         await self._attached.wait()
         self._input_over = not data
         self._send(Input(data))

@@ -58,8 +58,9 @@ async def _attend(home: str, job: str, program: str, minder: subprocess.Popen[by
                     continue
             break
         if not await _is_still(client, job, row):
-            minder.kill()
             detail = await client.call(GetJob(job, brief=True))
+            if detail.row.state.ended:
+                minder.kill()
             if detail.ending and detail.ending.cause not in _BY_ITS_SHELL:
                 say(detail.comment or detail.row.reason)
             say(f"job {job} completed")

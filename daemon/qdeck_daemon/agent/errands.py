@@ -7,27 +7,50 @@ import termios
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from typing import Literal
+from weakref import WeakValueDictionary
 
 from qdeck_daemon.agent.link import ERRANDS, NOT_YET, STREAMS, Delivered, Visit, first_of
 from qdeck_protocol.errands import Begun, Errand, Exit, Failed, Input, Output, ToNode, Window
 from qdeck_protocol.home import attach
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.runs import RunKey
-from qdeck_protocol.units import KIB
+from qdeck_protocol.units import KIB, MIB
 from qdeck_protocol.wire import Channel, frame
 
 _ORDER_SECONDS = 10.0  # A tunnel may overtake the order that starts the job on this node.
 _RETRY_SECONDS = 0.05
+# What a user sends is held in the agent's memory, outside the job's limit.
+_MOST_ERRAND, _MOST_INPUT = 4 * MIB, 128 * KIB
+_HEARD_AT_ONCE, _MOST_WAITING = 4, 512
 _LAST_WORDS_SECONDS = 0.05  # A terminal that a background process holds open never ends.
 _LAST_WORDS_READS = 64
 
 
+class _Queue:
+    """A run's tunnels that have yet to reach the launcher, which limits those that have."""
+
+    def __init__(self) -> None:
+        self.length = 0
+        self.turn = asyncio.Semaphore(_HEARD_AT_ONCE)
+
+
+_queues: WeakValueDictionary[RunKey, _Queue] = WeakValueDictionary()
+
+
 async def serve_errand(channel: Channel, key: RunKey, spool: str) -> None:
     """The server has checked that the other end of `channel` owns the run."""
+    queue = _queues.setdefault(key, _Queue())
     with suppress(Refusal, OSError), closing(channel), ExitStack() as cleanup:
-        visit = Visit(key, await channel.receive(Errand))
-        if not (reached := await _visit(spool, visit, channel)):
-            channel.send(Failed("the job is not running on this node"))
+        if queue.length >= _MOST_WAITING:
+            channel.send(Failed(f"{_MOST_WAITING} commands of the job are waiting to start here"))
+            return
+        queue.length += 1
+        try:
+            async with queue.turn:
+                reached = await _visit(spool, key, channel)
+        finally:
+            queue.length -= 1
+        if not reached:
             return
         connection, ends = reached
         relay = _Relay(channel, ends)
@@ -38,9 +61,15 @@ async def serve_errand(channel: Channel, key: RunKey, spool: str) -> None:
 
 
 async def _visit(
-    spool: str, visit: Visit, client: Channel
+    spool: str, key: RunKey, client: Channel
 ) -> tuple[socket.socket, list[int]] | None:
-    loop = asyncio.get_running_loop()
+    """None once the client has been told why not."""
+    try:
+        errand = await asyncio.wait_for(client.receive(Errand, _MOST_ERRAND), _ORDER_SECONDS)
+    except Refusal as refusal:
+        client.send(Failed(refusal.text.rstrip(".")))
+        return None
+    loop, visit = asyncio.get_running_loop(), Visit(key, errand)
     deadline = loop.time() + _ORDER_SECONDS
     while loop.time() < deadline and not client.reader.at_eof():
         with suppress(OSError), ExitStack() as cleanup:
@@ -56,6 +85,7 @@ async def _visit(
             if answer == NOT_YET:
                 deadline = loop.time() + _ORDER_SECONDS
         await asyncio.sleep(_RETRY_SECONDS)
+    client.send(Failed("the job is not running on this node"))
     return None
 
 
@@ -111,7 +141,7 @@ class _Relay:
 
     async def _from_client(self, launcher: Channel) -> None:
         while True:
-            match message := await self._client.receive(ToNode):
+            match message := await self._client.receive(ToNode, _MOST_INPUT):
                 case Window(rows, columns):
                     if self._terminal:
                         termios.tcsetwinsize(self._ends[0], (rows, columns))

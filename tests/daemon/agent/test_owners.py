@@ -103,7 +103,8 @@ def test_a_user_needs_no_privilege_for_limits_and_remote_commands(ann):
     login = Login(ann, {"QDECK_HOME": str(ann.home / "qdeck")})
     login.ok("qdeck", "up", "--nodes", 2, "--cores", 1, "--memory", "1gb")
     try:
-        script = "pbsdsh id -un; pbsdsh -n 1 sh -c 'head -c 400M /dev/zero | tail | sleep 600'\n"
+        grab = "sh -c 'head -c 400M /dev/zero | tail | sleep 600'"
+        script = f"pbsdsh id -un; pbsdsh -n 1 {grab}; sleep 600\n"
         job = login.ok("qsub", "-l", "nodes=2,mem=400mb", "-o", "both", stdin=script).strip()
         assert wait_for(login, job, "done", "failed")["reason_code"] == "memory_limit"
         assert (ann.home / "both").read_text().split() == [ann.name] * 2

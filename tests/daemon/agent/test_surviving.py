@@ -4,6 +4,7 @@ import stat
 import subprocess
 from collections import Counter
 
+import qdeck_daemon
 from qdeck_protocol.agents import Ended, Forget, Kill, Leave
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, RunKey
@@ -28,6 +29,25 @@ async def test_a_malformed_order_harms_no_job(node):
     node.send({"type": "Launch"}, "nonsense")
     await node.run("touch gate")
     assert (await node.ended(key)).ending.exit_code == 5
+
+
+async def test_a_launch_that_cannot_be_read_is_the_nodes_fault(node):
+    node.send({"type": "Launch", "key": [7, None, 1], "script": 5})
+    assert (await node.ended(RunKey(7, None))).ending.cause is End.NODE_FAULT
+
+
+async def test_an_upgrade_replaces_the_launcher_once_it_is_idle(node, tmp_path):
+    package = shutil.copytree(qdeck_daemon.__path__[0], tmp_path / "code/qdeck_daemon")
+    await node.restart(PYTHONPATH=str(package.parent))
+    await node.started(key := node.launch(GATED))
+    old = node.launcher_pids()
+    (package / "agent/launcher/loop.py").touch()
+    node.kill_agent()
+    node.start_agent()
+    await node.joined()
+    (node.work / "gate").touch()
+    assert (await node.ended(key)).ending.exit_code == 5
+    await node.until(lambda: node.launcher_pids() not in (old, []))
 
 
 async def test_a_job_ends_while_the_agent_is_dead(node):

@@ -15,7 +15,7 @@ from qdeck_daemon.agent.launcher.job import Job
 from qdeck_protocol.agents import Launch
 from qdeck_protocol.record import Record
 from qdeck_protocol.runs import Ending, Usage
-from qdeck_protocol.units import KIB, duration_words
+from qdeck_protocol.units import KIB, duration_setting, duration_words
 
 _ENVIRONMENT = {"PATH": f"/usr/local/sbin:/usr/sbin:/sbin:{PATH}"}
 _START_SECONDS = 60.0
@@ -34,7 +34,7 @@ def labels_of(launch: Launch) -> tuple[str, ...]:
     if launch.memory:
         asked.append(f"mem={launch.memory // KIB}kb")
     if launch.walltime:
-        asked.append(f"walltime={_clock(launch.walltime)}")
+        asked.append(f"walltime={duration_setting(launch.walltime)}")
     # Root's script gets this word, and a user can set variables, so its form is checked.
     job, full = str(launch.key.job), launch.variables.get("PBS_JOBID", "")
     job = full if re.fullmatch(rf"{re.escape(job)}\.[\w.-]+", full) else job
@@ -53,8 +53,8 @@ def run_epilogue(fork: Fork, path: str, seconds: float, job: Job, end: Ending, u
     """What went wrong, if anything."""
     _, name, asked, queue, account = job.booked.labels
     spent = (
-        f"cput={_clock(used.cpu_seconds)},mem={used.memory_peak // KIB}kb,"
-        f"walltime={_clock(used.seconds)}"
+        f"cput={duration_setting(used.cpu_seconds)},mem={used.memory_peak // KIB}kb,"
+        f"walltime={duration_setting(used.seconds)}"
     )
     status = 256 + end.signal if end.signal else end.exit_code
     status = _NEVER_BEGAN if status is None else status
@@ -139,8 +139,3 @@ def _flaw_in(path: Path) -> str:
         if facts.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and not sticky:
             return f"others can write to {place} (chmod go-w it)"
     return ""
-
-
-def _clock(seconds: float) -> str:
-    minutes, second = divmod(round(seconds), 60)
-    return f"{minutes // 60:02}:{minutes % 60:02}:{second:02}"

@@ -85,7 +85,7 @@ def setup_after_profile(handover: str, setup: Setup, asked: dict[str, str]) -> S
             return None
         if step:
             folder = f"enter the working folder {setup.folder}"
-            what = folder if step == "folder" else f"start the interpreter {step}"
+            what = folder if step == "folder" else f"start the interpreter {step[:4096]}"
             raise LaunchError.of(what, int(errno))
     except (OSError, ValueError, OverflowError):
         return None

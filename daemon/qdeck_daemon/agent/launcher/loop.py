@@ -8,8 +8,10 @@ import socket
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from qdeck_daemon.agent.launcher import hooks
+from qdeck_daemon.agent.launcher.endings import NodeFault
 from qdeck_daemon.agent.launcher.lanes import Mailbox
 from qdeck_daemon.agent.launcher.ledger import Ledger
 from qdeck_daemon.agent.launcher.supervisor import Supervisor
@@ -28,13 +30,20 @@ from qdeck_protocol.agents import (
 )
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import SOCKET_FILE, attach
+from qdeck_protocol.record import Record
 from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.runs import RunKey
 from qdeck_protocol.units import KIB
 
 log = logging.getLogger(__name__)
 _Message = Order | Poll
 _LONELY_SECONDS = 5.0  # With no job and no agent for this long it exits; the journal has it all.
 _LEAVE_SECONDS = 30.0  # A process in a hung system call cannot be killed; do not wait for ever.
+
+
+class _Heading(Record):
+    type: str
+    key: RunKey
 
 
 class Launcher:
@@ -58,6 +67,7 @@ class Launcher:
             self._events.register(source, select.POLLIN)
         self._needed_at = self._next_round = time.monotonic()
         self._leave_by: float | None = None
+        self._code, self._outdated = _code_on_disk(), False
 
     def run(self) -> None:
         supervisor = self._supervisor
@@ -93,6 +103,8 @@ class Launcher:
             self._leave("the node's folder was deleted")
         elif now - self._needed_at > _LONELY_SECONDS:
             self._leave("no agent is running")
+        elif self._outdated and not self._supervisor.jobs and not self._ledger.flush():
+            self._leave("qdeck was upgraded")  # The agent starts the new one.
 
     def _leave(self, why: str) -> None:
         if self._leave_by is None:
@@ -109,6 +121,7 @@ class Launcher:
         self._supervisor.spawner.sockets = (*self._listeners, self._agent.fileno())
         self._frames = Frames()
         self._ledger.retell()
+        self._outdated = self._code != _code_on_disk()
 
     def _hang_up(self) -> None:
         if self._agent:
@@ -128,6 +141,7 @@ class Launcher:
                 message = decode(frame[4:], _Message)
             except Refusal as refusal:
                 log.error("An order was left out. %s", refusal.text)
+                self._turn_down(frame[4:], refusal)
                 continue
             match message:
                 case Launch() as launch if self._leave_by is None:
@@ -152,6 +166,14 @@ class Launcher:
                 case Leave(why):
                     self._leave(why)
 
+    def _turn_down(self, order: bytes, refusal: Refusal) -> None:
+        """Or a launch that cannot be read would seem to run for ever."""
+        with suppress(Refusal):
+            if (heading := decode(order, _Heading)).type == Launch.__name__:
+                error = NodeFault(f"could not read the order to start it: {refusal.text}")
+                if not self._ledger.knows(heading.key):
+                    self._supervisor.kill(Kill(heading.key, error.ending()))
+
     def _send(self) -> None:
         outbox = self._ledger.outbox
         if not self._agent:
@@ -161,6 +183,12 @@ class Launcher:
             with suppress(OSError):  # Either it is slow, or the next read shows that it is gone.
                 del outbox[: self._agent.send(outbox)]
         self._events.register(self._agent, select.POLLIN | (select.POLLOUT if outbox else 0))
+
+
+def _code_on_disk() -> set[float]:
+    with suppress(OSError):
+        return {path.stat().st_mtime for path in Path(__file__).parent.glob("*.py")}
+    return set()
 
 
 def _log_trouble(outcome: Exception | None) -> None:

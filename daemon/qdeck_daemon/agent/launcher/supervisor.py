@@ -253,7 +253,8 @@ class Supervisor:
     def _stop(self, job: Job, cause: Ending) -> None:
         """The first cause stands, and a script that is already over keeps its own."""
         if not job.cause and job.phase in (Phase.STARTING, Phase.PROLOGUE, Phase.RUNNING):
-            job.cause = cause
+            # A kill at the memory limit may be why the job's first node has given up.
+            cause = job.cause = (job.passed_memory_limit() if job.booked.standby else None) or cause
             self._ledger.note(Kill(job.key, cause))
             job.terminate_at = job.look_at = time.monotonic()
             self._schedule(job)
