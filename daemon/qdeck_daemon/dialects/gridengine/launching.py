@@ -57,7 +57,7 @@ def complete_launch(launch: Launch, request: Request, submission: Submission, ru
             for share in run.shares
         )
     if SOFT_TIME_GRACE in extras:
-        launch.stop_signal, launch.kill_delay = int(SIGUSR1), int(extras[SOFT_TIME_GRACE])
+        launch.stop_signal, launch.kill_delay = int(SIGUSR1), _grace(extras[SOFT_TIME_GRACE])
     elif "notify" in extras:
         launch.stop_signal, launch.kill_delay = int(SIGUSR2), NOTIFY_SECONDS
     amounts = [each.value for each in submission.settings if each.key is Key.PMEM]
@@ -79,6 +79,11 @@ def output_paths(
 
     output = path(request.error, "e") if request.join == "eo" else path(request.output, "o")
     return output, path(request.error, "e") if request.join == "n" else output
+
+
+def _grace(text: str) -> int:
+    """Any client can write the extras, and must not outlive its limits by them."""
+    return min(int(text), NOTIFY_SECONDS) if re.fullmatch("[0-9]{1,2}", text) else NOTIFY_SECONDS
 
 
 def _folder(request: Request, submission: Submission) -> str:

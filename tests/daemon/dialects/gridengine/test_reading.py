@@ -54,8 +54,9 @@ class Reader:
             self.request(line, script)
         return caught.value.text
 
-    def launch(self, line, task=None):
+    def launch(self, line, task=None, **extras):
         submission = self.submission(line)
+        submission.extras |= extras
         reading = self.reading(submission)
         submission.settings, demand = applied_settings(reading), reading.request.demand
         run = Run(RunKey(7, task), (Share("n1", tuple(range(demand.cores)), demand.memory),), 0)
@@ -106,6 +107,11 @@ def test_times(read, time, seconds):
 
 def test_cpu_time_is_for_each_slot(read):
     assert read.request("-l h_cpu=0:1:0 -pe smp 4").cpu_time == 240
+
+
+@pytest.mark.parametrize("grace", ["99", "1000000000", "-1", "soon", ""])
+def test_a_client_cannot_lengthen_the_time_before_a_kill(read, grace):
+    assert read.launch("", soft_time_grace=grace).kill_delay == 60
 
 
 def test_warnings_come_as_signals(read):
