@@ -3,7 +3,6 @@
 Root makes them only under names of its own choosing, in folders where no user can replace them.
 """
 
-import hashlib
 import os
 import stat
 from collections.abc import Set
@@ -28,7 +27,8 @@ def make_folder(path: str, mode: int) -> None:
 
 def spool_label(spool: str) -> str:
     """Tells apart what the launchers of one machine make outside their spools."""
-    return hashlib.sha256(os.fsencode(spool)).hexdigest()[:12]
+    folder = os.stat(spool)  # Containers may each have a spool of the same path.
+    return f"{folder.st_dev:x}.{folder.st_ino:x}"
 
 
 def is_public(path: str) -> bool:
