@@ -25,6 +25,7 @@ class Load(Value, frozen=True):
     unhealthy: str = ""  # What the health script said, while it fails.
     gpus_busy: tuple[float, ...] = ()  # From 0 to 1, for each GPU.
     gpus_memory: tuple[int, ...] = ()
+    command_outcome: str = ""  # How the last `RunCommand` failed, if it did.
 
 
 class Slice(Value, array_like=True, frozen=True):
@@ -61,6 +62,7 @@ class NodeRow(Record, omit_defaults=False):
     gpus_used: float = 0
     gpu_model: str = ""  # Empty if the GPUs are only declared.
     drained: bool = False  # Also while it is down.
+    barred: tuple[str, ...] = ()  # The queues whose jobs may not run here.
 
     @property
     def key(self) -> str:

@@ -12,6 +12,7 @@ from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, Run, Usage
 
 SYSTEM = "qdeck"
+UNSTARTABLE = "no node could start it"
 ATTEMPTS_BEFORE_HOLD = 20
 FAULTS_BEFORE_DRAIN = 3
 
@@ -35,6 +36,7 @@ def report_end(
         run.remote_memory_peak += usage.memory_peak
         # The script has begun on the first node, so running it again is a rerun.
         lost = ending.cause is End.NODE_FAULT
+        ending = replace(ending, by=node) if ending.cause is End.MEMORY_LIMIT else ending
         run.stopping = run.stopping or (replace(ending, cause=End.NODE_LOST) if lost else ending)
     run.cleared += (node,)
     if not finish_if_clear(core, run, now):
@@ -42,12 +44,13 @@ def report_end(
 
 
 def finish_if_clear(core: Scheduler, run: Run, now: float) -> bool:
-    """A silent node other than the first is not waited for: it cleans up before it works again."""
+    """A silent node other than the first is waited for only if another attempt is to follow."""
     if not run.stopping or run.shares[0].node not in run.cleared:
         return False
-    if any(s.node not in run.cleared and core.pool.nodes[s.node].connected for s in run.shares):
-        return False
     job, ending, usage = core.jobs[run.key.number], run.stopping, run.usage
+    for node in (core.pool.nodes[share.node] for share in run.shares):
+        if node.name not in run.cleared and (node.connected or _runs_again(job, ending)):
+            return False
     if len(run.shares) > 1:
         cpu_seconds = usage.cpu_seconds + run.remote_cpu_seconds
         peak = usage.memory_peak + run.remote_memory_peak
@@ -111,7 +114,7 @@ def _requeue(core: Scheduler, job: Job, run: Run, ending: Ending, now: float) ->
         _avoid(core, job, tuple(sorted({name for name, _ in job.faults})), now)
         if obstacle(core.pool, job.shape):
             name, error = job.faults[-1]
-            note = f"no node could start it; {name} said: {error}"
+            note = f"{UNSTARTABLE}; {name} said: {error}"
             job.holds, job.faults = job.holds or (Hold(SYSTEM, now, note),), ()
             _avoid(core, job, (), now)
     core.refile(job, now)

@@ -37,7 +37,7 @@ class Lane:
 class Line:
     """Like jobs, in the order submitted. If the first cannot start, none can."""
 
-    __slots__ = ("front", "head", "jobs", "lane", "length", "shape", "shift", "tasks", "tier")
+    __slots__ = ("expected", "front", "head", "jobs", "lane", "shape", "shift", "tasks", "tier")
 
     def __init__(self, lane: Lane, demand: Demand) -> None:
         self.lane = lane
@@ -45,7 +45,7 @@ class Line:
         self.jobs: list[Job] = []
         self.tasks = 0
         self.tier = 0, 0
-        self.length = 0.0  # The delay for its jobs' expected run time.
+        self.expected = 0.0, ""  # Its jobs' run time, and what that goes by.
         self.shift: float | None = None  # From a job's submission to its turn; None: by number.
         self.head: Rank = (0, 0, 0, 0)
         self.front = -inf, 0  # Since when its first job has been first, and that job's number.
@@ -184,9 +184,10 @@ class Backlog:
     def _weigh(self, line: Line, owner: str, request: Request) -> None:
         site, strict = self.site, request.priority
         if site.policy != FIFO:
-            line.shift = line.length = length_delay(self.habits.expected(owner, request.demand)[0])
+            line.expected = self.habits.expected(owner, request.demand)
+            line.shift = length_delay(line.expected[0])
             if site.shared:  # Or anybody could always go first by asking to.
-                line.shift, strict = line.length - strict * SECONDS_PER_POINT, 0
+                line.shift, strict = line.shift - strict * SECONDS_PER_POINT, 0
         elif site.shares_fairly:
             line.shift = 0
         queue = site.queues.get(request.queue)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from qdeck_daemon.core import attempts
 from qdeck_daemon.core.jobs import NO_TASKS, Job
 from qdeck_daemon.core.scheduler import Parents, Scheduler, unmet_conditions
 from qdeck_protocol.agents import SendSignal, SetWalltime
@@ -106,6 +107,7 @@ def cancel(core: Scheduler, target: Target, by: str, note: str, now: float) -> O
     _require(dropped or len(runs), f"Job {label} has already ended.")
     for run in runs:
         core.effects.stop(run, ending)
+        attempts.finish_if_clear(core, run, now)  # It may have waited only to run again.
     if runs or job.is_array:
         core.record(job, "cancelled", _deed(target, "cancelled", by, note), now)
     if away := [r.shares[0].node for r in runs if not core.pool.nodes[r.shares[0].node].connected]:

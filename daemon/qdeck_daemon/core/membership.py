@@ -3,7 +3,7 @@
 from signal import SIGCONT, SIGSTOP
 
 from qdeck_daemon.core import attempts
-from qdeck_daemon.core.nodes import Node, NodeFacts
+from qdeck_daemon.core.nodes import WILL_RUN, Node, NodeFacts
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_protocol.agents import Join, Kill, SendSignal, SetWalltime
 from qdeck_protocol.cluster import Load
@@ -131,15 +131,28 @@ def take_load(core: Scheduler, node: Node, load: Load, now: float) -> None:
 def drain(core: Scheduler, node: Node, by: str, note: str, then: str, now: float) -> None:
     """With `then`, the node runs that once it is idle, and resumes if it has rebooted."""
     node.facts.command, node.facts.resumes_after_boot = then, False
-    core.set_drained(node, by, note, now)
+    core.set_drained(node, by, "; ".join(filter(None, [note, then and f"{WILL_RUN}{then}"])), now)
 
 
 def resume(core: Scheduler, node: Node, now: float) -> None:
     node.faults = 0
     drain(core, node, "", "", "", now)
+    for job in [job for job in core.jobs.values() if job.holds]:
+        if job.holds[0].by == attempts.SYSTEM and job.holds[0].note.startswith(
+            attempts.UNSTARTABLE
+        ):
+            job.holds = job.holds[1:]
+            core.record(job, "released", f"Released, because {node.name} was resumed.", now)
+            core.refile(job, now)
 
 
 def remove(core: Scheduler, node: Node) -> None:
+    if node.bookings and not node.connected:
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"{node.name} is out of contact with {count(len(node.bookings), 'job')} on it. "
+            f"Once you know that it is off, write them off: qdeck node dead {node.name}",
+        )
     if node.bookings:
         raise Refusal(
             Fault.WRONG_STATE,

@@ -18,6 +18,7 @@ from qdeck_protocol.text import count, natural_key
 WHOLE_GPU = 1000  # GPUs are counted in thousandths, so that shares add up exactly.
 Room = tuple[int, int, tuple[int, ...]]  # Cores, memory, and how much of each GPU.
 Want = tuple[int, int, int]  # Cores, memory and GPUs.
+WILL_RUN = "will run: "  # In the note of a node that has a command to run.
 _END = attrgetter("end")
 
 

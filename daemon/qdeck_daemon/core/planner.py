@@ -18,7 +18,7 @@ from qdeck_daemon.core.fitting import NOTHING_KEPT, Kept, Placement, Shape, obst
 from qdeck_daemon.core.jobs import Job, Passage
 from qdeck_daemon.core.ledger import Charge, Claim, Ledger, Tab
 from qdeck_daemon.core.nodes import Booking, Node, Pool
-from qdeck_daemon.core.ranking import FOREMOST, Parts, Rank, Sharing
+from qdeck_daemon.core.ranking import FOREMOST, Parts, Rank, Sharing, length_delay
 from qdeck_daemon.core.reservation import Reservation, reserve
 from qdeck_daemon.core.shortage import Block, Placer
 from qdeck_daemon.core.site import FIFO
@@ -100,7 +100,9 @@ class Planner:
 
     def parts(self, line: Line, job: Job) -> Parts:
         share = round(self.share(line.lane))
-        return Parts(-line.tier[0], job.request.priority, round(line.length), share)
+        return Parts(
+            -line.tier[0], job.request.priority, round(length_delay(line.expected[0])), share
+        )
 
     def walk(self) -> Walk:
         return Walk(list(self.backlog.lanes.values()), self.share, self.depth)

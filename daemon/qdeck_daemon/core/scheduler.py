@@ -19,7 +19,7 @@ from qdeck_daemon.core.history import RunTimes
 from qdeck_daemon.core.jobs import NO_TASKS, ONLY_TASK, Job
 from qdeck_daemon.core.ledger import Ledger, Payer
 from qdeck_daemon.core.lookout import Lookout
-from qdeck_daemon.core.nodes import Node, Pool
+from qdeck_daemon.core.nodes import WILL_RUN, Node, Pool
 from qdeck_daemon.core.planner import Planner, Start
 from qdeck_daemon.core.ranking import Habits
 from qdeck_daemon.core.site import Site
@@ -316,6 +316,7 @@ class Scheduler:
         facts = node.facts
         if facts.command and node.connected and not node.bookings:
             self.effects.orders.append((node.name, RunCommand(facts.command)))
+            facts.note = facts.note.replace(WILL_RUN + facts.command, f"ran: {facts.command}")
             facts.command, facts.resumes_after_boot = "", True
             self.effects.nodes[node.name] = facts
 
@@ -344,7 +345,7 @@ class Scheduler:
             job, run = start.job, booking.new_run(start, now)
             self.runs.setdefault(job.number, {})[run.key.task] = self.effects.runs[run.key] = run
             self.effects.launches += [(run, place) for place in range(len(run.shares))]
-            if job.started is None:
+            if job.started is None or not job.is_array:
                 job.started, job.passage, job.parts = now, start.passage, start.parts
             if job.promised:
                 job.promised, self.backlog.promised = False, None

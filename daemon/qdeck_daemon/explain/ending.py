@@ -49,7 +49,7 @@ def explain_ending(detail: JobDetail, now: float) -> Explanation:
         request, usage = detail.reading.request, detail.runs[-1].usage
         if ending.cause is End.MEMORY_LIMIT:  # The cause has given the amount.
             usage = replace(usage, memory_peak=0)
-        if usage.seconds:
+        if usage.seconds and ending.cause is not End.NODE_LOST:  # Its last report may be old.
             explanation.remarks.append(usage_remark(request, usage))
         explanation.remarks += _output_remarks(detail, "Its")
         if ending.cause is End.SUCCESS:

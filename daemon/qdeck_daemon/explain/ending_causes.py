@@ -78,7 +78,10 @@ def brief_ending(ending: Ending) -> str:
         case End.CPU_TIME:
             return f"over its CPU time limit of {duration_words(ending.limit)}"
         case End.MEMORY_LIMIT:
-            return f"over its memory limit of {size_words(ending.limit)}"
+            return (
+                f"over its memory limit of {size_words(ending.limit)}"
+                + f" on {printable(ending.by)}" * bool(ending.by)
+            )
         case End.CANCELLED:
             return f"cancelled by {printable(ending.by)}" if ending.by else "cancelled"
     return _BRIEFS[ending.cause]
@@ -139,7 +142,7 @@ def _cause_text(detail: JobDetail, ending: Ending, now: float) -> str:
             limit = duration_words(ending.limit) + where_set(detail, ending.cause)
             return f"Its CPU time limit was {limit}, and it had used {duration_words(ending.used)}."
         case End.MEMORY_LIMIT:
-            return _memory_text(detail, ending, node)
+            return _memory_text(detail, ending, printable(ending.by) or node)
         case End.CANCELLED:
             return _cancellation_text(detail, ending, now)
         case End.DEPENDENCY_FAILED:

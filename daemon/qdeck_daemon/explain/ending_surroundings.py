@@ -198,17 +198,20 @@ class _Scene:
         as_typed = re.search(rf"(?<![\w/]){re.escape(relative)}", self.commands)
         if relative.startswith("/") or (relative != path and not as_typed):
             return None
+        dialect, option, line = "PBS", ["-d", submitted], 'cd "$PBS_O_WORKDIR"'
+        if self.submission.flavour == "gridengine":
+            dialect, option, line = "Grid Engine", ["-cwd"], "#$ -cwd"
         text = (
-            f"{quoted(relative)} was not found. A PBS job starts in your home folder "
+            f"{quoted(relative)} was not found. A {dialect} job starts in your home folder "
             f"({shortened(started, _LONGEST_PATH)}), not where you submitted it "
             f"({shortened(submitted, _LONGEST_PATH)})."
         )
         there = Remedy(
-            "Or have it start there, with qsub -d.",
-            self._submitted_with("-d", submitted),
+            f"Or have it start there, with qsub {option[0]}.",
+            self._submitted_with(*option),
             [Setting(Key.FOLDER, submitted, "qdeck retry")],
         )
-        return Finding(Reason("wrong_folder", text), [_add_lines('cd "$PBS_O_WORKDIR"'), there])
+        return Finding(Reason("wrong_folder", text), [_add_lines(line), there])
 
     def _not_permitted(self, path: str) -> Finding:
         moved = re.search(r"\b(?:cd|pushd) ", self.commands)

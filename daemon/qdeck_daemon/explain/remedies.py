@@ -27,6 +27,7 @@ from qdeck_protocol.units import HOUR, MINUTE
 
 _MOST_OFFERED = 4
 _MOST_GAPS = 8
+_LONG_SOURCES = ("qdeck run", "Python client")  # They have no -l.
 _MOST_NODES_NAMED = 8
 _TIME_TO_TYPE = 30  # A walltime that only just fits a gap would no longer fit once it is typed.
 
@@ -41,7 +42,10 @@ def check_size(core: Scheduler, job: Job, settings: Sequence[Setting], now: floa
         reason = limit_reason(core, job, excess)
     else:
         reason = Room(core, job, now).never_fits()
-    is_long = any(each.line.startswith("--") and not each.stored for each in settings)
+    is_long = any(
+        (each.line.startswith("--") or each.source in _LONG_SOURCES) and not each.stored
+        for each in settings
+    )
     spelled = ((c, c.long_options if is_long else c.options) for c in _fitting(core, job, settings))
     fixes = [f"It would fit {each.words}:  {options}" for each, options in spelled if options]
     raise Refusal(Fault.TOO_BIG, "\n".join([f"This job could never start. {reason.text}", *fixes]))

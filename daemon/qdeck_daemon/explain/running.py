@@ -4,7 +4,7 @@ from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.explain.ending import brief_ending
 from qdeck_daemon.explain.phrases import by_words, progress_words, roughly, unavailable_words
-from qdeck_protocol.reasons import Explanation, Fit, NodeVerdict, Progress, Reason
+from qdeck_protocol.reasons import Explanation, Fit, NodeVerdict, Progress, Reason, Remedy
 from qdeck_protocol.runs import Run
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, duration_words, size_words
@@ -42,7 +42,8 @@ def explain_progress(
         text += (
             f" of its {duration_words(run.walltime)}." if run.walltime else ", with no time limit."
         )
-        remarks = _usage_remarks(run)
+        if code is not Progress.OUT_OF_CONTACT:
+            remarks = _usage_remarks(run, job.request.demand.memory > 0)
     reasons = [Reason(Progress.RUNNING, text, since=run.started)]
     if code is Progress.STOPPING and run.stopping:
         text = f"It is ending, and its processes are being removed: {brief_ending(run.stopping)}."
@@ -52,7 +53,10 @@ def explain_progress(
         text += f"qsig -s resume {run.key.job.shell_word}"
         reasons.insert(0, Reason(code, text, cleared_by="you"))
     nodes = {s.node: core.pool.nodes[s.node] for each in runs for s in each.shares}
+    remedies = []
     for node in [node for node in nodes.values() if not node.connected][:3]:
+        text = f"If {node.name} is off for good, an administrator can write its jobs off."
+        remedies.append(Remedy(text, f"qdeck node dead {node.name}"))
         text = (
             f"{node.name} {unavailable_words(node, now)}. The job may well be running; its cores "
             "stay booked until the node reports back."
@@ -61,14 +65,16 @@ def explain_progress(
         reasons.insert(0, Reason(code, text, since=since, cleared_by="an administrator"))
     end = f"It ends {by_words(run.started + run.walltime, now)}." if run.walltime else ""
     verdicts = [NodeVerdict(name, Fit.RUNS_HERE, "runs here") for name in nodes]
-    return Explanation(label, summary, reasons, outlook=end, remarks=remarks, nodes=verdicts)
+    return Explanation(
+        label, summary, reasons, remedies, outlook=end, remarks=remarks, nodes=verdicts
+    )
 
 
-def _usage_remarks(run: Run) -> list[str]:
+def _usage_remarks(run: Run, capped: bool) -> list[str]:
     usage, share = run.usage, run.shares[0]
     if not usage.seconds:
         return []
-    memory = size_words(usage.memory) + f" of its {size_words(share.memory)}" * bool(share.memory)
+    memory = size_words(usage.memory) + f" of its {size_words(share.memory)}" * capped
     busy = usage.cpu_seconds / usage.seconds
     cores = count(len(share.slots), "core")
     subject = f"On {share.node} it" if len(run.shares) > 1 else "It"

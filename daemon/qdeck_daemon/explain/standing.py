@@ -10,7 +10,7 @@ from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.ledger import Excess
 from qdeck_daemon.core.nodes import Node, gpu_words
 from qdeck_daemon.core.planner import Planner
-from qdeck_daemon.core.ranking import ahead_words
+from qdeck_daemon.core.ranking import SECONDS_PER_POINT, ahead_words
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.site import FIFO
 from qdeck_daemon.explain.phrases import jobs_words, roughly, titled
@@ -76,7 +76,7 @@ def reservation_reason(
     if first.start <= now:
         text = f"It is kept out by {label}, which {_lasts(first, now)}."
     else:
-        start = f"{label} starts at {clock_words(first.start, now)}, in {roughly(gap)}"
+        start = f"{label} starts, in {roughly(gap)} ({clock_words(first.start, now)})"
         text = (
             f"With its walltime of {duration_words(walltime)} it would still be running when"
             if walltime
@@ -129,10 +129,10 @@ def rank_remark(survey: Planner, line: Line, job: Job, now: float) -> str:
         words.append(f"it has priority {parts.priority}")
     elif parts.priority:
         way = "ahead" if parts.priority > 0 else "back"
-        shift = duration_words(abs(line.length - (line.shift or 0)))
+        shift = duration_words(abs(parts.priority) * SECONDS_PER_POINT)
         words.append(f"its priority of {parts.priority} sets it {shift} {way}")
     if parts.length >= MINUTE:
-        seconds, basis = survey.backlog.habits.expected(job.owner, job.request.demand)
+        seconds, basis = line.expected
         words.append(
             f"its length (about {duration_words(seconds)}, going by {basis}) sets it "
             f"{roughly(parts.length)} back"

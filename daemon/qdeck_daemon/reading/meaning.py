@@ -63,7 +63,7 @@ def meaning(winner: Setting, request: Request) -> str:
         case Key.PRIORITY:
             return _priority_words(request.priority)
         case Key.RERUN:
-            return "may be run again" if request.rerun else "is never run again"
+            return "may be run again" if request.rerun else "is not run again if it is interrupted"
         case Key.LOGIN_SHELL:
             return f"the login profile is {'read' if request.login_shell else 'skipped'}"
         case Key.JOIN:

@@ -69,7 +69,10 @@ async def act_on_nodes(engine: Engine, actor: Actor, call: ActOnNodes) -> list[O
             case NodeVerb.DRAIN:
                 membership.drain(core, node, actor.user, call.note, call.then, now)
                 going = f"; the {count(len(node.bookings), 'job')} on it will finish"
-                return Outcome(name, f"{name} takes no new jobs{going * bool(node.bookings)}.")
+                then = f" Once idle it runs: {call.then}" * bool(call.then)
+                return Outcome(
+                    name, f"{name} takes no new jobs{going * bool(node.bookings)}.{then}"
+                )
             case NodeVerb.RESUME:
                 membership.resume(core, node, now)
                 again = "again" if node.connected else "once its agent is back"

@@ -65,6 +65,7 @@ def list_nodes(engine: Engine, query: ListNodes) -> Page[NodeRow]:
             engine.loads.get(facts.name, _NO_LOAD),
             slices=_slices(engine, node) if query.slices else [],
             drained=bool(facts.drained_by),
+            barred=tuple(sorted(node.barred)),
             gpus=node.gpus,
             gpus_used=node.gpus - sum(node.free_gpus) / WHOLE_GPU,
             gpu_model=facts.gpus[0] if facts.gpus else "",

@@ -16,7 +16,11 @@ from qdeck_protocol.calls import ListJobs
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobRow, State
 from qdeck_protocol.pages import Page
+from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.runs import Run
+from qdeck_protocol.text import count
+
+_MOST_MATCHES = 1_000_000  # Tasks times terms; the server does nothing else meanwhile.
 
 
 def list_jobs(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRow]:
@@ -90,8 +94,14 @@ def _add_live(engine: Engine, row: JobRow, subject: Subject, explain: bool, now:
 
 def _list_tasks(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRow]:
     job = lookup.find(engine, JobId(JobId.parse(query.array).number)).job
+    words, size = read_search(query.search), len(job.request.array or ())
+    if sum(len(word.values) for word in words) > (most := max(1, _MOST_MATCHES // (size or 1))):
+        raise Refusal(
+            Fault.BAD_VALUE,
+            f"A search among {size:,} tasks may have at most {count(most, 'term')}. Use fewer.",
+        )
     tasks = list(job.request.array or ())
-    for word in read_search(query.search):
+    for word in words:
         matching = _matching(engine, actor, job, word)
         tasks = [task for task in tasks if (task in matching) != word.negated]
     offset = query.offset

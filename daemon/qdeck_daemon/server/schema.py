@@ -11,6 +11,7 @@ from qdeck_protocol.refusal import Fault, Refusal
 _STEPS = [
     """
     CREATE TABLE jobs (
+        words TEXT AS (id || ' ' || name || ' ' || owner || ' ' || queue) STORED,
         number INTEGER PRIMARY KEY, phase INTEGER, place REAL, name_order TEXT, task_count INTEGER,
         id TEXT, name TEXT, owner TEXT, queue TEXT, state TEXT, cores INTEGER, memory INTEGER,
         nodes INTEGER, walltime INTEGER, submitted REAL, started REAL, ended REAL,
@@ -19,6 +20,12 @@ _STEPS = [
     );
     CREATE INDEX jobs_by_state ON jobs (phase, place);
     CREATE INDEX jobs_by_name ON jobs (name_order);
+    CREATE INDEX jobs_by_owner ON jobs (owner);
+    CREATE INDEX jobs_by_queue ON jobs (queue);
+    CREATE INDEX jobs_by_cores ON jobs (cores);
+    CREATE INDEX jobs_by_memory ON jobs (memory);
+    CREATE INDEX jobs_in_start_order ON jobs (coalesce(started, 9e18));
+    CREATE INDEX jobs_in_end_order ON jobs (coalesce(ended, 9e18));
     CREATE INDEX jobs_by_start ON jobs (started) WHERE started IS NOT NULL;
     CREATE TABLE runs (
         number INTEGER, task INTEGER, attempt INTEGER, state TEXT,

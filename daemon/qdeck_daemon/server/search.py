@@ -157,4 +157,4 @@ def _term(field: str, value: str, jobs_on: JobsOnNode) -> tuple[str, list[Any]]:
             if all(not state.ended for state in states):
                 return f"phase IN ({phases})", []
             return f"phase IN ({phases}) AND state IN ({', '.join('?' * len(states))})", [*states]
-    return f"id || ' ' || name || ' ' || owner || ' ' || queue {like}", [f"%{literal}%"]
+    return f"words {like}", [f"%{literal}%"]

@@ -1,6 +1,7 @@
 """New jobs and changed requests: read, checked against the cluster, then given to the core."""
 
 import posixpath
+import shutil
 import time
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ from qdeck_daemon.server import lookup
 from qdeck_daemon.server.engine import Engine
 from qdeck_protocol.calls import Alter, Check, Outcome, Preview, Retry, Submitted
 from qdeck_protocol.codec import encode
+from qdeck_protocol.home import state_folder
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold, State
@@ -28,6 +30,7 @@ from qdeck_protocol.units import MIB, clock_words, size_words
 
 # Leaves room in a frame for all that is sent along with a submission.
 MAX_SUBMISSION = 24 * MIB
+_KEPT_FREE = 8 * MIB
 
 
 async def submit(engine: Engine, actor: Actor, submission: Submission, token: str) -> Submitted:
@@ -35,7 +38,7 @@ async def submit(engine: Engine, actor: Actor, submission: Submission, token: st
     if not number:
         if engine.closing:
             raise Refusal(Fault.WRONG_STATE, "The cluster is shutting down. Run: qdeck up")
-        _check_sendable(submission)
+        _check_space(engine, _check_sendable(submission))
         governing.know_groups(engine.core, actor.user, actor.groups)
         reading, _, parents = _admit(engine, actor, submission)
         job = engine.core.submit(actor.user, reading.request, parents, time.time())
@@ -199,7 +202,18 @@ def _parents(engine: Engine, request: Request) -> Parents:
     return parents
 
 
-def _check_sendable(submission: Submission) -> None:
+def _check_space(engine: Engine, size: int) -> None:
+    """A failed commit drops every agent, so the last of the disk is kept for jobs' endings."""
+    if (free := shutil.disk_usage(state_folder(engine.home)).free) < 2 * size + _KEPT_FREE:
+        raise Refusal(
+            Fault.SERVER_TROUBLE,
+            f"The disk of the server's store has only {size_words(free)} free, so no job is taken. "
+            f"Free some space in {engine.home}, then try again.",
+        )
+
+
+def _check_sendable(submission: Submission) -> int:
+    """Gives its size."""
     texts = [*submission.arguments, *submission.parameters, *submission.variables.values()]
     if any("\0" in text for text in texts) or any(
         not name or "=" in name or "\0" in name for name in submission.variables
@@ -215,3 +229,4 @@ def _check_sendable(submission: Submission) -> None:
             f"The script, variables and parameters come to {size_words(size)}; the limit is "
             f"{size_words(MAX_SUBMISSION)}. Keep data in files that the job reads.",
         )
+    return size

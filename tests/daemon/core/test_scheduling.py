@@ -175,3 +175,39 @@ def test_a_node_that_returns_clears_what_was_written_off_before_it_works():
     membership.report_end(rig.core, rig.node("n1"), first, kill.ending, None, rig.now)
     rig.schedule()
     assert rig.core.runs[job.number][None].key.attempt == 2
+
+
+def test_a_second_attempt_waits_for_a_silent_node_of_the_first():
+    rig = Rig([(1, 8)] * 3)
+    job = rig.submit(nodes=2)
+    run = rig.core.runs[job.number][None]
+    membership.lose_contact(rig.core, rig.node("n2"), rig.now)
+    control.requeue(rig.core, Target(job), "root", "", rig.now)
+    membership.report_end(rig.core, rig.node("n1"), run.key, run.stopping, run.usage, rig.now)
+    rig.schedule()
+    assert rig.core.runs[job.number][None] is run
+    membership.declare_dead(rig.core, rig.node("n2"), "root", rig.now)
+    rig.schedule()
+    assert rig.hosts(job) == ["n1", "n3"]
+
+
+def test_resuming_a_node_releases_the_jobs_that_it_failed_to_start():
+    rig = Rig([(1, 8)])
+    job = rig.submit()
+    rig.finish(job, cause=End.NODE_FAULT, note="the prologue failed")
+    assert job.state is State.HELD
+    membership.resume(rig.core, rig.node("n1"), rig.now)
+    rig.schedule()
+    assert job.running
+
+
+def test_a_wait_for_several_nodes_names_the_one_that_comes_free_last():
+    rig = Rig([(1, 8)] * 4)
+    for hours in 1, 2, 3, 4:
+        rig.submit(walltime=hours * HOUR)
+    assert "n3 has no free core, until job 3 ends" in rig.why(rig.submit(nodes=3)).reasons[0].text
+
+
+def test_a_walltime_with_a_bare_fraction_is_refused():
+    with pytest.raises(Refusal, match="Did you mean 01:30:00"):
+        Rig().submit(walltime="1.30")

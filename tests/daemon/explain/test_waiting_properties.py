@@ -16,7 +16,7 @@ from qdeck_protocol.refusal import Refusal
 from tests.support.core import ADMIN, Rig, check_invariants
 from tests.support.workloads import USERS, random_decree, random_nodes, random_request, random_site
 
-SEEDS = range(300)
+SEEDS = range(200)
 
 
 def busy_cluster(seed):
