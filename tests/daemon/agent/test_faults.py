@@ -106,6 +106,18 @@ async def test_a_hung_mount_is_the_nodes_fault_but_a_pipe_is_not(node, tmp_path,
             assert ending.cause is cause and words in ending.note
 
 
+@BOTH_STARTS
+async def test_a_missing_home_is_the_nodes_fault_but_a_missing_folder_in_it_is_not(node, memory):
+    node.send(Configure())
+    cases = {"folder": "sub"}, {"output": f"{node.user_home}/sub/out"}
+    for cause in End.LAUNCH_FAILED, End.NODE_FAULT:
+        for changes in cases:
+            ending = (await node.run("true", memory=memory, **changes)).ending
+            assert ending.cause is cause
+        shutil.rmtree(node.user_home, ignore_errors=True)
+    assert f"find the home folder {node.user_home}" in ending.note
+
+
 async def test_a_forked_start_names_the_step_that_failed(node):
     node.send(Configure())
     for changes, note in [

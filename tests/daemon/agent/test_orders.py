@@ -2,9 +2,9 @@ import signal
 
 import psutil
 
-from qdeck_protocol.agents import Kill, RunCommand, SendSignal
+from qdeck_protocol.agents import Heartbeat, Kill, RunCommand, SendSignal
 from qdeck_protocol.reasons import End
-from qdeck_protocol.runs import Ending
+from qdeck_protocol.runs import Ending, RunKey
 
 CANCELLED = Ending(End.CANCELLED, 0)
 
@@ -55,3 +55,15 @@ async def test_a_folder_leads_the_path_whatever_the_profile_does(node):
 async def test_an_administrators_command_is_run(node):
     node.send(RunCommand(f"echo done > {node.work}/said"))
     assert await node.written("said") == "done\n"
+    node.send(RunCommand("echo busy; exit 3"))
+    beat = await node.report(Heartbeat, lambda beat: beat.load.command_outcome)
+    assert beat.load.command_outcome == "the command echo busy; exit 3 exited with 3: busy"
+
+
+async def test_an_attempts_error_lines_are_its_own(node):
+    first = node.launch("echo early >&2; echo >ready; sleep 600", key=RunKey(1, None))
+    await node.written("ready")
+    node.send(Kill(first, CANCELLED))
+    assert (await node.ended(first)).ending.error_lines[0] == "early"
+    second = await node.run("echo late >&2; exit 1", key=RunKey(1, None, 2))
+    assert second.ending.error_lines == ("late",)

@@ -3,6 +3,7 @@ import shutil
 import stat
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import qdeck_daemon
 from qdeck_protocol.agents import Ended, Forget, Kill, Leave
@@ -48,6 +49,22 @@ async def test_an_upgrade_replaces_the_launcher_once_it_is_idle(node, tmp_path):
     (node.work / "gate").touch()
     assert (await node.ended(key)).ending.exit_code == 5
     await node.until(lambda: node.launcher_pids() not in (old, []))
+
+
+async def test_the_tmpdir_of_a_run_lost_in_a_reboot_is_removed(node):
+    started = await node.started(node.launch("touch $TMPDIR/left; echo >ready; exec sleep 600"))
+    await node.written("ready")
+    node.kill_agent()
+    kill_and_wait(*node.launcher_pids())
+    kill_and_wait(started.setup.pid)
+    boot, journal = (
+        Path("/proc/sys/kernel/random/boot_id").read_bytes().strip(),
+        node.spool / "journal",
+    )
+    journal.write_bytes(journal.read_bytes().replace(boot, boot[::-1]))
+    node.start_agent()
+    assert not (await node.joined()).runs
+    await node.until(lambda: not Path(started.setup.variables_set["TMPDIR"]).exists())
 
 
 async def test_a_job_ends_while_the_agent_is_dead(node):

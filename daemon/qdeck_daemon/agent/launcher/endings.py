@@ -22,6 +22,7 @@ PROFILE_ENDED = (
 )
 _BY_EXIT_CODE = {0: End.SUCCESS, 126: End.NOT_EXECUTABLE, 127: End.NOT_FOUND}
 _TAIL_BYTES, _TAIL_LINES, _LINE_LENGTH = 8 * KIB, 10, 400
+_SIGNATURE = re.compile(rb"^qdeck: This job .*\n", re.MULTILINE)  # Ends an earlier attempt.
 _OOM_KILL = re.compile(rb"\d+,\d+,(\d+),[^;]*;[^\n]*[Oo]ut of memory[^\n]*Killed process (\d+) ")
 
 
@@ -107,7 +108,7 @@ def read_and_sign(ending: Ending, error_file: str) -> Ending:
             if facts.st_size:
                 with open(error_file, "rb") as file:
                     tail = tail_of(file)
-            ending = replace(ending, error_lines=last_lines(tail))
+            ending = replace(ending, error_lines=last_lines(_SIGNATURE.split(tail)[-1]))
             if sentence := last_words(ending):
                 gap = "\n" if tail and not tail.endswith(b"\n") else ""
                 with open(error_file, "ab") as file:

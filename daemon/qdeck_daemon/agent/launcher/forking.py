@@ -132,7 +132,10 @@ def _detach(pipe: int) -> None:
 
 
 def _become_program(recipe: Recipe, pipe: int) -> NoReturn:
+    steps = [Step.PROCESS]
+
     def begin(step: Step) -> None:
+        steps.append(step)
         os.write(pipe, bytes([step]))
 
     def redirect(step: Step, target: int, path: str, flags: int) -> None:
@@ -170,7 +173,8 @@ def _become_program(recipe: Recipe, pipe: int) -> NoReturn:
         execute = os.execvpe if recipe.streams else os.execve
         execute(recipe.command[0], recipe.command, recipe.environment)
     except OSError as error:
-        os.write(pipe, bytes([_FAILED, error.errno or 0]))
+        step = recipe.root_cause(steps[-1], error.errno)
+        os.write(pipe, bytes([step, _FAILED, error.errno or 0]))
     except ValueError:
         os.write(pipe, bytes([_FAILED, EINVAL]))
     finally:

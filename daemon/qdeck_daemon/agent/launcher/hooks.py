@@ -18,7 +18,7 @@ from qdeck_protocol.runs import Ending, Usage
 from qdeck_protocol.units import KIB, duration_setting, duration_words
 
 _ENVIRONMENT = {"PATH": f"/usr/local/sbin:/usr/sbin:/sbin:{PATH}"}
-_START_SECONDS = 60.0
+_COMMAND_SECONDS = 24 * 3600.0
 _NEVER_BEGAN = -1  # Torque's exit status for it.
 
 
@@ -67,13 +67,10 @@ def check_health(fork: Fork, path: str, seconds: float) -> str:
     return _run(fork, "health script", [path], {}, seconds).trouble
 
 
-def start_command(fork: Fork, line: str) -> None:
-    """It is left to itself, since it may well be a reboot. It writes to the launcher's log."""
-
-    def start() -> int:
-        return subprocess.Popen(line, shell=True, env=os.environ | _ENVIRONMENT, cwd="/").pid
-
-    in_child(fork, None, start, int, _START_SECONDS)
+def run_command(fork: Fork, line: str) -> str:
+    """An administrator's shell line. What went wrong, if anything."""
+    variables = os.environ | _ENVIRONMENT
+    return _run(fork, "command", ["/bin/sh", "-c", line], variables, _COMMAND_SECONDS, line).trouble
 
 
 def _run_for(
@@ -90,7 +87,12 @@ def _run_for(
 
 
 def _run(
-    fork: Fork, role: str, command: list[str], variables: dict[str, str], seconds: float
+    fork: Fork,
+    role: str,
+    command: list[str],
+    variables: dict[str, str],
+    seconds: float,
+    name: str = "",
 ) -> Outcome:
     try:
         outcome = in_child(fork, None, partial(_execute, command, variables), Outcome, seconds)
@@ -99,7 +101,7 @@ def _run(
     except OSError as error:
         outcome = Outcome(None, f"could not be run: {error.strerror or error}")
     if outcome.trouble:
-        outcome.trouble = f"the {role} {command[0]} {outcome.trouble}"
+        outcome.trouble = f"the {role} {name or command[0]} {outcome.trouble}"
     return outcome
 
 

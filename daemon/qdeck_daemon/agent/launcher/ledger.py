@@ -71,6 +71,7 @@ class Ledger:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         self._header = Header(secrets.token_hex(8), boot)
         self.unfinished: dict[RunKey, dict[type, Entry]] = {}  # The latest entry of each kind.
+        self.abandoned: dict[RunKey, Booked] = {}  # Unfinished when the machine went down.
         self._ended: dict[RunKey, bytes] = {}  # As frames, ready for journal and server alike.
         self._forgotten: OrderedDict[RunKey, None] = OrderedDict()
         self.outbox = bytearray()  # Reports not yet sent.
@@ -150,7 +151,10 @@ class Ledger:
                     rebooted = boot != self._header.boot
                     if not rebooted:
                         self._header.spool = spool
+                case Booked(key) if rebooted:
+                    self.abandoned[key] = entry
                 case Ended(key):
+                    self.abandoned.pop(key, None)
                     self.unfinished.pop(key, None)
                     self._ended[key] = data
                 case Forget(keys):

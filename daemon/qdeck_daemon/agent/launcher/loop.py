@@ -7,10 +7,8 @@ import signal
 import socket
 import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
-from qdeck_daemon.agent.launcher import hooks
 from qdeck_daemon.agent.launcher.endings import NodeFault
 from qdeck_daemon.agent.launcher.lanes import Mailbox
 from qdeck_daemon.agent.launcher.ledger import Ledger
@@ -156,8 +154,7 @@ class Launcher:
                     self._supervisor.send_signal(order)
                 case RunCommand(command):
                     log.warning("Running an administrator's command: %s", command)
-                    work = partial(hooks.start_command, self._supervisor.spawner.fork, command)
-                    self._mailbox.aside(work, _log_trouble)
+                    self._supervisor.vitals.run_command(command)
                 case Configure() as settings:
                     self._supervisor.premises.configure(settings)
                     self._supervisor.check_vitals()
@@ -189,11 +186,6 @@ def _code_on_disk() -> set[float]:
     with suppress(OSError):
         return {path.stat().st_mtime for path in Path(__file__).parent.glob("*.py")}
     return set()
-
-
-def _log_trouble(outcome: Exception | None) -> None:
-    if outcome:
-        log.error("The command could not be started: %s", outcome)
 
 
 def _listen(spool: str) -> socket.socket:

@@ -27,7 +27,8 @@ _NODE_ERRORS = {
 class Step(IntEnum):
     PROCESS = auto()
     CGROUP = auto()
-    USER = auto()
+    HOME = auto()
+    USER = auto()  # Up to here, a failure is the node's.
     FOLDER = auto()
     INPUT = auto()
     OUTPUT = auto()
@@ -75,12 +76,23 @@ class Recipe(Struct, gc=False):
             Step.PROCESS: "make a process",
             Step.CGROUP: "enter the job's cgroup",
             Step.USER: f"become the user {self.account.variables['USER']}",
+            Step.HOME: f"find the home folder {self.account.home}",
             Step.FOLDER: f"enter the working folder {self.folder}",
             Step.INPUT: f"open the input file {self.input}",
             Step.OUTPUT: f"open the output file {self.output}",
             Step.ERROR: f"open the error file {self.error}",
             Step.PROGRAM: f"start the {program} {self.command[0]}",
         }[step]
+
+    def root_cause(self, step: Step, number: int | None) -> Step:
+        """A path in the home folder is missing because that is: a mount has not come up.
+
+        For the job's user to ask; may block.
+        """
+        paths = {Step.FOLDER: "", Step.INPUT: self.input, Step.OUTPUT: self.output}
+        path, home = (paths | {Step.ERROR: self.error}).get(step), self.account.home
+        inside = path is not None and Path(self.folder, path).is_relative_to(home)
+        return Step.HOME if number == errno.ENOENT and inside and not os.path.exists(home) else step
 
     def failure(self, step: Step, number: int | None) -> LaunchError:
         if number == errno.E2BIG:

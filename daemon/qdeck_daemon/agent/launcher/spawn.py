@@ -107,7 +107,8 @@ class Spawner:
         try:
             folder = os.open(recipe.folder + "/.", os.O_PATH)
         except OSError as trouble:
-            raise recipe.failure(Step.FOLDER, trouble.errno) from None
+            step = recipe.root_cause(Step.FOLDER, trouble.errno)
+            raise recipe.failure(step, trouble.errno) from None
         job.step = Step.OUTPUT
         self._pin(recipe.processors)
         pid, actions = ctypes.c_int(), self._file_actions(streams, recipe.append)
@@ -125,7 +126,7 @@ class Spawner:
             _instant.posix_spawn_file_actions_destroy(actions)
             _instant.close(folder)
         if failure:
-            raise recipe.failure(_diagnose(recipe, failure), failure)
+            raise recipe.failure(recipe.root_cause(_diagnose(recipe, failure), failure), failure)
         return pid.value
 
     def _pin(self, processors: tuple[int, ...]) -> None:

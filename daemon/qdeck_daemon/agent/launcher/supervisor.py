@@ -20,7 +20,7 @@ from qdeck_daemon.agent.launcher.family import Family
 from qdeck_daemon.agent.launcher.job import FIRST_LOOK_SECONDS, Job, Phase
 from qdeck_daemon.agent.launcher.lanes import Lane, Mailbox
 from qdeck_daemon.agent.launcher.ledger import Booked, Born, Entry, Ledger
-from qdeck_daemon.agent.launcher.premises import Premises, book
+from qdeck_daemon.agent.launcher.premises import Premises, book, remove_scratch
 from qdeck_daemon.agent.launcher.starting import Starter, read_start
 from qdeck_daemon.agent.launcher.vitals import Vitals
 from qdeck_protocol.agents import Ended, Heartbeat, Kill, Launch, SendSignal, SetWalltime, Started
@@ -42,7 +42,7 @@ class Supervisor:
         self.premises = Premises(spool, bool(gpus.models))
         self._starter = Starter(ledger, mailbox, self.premises, self._started, self._not_started)
         self.spawner = self._starter.spawner
-        self._vitals = Vitals(mailbox, self.spawner.fork, gpus)
+        self.vitals = Vitals(mailbox, self.spawner.fork, gpus)
         left = partial(self._cancel, why="its terminal went away")
         files = self.premises.files
         self.desk = Desk(self.jobs, self._starter, files, mailbox, events, self._started, left)
@@ -51,6 +51,8 @@ class Supervisor:
         self.due = math.inf  # No job needs attention before this, unless something happens.
         for entries in list(ledger.unfinished.values()):
             self._adopt(list(entries.values()))
+        for booked in ledger.abandoned.values():
+            self._starter.accounts.find(booked.user, partial(self._clear_up, booked.scratch))
 
     def launch(self, launch: Launch) -> None:
         if not self._ledger.knows(launch.key):
@@ -82,9 +84,9 @@ class Supervisor:
         now, jobs = time.monotonic(), self.jobs.values()
         cores, memory = sum(job.busy_cores for job in jobs), sum(job.memory for job in jobs)
         load = replace(machine, job_cores=round(cores, 2), job_memory=memory)
-        load = self._vitals.added_to(load)
+        load = self.vitals.added_to(load)
         for job in jobs:
-            job.count_gpus(*share_of(job.pids, self._vitals.cards))
+            job.count_gpus(*share_of(job.pids, self.vitals.cards))
         self.desk.beat()
         return Heartbeat(load, [(job.key, job.usage(now)) for job in jobs])
 
@@ -92,7 +94,7 @@ class Supervisor:
         self.premises.sweep(self.jobs.values())
 
     def check_vitals(self) -> None:
-        self._vitals.refresh(self.premises.settings)
+        self.vitals.refresh(self.premises.settings)
 
     def advance(self) -> None:
         """Do whatever orders, exits, lanes and the clock have made necessary."""
@@ -147,6 +149,11 @@ class Supervisor:
                     job.walltime = walltime
                 case Kill(ending=ending):
                     self._stop(job, ending)
+
+    def _clear_up(self, scratch: str, account: Account | LaunchError) -> None:
+        if isinstance(account, Account):
+            work = partial(remove_scratch, self.spawner.fork, scratch, account)
+            self._mailbox.aside(work, lambda _: None)
 
     def _start_booked(self) -> None:
         trouble = self._ledger.flush()

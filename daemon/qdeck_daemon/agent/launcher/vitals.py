@@ -1,4 +1,4 @@
-"""Checks of the node that are repeated, and may block: its health script and its GPUs."""
+"""What heartbeats tell that may block to learn: health, GPUs and an administrator's command."""
 
 import math
 import time
@@ -21,7 +21,7 @@ class Vitals:
         self._mailbox, self._fork, self._gpus = mailbox, fork, gpus
         self.cards: list[GpuUse] = []
         self._measuring = False
-        self._script = self._unhealthy = ""
+        self._script = self._unhealthy = self._command_outcome = ""
         self._checked_at = -math.inf  # Infinite while a check runs.
 
     def refresh(self, settings: Configure) -> None:
@@ -38,16 +38,24 @@ class Vitals:
             check = partial(hooks.check_health, self._fork, self._script, seconds)
             self._mailbox.aside(check, self._checked)
 
+    def run_command(self, line: str) -> None:
+        self._command_outcome = ""
+        self._mailbox.aside(partial(hooks.run_command, self._fork, line), self._commanded)
+
     def added_to(self, load: Load) -> Load:
         return replace(
             load,
             unhealthy=self._unhealthy,
+            command_outcome=self._command_outcome,
             gpus_busy=tuple(card.busy for card in self.cards),
             gpus_memory=tuple(card.memory for card in self.cards),
         )
 
     def _measured(self, cards: list[GpuUse] | Exception) -> None:
         self._measuring, self.cards = False, [] if isinstance(cards, Exception) else cards
+
+    def _commanded(self, trouble: str | Exception) -> None:
+        self._command_outcome = str(trouble)
 
     def _checked(self, trouble: str | Exception) -> None:
         self._checked_at, self._unhealthy = time.monotonic(), str(trouble)
