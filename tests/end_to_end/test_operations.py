@@ -10,7 +10,7 @@ import pytest
 
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.tunnel import open_tunnel
-from tests.support.cluster import NO_PROFILE, Cluster, wait_until
+from tests.support.cluster import NO_PROFILE, Cluster, is_alive, wait_until
 
 
 def queues(cluster):
@@ -63,6 +63,15 @@ def test_a_backup_taken_under_load_restores(cluster, tmp_path):
         assert restored.run("qstat", late).returncode != 0
     finally:
         restored.down()
+
+
+def test_a_server_whose_store_is_replaced_stops(cluster):
+    kept, server = cluster.qsub("-h"), cluster.json("status")["server"]["pid"]
+    cluster.ok("qdeck", "backup", "all.tar")
+    cluster.ok("tar", "-xf", "all.tar", "-C", cluster.home)
+    wait_until(lambda: not is_alive(server))
+    cluster.ok("qdeck", "up")
+    assert cluster.attributes(kept)["job_state"] == "H"
 
 
 def test_old_jobs_go_but_not_parents_of_live_ones_and_numbers_go_on(cluster):

@@ -140,6 +140,9 @@ def down(
     from qdeck_console.lifecycle.stopping import take_down
 
     was_up = asyncio.run(take_down(Path(homes.find_home()), cancel))
+    if Path(homes.find_home(), homes.SLURM_FILE).exists():
+        say(f"qdeck {'has' if was_up else 'had already'} stopped. Your jobs on Slurm go on.")
+        return
     is_member = os.path.exists(os.path.join(homes.find_home(), homes.MEMBERSHIP_FILE))
     title = "This machine's agent" if is_member else "The cluster"
     say(f"{title} is {'down' if was_up else 'already down'}.")

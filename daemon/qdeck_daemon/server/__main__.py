@@ -9,7 +9,7 @@ import os
 import resource
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import uvloop
@@ -26,7 +26,7 @@ from qdeck_protocol.home import SERVER_LOCK_FILE, STORE_FILE, state_folder
 from qdeck_protocol.refusal import Refusal
 
 REFUSED, ALREADY_RUNNING = 2, 3
-_HOME_CHECK_SECONDS = 5
+_HOME_CHECK_SECONDS = 1
 
 
 def main() -> int:
@@ -85,9 +85,13 @@ async def _work(home: Path, engine: Engine, listener: Listener) -> None:
 
 
 async def _stop_if_deleted(home: Path, engine: Engine) -> None:
-    """Nobody could reach a server whose folder is gone, even to stop it."""
-    while (home / SERVER_LOCK_FILE).exists():
-        await asyncio.sleep(_HOME_CHECK_SECONDS)
+    """Whatever it went on to acknowledge would be written to a file that nobody can open."""
+    store = Path(state_folder(str(home)), STORE_FILE)
+    with suppress(FileNotFoundError):
+        opened = store.stat()
+        while os.path.samestat(opened, store.stat()):
+            await asyncio.sleep(_HOME_CHECK_SECONDS)
+    logging.error("Stopping, because %s was deleted or replaced", store)
     engine.stopped.set()
 
 

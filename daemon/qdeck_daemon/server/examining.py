@@ -35,7 +35,7 @@ def examine_server(engine: Engine, gate: Gate) -> list[Finding]:
         found.append(Finding("settings", f"sendmail = {engine.site.sendmail} cannot be run."))
     folder = state_folder(engine.home)
     free = shutil.disk_usage(folder).free
-    advice = " Once it is full, new jobs are refused." * (free < _LEAST_FREE)
+    advice = " Free some: on a full disk, no job is taken or started." * (free < _LEAST_FREE)
     disk = Finding("disk", f"{size_words(free)} is free in {folder}.{advice}", well=not advice)
     return [*found, _examine_settings(engine), disk]
 
@@ -56,6 +56,11 @@ async def examine_nodes(
     well = f"Version, clock, disk, and {person.name}'s account and folders are in order."
 
     async def examine(name: str) -> list[Finding]:
+        if (
+            name not in engine.agents
+            and asyncio.get_running_loop().time() < engine.paused_until + 5
+        ):
+            return [Finding(name, "It is kept waiting until the server can write its store.")]
         if name not in engine.agents:
             return [Finding(name, "It is out of contact. On that machine, run: qdeck up")]
         troubles = []
