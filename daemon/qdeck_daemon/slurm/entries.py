@@ -28,7 +28,7 @@ _QUEUE_FIELDS = (
     "NumCPUs", "NumNodes", "MaxNodes", "MinCpus", "tres-alloc", "tres-per-node", "TimeLimit",
     "SubmitTime", "EligibleTime", "StartTime", "EndTime", "NodeList", "ReqNodes", "Feature",
     "Dependency", "PriorityLong", "exit_code", "RestartCnt", "QOS", "Account", "Reservation",
-    "WorkDir", "STDOUT", "STDERR", "Command", "OverSubscribe", "NTPerNode", "cpus-per-task",
+    "WorkDir", "STDOUT", "STDERR", "Command", "NTPerNode", "cpus-per-task",
 )  # fmt: skip
 QUEUE_FORMAT = ",".join(f"{name}:0{MARK}" for name in _QUEUE_FIELDS) + "."
 QUEUE_RECORD_END = f"{MARK}.\n"
@@ -62,7 +62,6 @@ class Entry(Value, frozen=True):
     most_nodes: int = 0
     least_cores: int = 1  # On a node.
     gpus: int = 0  # In all.
-    exclusive: bool = False
     eligible: float = 0
     start: float = 0  # Slurm's estimate, while it waits.
     end: float = 0  # The latest, while it runs.
@@ -111,7 +110,7 @@ def from_queue(record: str) -> Entry:
         own_id, number, tasks, slurm_state, reason, name, owner, partition, cores, nodes,
         most_nodes, least_cores, resources, per_node, walltime, submitted, eligible, start, end,
         hosts, asked_hosts, features, dependency, priority, status, restarts, qos, account,
-        reservation, folder, output, error, command, sharing, tasks_per_node, cores_per_task,
+        reservation, folder, output, error, command, tasks_per_node, cores_per_task,
     ) = record.split(MARK)  # fmt: skip
     state = _STATES.get(slurm_state, State.RUNNING)
     if slurm_state == "PENDING" and priority == "0":
@@ -124,7 +123,7 @@ def from_queue(record: str) -> Entry:
         state, slurm_state, name, owner, partition, whole(cores) or 1, node_count, memory,
         fields.time_limit(walltime), whole(submitted), text(reason), whole(throttle),
         whole(most_nodes), whole(least_cores) or 1, gpus or fields.gpus(per_node)[0] * node_count,
-        sharing == "NO", whole(eligible), whole(start), whole(end), text(hosts), text(asked_hosts),
+        whole(eligible), whole(start), whole(end), text(hosts), text(asked_hosts),
         text(features), text(dependency), whole(priority), *_exit_status(status), whole(restarts),
         text(qos), text(account), text(reservation), folder, text(output), text(error),
         text(command), bool(whole(tasks_per_node)) or whole(cores_per_task) > 1,

@@ -60,6 +60,9 @@ class Reservation(NamedTuple):
     hosts: frozenset[str]
     maintenance: bool
 
+    def meets(self, start: float, walltime: int) -> bool:
+        return self.end > start and self.start < start + (walltime or fields.FOR_EVER)
+
 
 def read_hosts(output: str) -> dict[str, Host]:
     """In natural order. sinfo repeats a node for each of its partitions."""

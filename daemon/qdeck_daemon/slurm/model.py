@@ -91,14 +91,17 @@ def demand_of(entry: Entry) -> Demand:
     plain = re.fullmatch(r"[\w.&,-]+", entry.features)
     features = tuple(sorted(set(re.findall(r"[\w.-]+", entry.features)))) if plain else ()
     (each, rest), gpus = divmod(entry.cores, entry.nodes), entry.gpus // entry.nodes
-    if rest or (entry.waits and entry.most_nodes != entry.nodes and each > entry.least_cores):
+    # For tasks that may go anywhere, Slurm shows the fewest nodes that could hold them.
+    if rest or (
+        entry.waits and max(entry.nodes, entry.most_nodes) > 1 and each > entry.least_cores
+    ):
         grain = 1 if entry.cores % entry.least_cores else entry.least_cores
         whole = Part(1, entry.cores, features, gpus=gpus)
         return Demand((whole,), True, entry.memory, entry.walltime, grain)
     part = Part(1, each, features, gpus=gpus)
     parts = [replace(part, host=name) for name in fields.hosts(entry.asked_hosts)[: entry.nodes]]
     parts += [replace(part, count=entry.nodes - len(parts))] * (len(parts) < entry.nodes)
-    return Demand(tuple(parts), False, entry.memory, entry.walltime, exclusive=entry.exclusive)
+    return Demand(tuple(parts), False, entry.memory, entry.walltime)
 
 
 def request_of(job: Job, entry: Entry) -> Request:
@@ -126,7 +129,6 @@ def settings_of(request: Request) -> list[Setting]:
         shape,
         (Key.FEATURE, demand.loose and ":".join(demand.parts[0].features)),
         (Key.GPUS, demand.loose and int(demand.parts[0].gpus)),
-        (Key.EXCLUSIVE, demand.exclusive and "yes"),
         (Key.MEM, demand.memory and size_setting(demand.memory)),
         (Key.WALLTIME, demand.walltime and duration_setting(demand.walltime)),
         (Key.ARRAY, request.array),

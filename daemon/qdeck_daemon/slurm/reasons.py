@@ -28,7 +28,7 @@ _UNAVAILABLE = Meaning(
     "Nodes that it needs are down, drained, or kept for a partition of higher priority.",
 )
 _RESERVED = Meaning(
-    Wait.SET_APART, "nodes reserved", "Nodes that it needs are reserved before it would end."
+    Wait.SET_APART, "nodes reserved", "Nodes that it needs are reserved, or kept for another job."
 )
 _LAUNCH_FAILED = Meaning(
     Wait.HELD, "held after a failed launch", "A node failed to launch it, so Slurm held it.", YOU
@@ -57,7 +57,9 @@ _MEANINGS = {
     "SchedDefer": _NOT_TRIED,
     "Cleaning": _CLEANING,
     "Prolog": Meaning(Wait.STARTING, "about to start", "The site's prologue is running."),
-    "Priority": Meaning(Wait.BEHIND, "behind other jobs", "Jobs of higher priority come first."),
+    "Priority": Meaning(
+        Wait.BEHIND, "behind other jobs", "Jobs of higher priority come first, and then older ones."
+    ),
     "Resources": Meaning(Wait.CORES, "no free room", "It is next, once there is room for it."),
     "Dependency": Meaning(Wait.DEPENDENCY, "after other jobs", "It waits for other jobs."),
     "DependencyNeverSatisfied": Meaning(
@@ -120,7 +122,7 @@ _MEANINGS = {
 @lru_cache(maxsize=1024)
 def meaning_of(reason: str) -> Meaning:
     word = re.sub(r"[_\s]", " ", reason).partition(",")[0]
-    if word == "ReqNodeNotAvail" and "eserved for maintenance" in reason:
+    if word == "ReqNodeNotAvail" and "reserved for" in reason.lower():
         return _RESERVED
     if known := _MEANINGS.get(word):
         return known

@@ -20,11 +20,10 @@ from qdeck_protocol.units import MINUTE, clock_words
 
 MOST_TRIALS = 3
 _AT_ONCE = 10
-_WORTH_IT = 5 * MINUTE
 
 
 async def trial(mirror: Mirror, words: Sequence[str]) -> float:
-    """When Slurm estimates that a job with these options would start."""
+    """When Slurm estimates that a job with these options would start, behind all that wait."""
     done = await mirror.commands.run("sbatch", "--test-only", *words, "--wrap=true")
     if match := re.search(r" to start at (\d+)", done.errors):
         return int(match[1])
@@ -47,9 +46,9 @@ async def remedies_for(
         except Refusal:
             continue
         at_once = start <= time.time() + _AT_ONCE
-        sooner = not is_estimate(entry.start, now) or start < entry.start - _WORTH_IT
+        sooner = not is_estimate(entry.start, now) or start < entry.start - MINUTE
         if at_once or (sooner and is_estimate(start, now)):
-            when = "at once" if at_once else f"at {clock_words(start, now)}"
+            when = "at once" if at_once else f"by {clock_words(start, now)}"
             text = f"Slurm estimates that it would start {when} {change.words}."
             command = f"qalter {change.options} {entry.number}"
             remedies.append(Remedy(text, command, list(change.settings), starts_now=at_once))

@@ -73,20 +73,20 @@ def slurm_reason(mirror: Mirror, entry: Entry, limits: str, now: float) -> Reaso
 
 
 def _line_words(mirror: Mirror, entry: Entry) -> str:
-    def lines() -> dict[str, list[int]]:
+    def lines() -> dict[str, list[tuple[int, int]]]:
         priorities = defaultdict(list)
         for entries in mirror.live.values():
             for other in entries:
                 if other.state is State.WAITING and other.reason in _IN_LINE:
-                    priorities[other.partition].append(other.priority)
+                    priorities[other.partition].append((other.priority, -other.number))
         return {name: sorted(line) for name, line in priorities.items()}
 
     line = mirror.derived("lines", lines).get(entry.partition, [])
-    if not (ahead := len(line) - bisect_right(line, entry.priority)):
+    if not (ahead := len(line) - bisect_right(line, (entry.priority, -entry.number))):
         return ""
     return (
         f" In partition {printable(entry.partition)} it is behind {count(ahead, 'job')}: its "
-        f"priority is {entry.priority:,}, and the highest is {line[-1]:,}."
+        f"priority is {entry.priority:,}, and the highest is {line[-1][0]:,}."
     )
 
 
@@ -107,9 +107,8 @@ def _dependency_words(mirror: Mirror, entry: Entry, reason: Reason) -> str:
 def _reservation_words(mirror: Mirror, entry: Entry, now: float) -> str:
     partition = mirror.partitions.get(entry.partition)
     hosts = fields.hosts(entry.asked_hosts) or (partition.hosts if partition else ())
-    end = now + (entry.walltime or fields.FOR_EVER)
     for each in mirror.reservations:
-        in_the_way = each.end > now and each.start < end and not each.hosts.isdisjoint(hosts)
+        in_the_way = each.meets(now, entry.walltime) and not each.hosts.isdisjoint(hosts)
         if each.name == entry.reservation or (in_the_way and not entry.reservation):
             return (
                 f" {'Maintenance' if each.maintenance else 'Reservation'} {printable(each.name)} "
@@ -119,21 +118,33 @@ def _reservation_words(mirror: Mirror, entry: Entry, now: float) -> str:
     return ""
 
 
-def add_room(mirror: Mirror, request: Request, said: Explanation, now: float) -> None:
-    """What qdeck itself finds that the nodes lack."""
+def add_room(
+    mirror: Mirror, request: Request, said: Explanation, now: float, reservation: str = ""
+) -> None:
+    """What qdeck itself finds that the nodes lack, for a job that may use this `reservation`."""
     core = model.stand_in(mirror, request.queue)
     if not core.pool.nodes:
         return
     draft = model.draft_of(core, request, now)
     room, block = Room(core, draft, now), block_of(core, draft, now)
     verdicts = {verdict.node: verdict for verdict in room.verdicts()}
+    for each in mirror.reservations:
+        if each.name != reservation and each.meets(now, request.demand.walltime):
+            text = f"in reservation {printable(each.name)} until {clock_words(each.end, now)}"
+            for name in each.hosts & verdicts.keys():
+                if verdicts[name].fit is Fit.FITS:
+                    verdicts[name] = NodeVerdict(name, Fit.SET_APART, text)
     elsewhere = f"not in partition {printable(request.queue)}"
     said.nodes = [
         verdicts.get(name) or NodeVerdict(name, Fit.OTHER_QUEUE, elsewhere) for name in mirror.hosts
     ]
-    if block and (not said.reasons or said.reasons[0].code in (*FOR_ROOM, Wait.STARTING)):
+    slurms = said.reasons[0].code if said.reasons else None
+    # Slurm knows better whether it can ever run: not all of a request shows in its record.
+    if block and block.code is Wait.NEVER_FITS and slurms in (Wait.CORES, Wait.BEHIND):
+        return
+    if block and slurms in (None, *FOR_ROOM, Wait.STARTING):
         own = [each for each in room.reasons(block) if str(model.UNSEEN.job) not in each.jobs]
-        if own and said.reasons and said.reasons[0].code == Wait.CORES:
+        if own and slurms == Wait.CORES:
             said.reasons[0].code = block.code  # Slurm says only "resources".
         said.reasons += own
         said.remarks += filter(None, [room.tally_words()])

@@ -1,8 +1,10 @@
 """Changing jobs on Slurm, and hearing why they wait and ended."""
 
+import re
 import shlex
 
 from tests.support.cluster import wait_until
+from tests.support.slurm import SlurmLogin
 
 LONG = "sleep 300\n"
 
@@ -60,8 +62,8 @@ def test_altering_reaches_slurm_and_the_job(login):
 def test_a_wait_for_cores_has_verdicts_and_a_remedy_that_works(login):
     blocker = login.slurm.sbatch("-p", "small", "-n6", "-t10", script=LONG)
     login.wait_for(blocker, "R")
-    job = login.slurm.sbatch("-p", "small", "-N1", "-n4", "-t5", script=LONG)
-    behind = login.slurm.sbatch("-p", "small", "-N1", "-n8", "-t5", script=LONG)
+    job = login.slurm.sbatch("-p", "small", "-N1", "-n4", "-t1", script=LONG)
+    behind = login.slurm.sbatch("-p", "small", "-N1", "-n8", "-t1", script=LONG)
     assert f"until job {blocker} ends" in why_has(login, job, "Slurm estimates that it will start")
     assert "behind 1 job" in why_has(login, behind, "higher priority")
     why_has(login, job, "It is next")
@@ -74,6 +76,26 @@ def test_a_wait_for_cores_has_verdicts_and_a_remedy_that_works(login):
     assert "sbatch" in login.calls()
     login.ok(*shlex.split(commands[0]))
     assert login.wait_for(job, "R")["exec_host"] == "n5/6-7"
+
+
+def test_tasks_that_may_go_anywhere_are_not_judged_as_one_node(login):
+    job = login.slurm.sbatch("--hold", "-n12")
+    assert {each["fit"] for each in login.json("why", job)["nodes"]} == {"fits"}
+    assert "12 cores on any nodes" in login.ok("qdeck", "show", job)
+
+
+def test_a_reservation_in_the_way_is_named_with_a_walltime_that_fits(login, tmp_path):
+    window = "start=now+30minutes", "duration=60", "flags=maint", "nodes=n5", "users=root"
+    login.slurm.ok("scontrol", "create", "reservation", "ReservationName=fans", *window)
+    fresh = SlurmLogin(login.slurm, tmp_path).up()  # Reservations are read once a minute.
+    try:
+        job = fresh.qsub("-l", "nodes=n5,walltime=2:00:00")
+        said = why_has(fresh, job, "Maintenance fans has 1 node from")
+        assert re.search("would start .* with a walltime of 2[78] minutes", said)
+        assert "in reservation fans" in said
+    finally:
+        fresh.down()
+        login.slurm.ok("scontrol", "delete", "ReservationName=fans")
 
 
 def test_limits_come_with_their_numbers(login):
@@ -104,7 +126,9 @@ def test_endings_are_explained(login):
 def test_nodes_show_what_each_job_really_has(login):
     login.wait_for(login.slurm.sbatch("-w", "n1", "-n5", "--gres=gpu:1", script=LONG), "R")
     wide = login.slurm.sbatch("-w", "n[1-2]", "-N2", "-n11", "--mem-per-cpu=200", script=LONG)
-    assert login.wait_for(wide, "R")["exec_host"] == "n1/5-7+n2/0-7"
+    hosts = login.wait_for(wide, "R")["exec_host"]
+    cores = re.findall(r"CPU_IDs=(\S+)", login.slurm.ok("scontrol", "-d", "show", "job", wide))
+    assert hosts == f"n1/{cores[0]}+n2/0-7"
     node = login.node("n1")
     assert (node["cores_used"], node["memory_used"]) == (8, 1100 * 2**20)
     assert (node["gpus"], node["gpus_used"]) == (2, 1)
