@@ -156,6 +156,8 @@ class Conversation:
                 from qdeck_console.reach.interactive import attend
 
                 connection.close()
+                # The shell may end before the last of its input is sent; its status still counts.
+                _signal.signal(_signal.SIGPIPE, _signal.SIG_IGN)
                 return attend(self._home, fields[0], self._command)
             else:
                 raise Lost(fields[1][1])  # A `Reply` that refuses the whole connection.
