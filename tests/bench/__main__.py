@@ -19,7 +19,10 @@ from tests.support.installing import ROOT, install
 PROGRAMS = {
     "core": ("the scheduler and its explanations at scale, with no I/O", []),
     "console": ("the console on a real terminal", ["--seconds", "5", "--rounds", "1"]),
+    "gridengine": ("the Grid Engine flavour's commands, with 10 and 100,000 jobs", []),
     "slurm": ("qdeck serving a Slurm cluster", []),
+    "replay": ("the default policy against EASY backfill, on workload logs", []),
+    "scale": ("a real server with 5,000 synthetic nodes and 500,000 waiting jobs", []),
 }
 
 
