@@ -17,7 +17,7 @@ from qdeck_protocol.text import count, listed, printable
 from qdeck_protocol.units import DAY, HOUR, MINUTE, duration_words, size_words
 
 NO_GAPS = "No core is free for a new job just now."
-SHARE_TITLES = ("RUNNING", "WAITING", "CORES", "MEMORY", "GPUS", "DUE", "LATELY", "SET BACK")
+SHARE_TITLES = ("RUNNING", "IN LINE", "CORES", "MEMORY", "GPUS", "DUE", "LATELY", "SET BACK")
 
 _KEY_LABELS = {
     Key.MEM: "memory",

@@ -23,6 +23,14 @@ ROOT = Path(__file__).parents[2]
 SMALL, MEDIUM, LARGE = (80, 24), (120, 32), (150, 44)
 WARM_UP_SECONDS = 100  # For the charts to have some history.
 DRAW_SECONDS = 1.5
+ACCOUNTS = {"genomics": 10, "climate": 4, "physics": 3, "teaching": 3}  # By their part of the jobs.
+SYNTHETIC_SETTINGS = """
+name = "synthetic"
+fair_share = true
+accounts.climate.share = 3
+accounts.genomics = { share = 2, limit = { cores = 4000 } }
+accounts.teaching.limit = { jobs = 200 }
+"""
 
 
 async def picture(demo, path, size, job, keys, terminal=None):
@@ -54,7 +62,6 @@ def scenes(jobs):
         ("overview", LARGE, waiting, ["1"]),
         ("nodes", LARGE, waiting, ["3"]),
         ("timeline", LARGE, waiting, ["4"]),
-        ("shares", (120, 16), waiting, ["5"]),
         ("job-usage", MEDIUM, jobs["pack"], ["w", ["tab", "tab"]]),
         ("array", LARGE, array, ["enter", "down"]),
         ("job-why", LARGE, waiting, ["w"]),
@@ -73,17 +80,25 @@ async def picture_all(demo, folder):
         await picture(demo, folder / f"{name}.svg", *scene)
 
 
-async def picture_large_cluster(home, path):
-    """The demo has six nodes, so this one picture is of synthetic ones."""
+async def picture_large_cluster(home, folder):
+    """The demo has six nodes, so these pictures are of synthetic ones."""
     chance = random.Random(1)
     async with await Client.connect(str(home)) as client:
         sizes = [chance.choice((1, 2, 4)) for _ in range(3200)]
-        jobs = await asyncio.gather(*(submit(client, cores=n, mem=f"{3 * n}gb") for n in sizes))
+        accounts = chance.choices(list(ACCOUNTS), list(ACCOUNTS.values()), k=len(sizes))
+        jobs = await asyncio.gather(
+            *(
+                submit(client, cores=n, mem=f"{3 * n}gb", account=account)
+                for n, account in zip(sizes, accounts, strict=True)
+            )
+        )
         await client.call(Act(Verb.CANCEL, chance.sample(jobs[1:], len(jobs) // 3)))
         await client.call(
             ActOnNodes(NodeVerb.DRAIN, [f"n{n}" for n in range(601, 613)], "new disks")
         )
-    await picture(SimpleNamespace(home=home), path, MEDIUM, jobs[0], ["3"])
+    cluster = SimpleNamespace(home=home)
+    await picture(cluster, folder / "nodes-1000-synthetic.svg", MEDIUM, jobs[0], ["3"])
+    await picture(cluster, folder / "shares-synthetic.svg", (150, 20), jobs[0], ["5"])
 
 
 def hide_host_name():
@@ -101,8 +116,8 @@ def main():
         asyncio.run(picture_all(demo, folder))
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, "cluster")
-        with synthetic_cluster(home, 1000, 8, 'name = "synthetic"\n'):
-            asyncio.run(picture_large_cluster(home, folder / "nodes-1000-synthetic.svg"))
+        with synthetic_cluster(home, 1000, 8, SYNTHETIC_SETTINGS):
+            asyncio.run(picture_large_cluster(home, folder))
 
 
 if __name__ == "__main__":

@@ -8,15 +8,13 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from qdeck_daemon.dialects.serve import read_qsub
-from qdeck_daemon.explain.diff import compare
-from qdeck_daemon.explain.ending import explain_ending
 from qdeck_daemon.reading.request import read_request
 from qdeck_protocol import calls, policy
 from qdeck_protocol.cluster import Load, NodeRow, NodeState, Slice, Status
 from qdeck_protocol.codec import typed
 from qdeck_protocol.commands import ReadQsub
 from qdeck_protocol.home import SOCKET_FILE
-from qdeck_protocol.jobs import Event, Link, State
+from qdeck_protocol.jobs import Comparison, Difference, Event, Link, State
 from qdeck_protocol.pages import Page
 from qdeck_protocol.policy import (
     Amounts,
@@ -30,7 +28,8 @@ from qdeck_protocol.policy import (
     SpanKind,
     Timeline,
 )
-from qdeck_protocol.reasons import End, Explanation, Fit, NodeVerdict
+from qdeck_protocol.reasons import End, Explanation, Fit, NodeVerdict, Reason, Remedy
+from qdeck_protocol.request import Key, Setting
 from qdeck_protocol.runs import Sample, Usage
 from qdeck_protocol.units import GIB, MIB, size_words
 from qdeck_protocol.wire import Ask, Channel, Disconnected, Hello, Reply
@@ -39,7 +38,24 @@ from tests.support.details import NOW, SITE, detail_of, ended
 
 SCRIPT = "#!/bin/bash\n#PBS -N align\n#PBS -l nodes=1:ppn=4,mem=4gb,walltime=10:00\n# Go.\nalign\n"
 WAITING, FAILED, DONE = "50", "41", "40"
+MORE_MEMORY = Setting(Key.MEM, "8gb", "remedy")
 STATUS = Status("srv", 1, "1", NOW, "ann", True, 300)
+ENDING = Explanation(
+    FAILED,
+    "Job 41 (align) was stopped for going over its memory limit.",
+    [Reason(End.MEMORY_LIMIT, "Its limit was 4 GiB, and it was using 4.1 GiB on n1.")],
+    [Remedy("Run it again with 8 GiB.", "qdeck retry 41 --memory 8gb", [MORE_MEMORY])],
+    remarks=["It ran for 5 minutes, and kept 2.6 of its 4 cores busy."],
+)
+COMPARISON = Comparison(
+    DONE,
+    FAILED,
+    "Job 40 succeeded and job 41 did not.",
+    [
+        Difference("request", "memory", "8 GiB", "4 GiB", "Job 41 went over its limit.", True),
+        Difference("node", "name", "n2", "n1"),
+    ],
+)
 SHARES = Shares(
     True,
     7 * 86400,
@@ -179,13 +195,13 @@ def answer(call, nodes, status):
         case calls.Why(job=number) if number == WAITING:
             return Explanation(number, "It waits.", nodes=list(map(verdict, nodes)))
         case calls.Why(job=number):
-            return explain_ending(job(number), NOW)
+            return ENDING
         case calls.GetJob(job=number):
             return job(number)
         case calls.ListJobs(search="name:align"):
             return Page([job(DONE).row], 1)
         case calls.Diff():
-            return compare(job(call.left), job(call.right))
+            return COMPARISON
         case ReadQsub():
             return read_qsub(call)
         case calls.Check(submission=submission):

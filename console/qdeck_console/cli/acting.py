@@ -8,6 +8,7 @@ from qdeck_console.cli import options
 from qdeck_console.cli.options import Job, Jobs, Note, argument, complete_nodes, text_option
 from qdeck_console.cli.output import say
 from qdeck_console.cli.session import ask, report
+from qdeck_console.hostlists import expand_hosts
 from qdeck_console.settings import dependency_settings, settings_from
 from qdeck_protocol.calls import Act, ActOnNodes, Alter, NodeVerb, Verb
 from qdeck_protocol.refusal import Fault, Refusal
@@ -85,9 +86,9 @@ def drain(
     then: Annotated[str, text_option("COMMAND", "Run this on each once it is idle: reboot.")] = "",
 ) -> None:
     """Let nodes finish their jobs, but start no new ones."""
-    report(ask(ActOnNodes(NodeVerb.DRAIN, nodes, note, then)))
+    report(ask(ActOnNodes(NodeVerb.DRAIN, expand_hosts(nodes), note, then)))
 
 
 def resume(nodes: NodeNames, note: Note = "") -> None:
     """Let drained nodes take jobs again."""
-    report(ask(ActOnNodes(NodeVerb.RESUME, nodes, note)))
+    report(ask(ActOnNodes(NodeVerb.RESUME, expand_hosts(nodes), note)))

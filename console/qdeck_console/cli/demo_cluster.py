@@ -52,7 +52,7 @@ _WORKLOAD = {
     "held": "-h -N retrain -l nodes=1:ppn=1,mem=200mb -v EPOCHS=6 -l walltime=1:30 train.pbs",
     "pack": "pack.pbs",
 }
-_MAINTENANCE = Reserve("+12m", duration="10m", nodes=["n1"], name="disks", note="new disks")
+_MAINTENANCE = Reserve("+12m", duration="10m", nodes=["n1"], name="service", note="new disks")
 
 
 @dataclass

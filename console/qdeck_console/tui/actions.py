@@ -67,7 +67,6 @@ GROUPS: dict[str, list[Action]] = {
     ],
     "Jobs": [
         Action("remedy", "x", "fix", "Apply a remedy from the explanation"),
-        Action("unsuspend", "Z", "resume", "Let a suspended job go on", "resume"),
         Action("submit", "s", "submit", "Submit a script or a command"),
         Action("hold", "h", "hold", "Hold the marked jobs, or the selected one"),
         Action("release", "r", "release", "Release the marked jobs, or the selected one"),
@@ -85,6 +84,7 @@ GROUPS: dict[str, list[Action]] = {
         Action("reverse", "I", "", "Reverse the order"),
         Action("shell", "exclamation_mark", "shell", "Open a shell in the job", "tunnel"),
         Action("suspend", "z", "suspend", "Freeze a running job; its cores stay booked", "suspend"),
+        Action("unsuspend", "Z", "resume", "Let a suspended job go on", "resume"),
         Action("requeue", "Q", "requeue", "Stop a running job, to run it again", "requeue"),
         Action("start_now", "F", "start now", "Start a waiting job out of turn", "StartNow", True),
         Action("copy", "y", "", "Copy the ids of the marked jobs, or the selected one"),

@@ -87,6 +87,11 @@ class Link:
         return self._paused_at or self.stale_since or behind or time.time()
 
     @property
+    def measures_jobs(self) -> bool:
+        """False where memory and the use by running jobs are not measured, and come as zero."""
+        return not (self.status and "usage" in self.status.lacks)
+
+    @property
     def paused(self) -> bool:
         return self._paused_at is not None
 

@@ -106,3 +106,9 @@ def test_text_for_a_spreadsheet(text, cell):
 )
 def test_refusals(shared, words, advice):
     assert advice in shared.refused("qdeck", *words.split())
+
+
+def test_nodes_are_drained_and_resumed_by_range(shared):
+    for verb, expected in ("drain", "drained"), ("resume", "up"):
+        shared.ok("qdeck", "node", verb, "n[1-2]")
+        assert [node["state"] for node in shared.json("nodes")] == [expected] * 2

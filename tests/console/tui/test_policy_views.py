@@ -53,7 +53,7 @@ async def test_the_timeline_shows_what_runs_what_is_kept_and_the_gap(cluster):
         await console.sees(f"kept for job {wide} wide", "maintenance disks: [b]new", "ends by")
         while "the next 3 hours" not in console.text():
             await console.press("-" if "hours" not in console.text() else "+")
-        await console.sees("disks [b]new///")
+        await console.sees("disks: [b]new///")
         cluster.ok("qdeck", "unreserve", "disks")
         await console.sees_no("disks")
         await console.press("down")
@@ -90,7 +90,8 @@ async def test_suspend_resume_and_requeue(cluster):
     async with open_console(cluster) as console:
         await select(console, job)
         await console.press("z")
-        await console.sees(f"$ qdeck suspend {job}", "Z resume")
+        await console.sees(f"$ qdeck suspend {job}")
+        await console.until(lambda: "suspended" in console.line_with("● running"))
         assert (await row_of(console, job)).reason_code == "suspended"
         await console.press("Z")
         await console.sees(f"$ qdeck resume {job}")
@@ -157,3 +158,30 @@ async def test_keys_that_arrive_together_keep_their_order(cluster):
         await console.sees("My jobs · filter: xy ")
         burst("s", *"sleep 100", "backspace")
         await console.sees("-- sleep 10 ")
+
+
+async def test_an_open_array_takes_a_throttle_and_a_missing_fix_is_said(cluster):
+    array = cluster.qsub("-N", "many", "-t", "1-9%1", script="sleep 600\n").partition(".")[0]
+    async with open_console(cluster) as console:
+        await select(console, array)
+        await console.press("x")
+        await console.sees("shows no fix")
+        await console.press("enter")
+        await console.sees("9 tasks")
+        await console.press("t", "3", "enter")
+        await console.until(lambda: console.text().count("● running") == 3)
+
+
+async def test_a_screen_full_of_clocks_moves_together(cluster):
+    jobs = [sleeper(cluster, "young", "nodes=1") for _ in range(8)]
+    async with open_console(cluster) as console:
+        listing, link = console.app.screen.query_one("JobList"), console.app.link
+        start = (await row_of(console, jobs[-1])).started
+
+        def clock_at(seconds):
+            link.now = lambda: start + seconds + 0.5
+            listing._tick()
+            return "".join(part.text for part in listing.draw(78, 12)[8]).split()[-3]
+
+        await console.until(lambda: console.text().count("● running") == 8)
+        assert [clock_at(seconds) for seconds in (30, 31, 39, 41)] == ["30s", "30s", "30s", "41s"]

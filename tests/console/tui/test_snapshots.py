@@ -11,10 +11,12 @@ import pytest
 from msgspec.structs import replace
 
 from qdeck_console.tui.jobs.listing import JobList
+from qdeck_console.tui.jobs.view import JobsView
 from qdeck_console.tui.link import Link
 from qdeck_console.tui.overview.gauges import Gauge
 from qdeck_protocol.calls import GetOverview
 from qdeck_protocol.client import Client
+from qdeck_protocol.reasons import Explanation, Reason
 from tests.bench.synthetic import submit, synthetic_cluster
 from tests.support.console import open_console
 
@@ -26,6 +28,7 @@ JOBS = [
     {"name": "align", "cores": 2, "mem": "31gb", "walltime": "1:00:00"},
     {"name": "report", "depend": "afterok:1"},
 ]
+WHY = Explanation("5", "Job 5 is waiting.", [Reason("dependency", "It waits for job 1.")])
 NOON = datetime(2030, 1, 1, 12).timestamp()
 
 
@@ -48,8 +51,11 @@ def busy(tmp_path_factory):
 
 @pytest.fixture
 def timeless(monkeypatch):
-    """Pin what differs between runs: the clock, the user's name and the history."""
-    take = JobList._take
+    """Pin what differs between runs: the clock, the user's name and the history.
+
+    The explanation is pinned too, since its wording is the server's and is tested there.
+    """
+    take, explain = JobList._take, JobsView._show_explanation
 
     def pinned(row):
         return replace(row, owner="ann", submitted=NOON - 600, started=row.started and NOON - 300)
@@ -58,6 +64,7 @@ def timeless(monkeypatch):
         take(self, replace(page, rows=list(map(pinned, page.rows))))
 
     monkeypatch.setattr(JobList, "_take", take_pinned)
+    monkeypatch.setattr(JobsView, "_show_explanation", lambda self, _: explain(self, WHY))
     monkeypatch.setattr(Link, "now", lambda _: NOON)
     monkeypatch.setattr(Gauge, "_history", lambda *_: [])
 

@@ -152,7 +152,7 @@ async def test_the_timeline_of_a_thousand_nodes_is_fetched_in_parts(home):
 @SIZES
 async def test_gpus_and_a_draining_node(home, size, snapshot):
     async with still_console(home, gpu_nodes(), size) as console:
-        await open_nodes(console, "2.5/4", "A100", "15[]")
+        await open_nodes(console, "2.5/4", "2.5 of 4 booked", "15[]")
         assert picture(console) == snapshot(name="packing")
         await console.press("m", *"vvvvv")
         await console.sees("Heatmap: measured GPU use", "55%", "D draining")
@@ -160,12 +160,13 @@ async def test_gpus_and_a_draining_node(home, size, snapshot):
 
 
 async def test_what_the_back_end_lacks_is_hidden_and_old_data_is_marked(home):
-    lacks = "ActOnNodes", "GetTimeline"
+    lacks = "ActOnNodes", "GetTimeline", "usage"
     status = replace(STATUS, backend="slurm", lacks=lacks, stale_since=NOW, trouble="No answer.")
     async with still_console(home, few_nodes(), (100, 24), status) as console:
         await console.sees("Slurm: srv", "STALE since", "No answer.", "5 Shares")
         await console.press("3", "4")
         await console.sees("3 jobs")
+        assert "4.9" in console.text() and "8.5G" not in console.text()  # CPU, but no memory.
         await console.press("d")
         assert not console.app.screen.is_modal and "Timeline" not in console.text()
         assert not {"drain", "timeline"} & set(offered(console.app.screen))

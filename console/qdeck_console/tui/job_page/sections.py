@@ -64,7 +64,14 @@ class UsageSection(Section):
     TITLE = "Used against requested"
 
     def lines(self, detail: JobDetail, width: int) -> Sequence[Line]:
-        return usage_lines(self.looks, detail, host(self).link.now(), width, self.size.height)
+        return usage_lines(
+            self.looks,
+            detail,
+            host(self).link.now(),
+            width,
+            self.size.height,
+            host(self).link.measures_jobs,
+        )
 
 
 class ScriptSection(Section):

@@ -27,7 +27,9 @@ def columns(times: Sequence[float], values: Sequence[float], width: int) -> list
     return [max(values[first : max(first, end) + 1]) for first, end in spans]
 
 
-def usage_lines(looks: Looks, detail: JobDetail, now: float, width: int, height: int) -> list[Line]:
+def usage_lines(
+    looks: Looks, detail: JobDetail, now: float, width: int, height: int, measured: bool = True
+) -> list[Line]:
     row = detail.row
     if row.tasks:
         words = f"{tally_words(row.tasks)}. Open a task to see its CPU and memory over time."
@@ -36,6 +38,9 @@ def usage_lines(looks: Looks, detail: JobDetail, now: float, width: int, height:
         words = "never started" if row.state.ended else "has not started"
         return paragraph(looks, f"The job {words}, so it has used nothing.", width, "muted")
     run = detail.runs[-1]
+    if not (measured or run.usage.cpu_seconds or run.usage.memory_peak):
+        words = "This cluster has given no figures for the job's use of CPU and memory."
+        return [_time_line(looks, row, now, width), [], *paragraph(looks, words, width, "muted")]
     cpu, memory = _cpu_title(looks, row, run), _memory_title(looks, row, run)
     head = [_time_line(looks, row, now, width), *[_gpu_title(looks, row, run)] * bool(row.gpus)]
     if not run.samples:

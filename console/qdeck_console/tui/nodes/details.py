@@ -1,6 +1,6 @@
 """The node under the cursor, in words."""
 
-from qdeck_console.presenting import gpu_load, gpus_booked, node_state_words
+from qdeck_console.presenting import gpu_load, gpus_booked, memory_words, node_state_words
 from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import host
 from qdeck_console.tui.layout import fit
@@ -90,14 +90,15 @@ class NodeDetails(Lines):
             name = fit(name, width - id_width - 44)
             return f" {job:{id_width}} {name} {fit(owner, 8)} {cores:>10} {memory:>19}"
 
-        lines = [
-            [looks.text(" " + row("JOB", "NAME", "USER", "BUSY CORES", "MEMORY USED"), "muted")]
-        ]
+        amounts = ("BUSY CORES", "MEMORY USED") if self.scene.measures_jobs else ("CORES", "MEMORY")
+        lines = [[looks.text(" " + row("JOB", "NAME", "USER", *amounts), "muted")]]
         for part in shown:
             holder = holder_of(part.job, part.owner, self.scene.by_user).removesuffix("[]")
             cores = f"{part.busy_cores:.1f} of {len(part.slots)}"
             memory = size_words(part.used_memory) if part.used_memory else "0"
             memory += f" of {size_words(part.memory)}" if part.memory else ""
+            if not self.scene.measures_jobs:
+                cores, memory = str(len(part.slots)), memory_words(part.memory)
             swatch = looks.text(looks.glyphs.cursor, looks.series(holder))
             lines.append([swatch, looks.text(row(part.job, part.name, part.owner, cores, memory))])
         if more := len(slices) - len(shown):

@@ -31,7 +31,7 @@ from qdeck_protocol.units import GIB, MIB, TIB
 
 LONGEST_NAME = 16
 _NARROW = 56
-_LEAST_FOR_GPUS = 36
+_LEAST_FOR_GPUS, _LEAST_FOR_GPU_BAR = 36, 90
 _NARROWEST_BAR = 8
 PIECE_END = "▊"  # Leaves a gap, so that neighbours are told apart without colour.
 
@@ -92,11 +92,10 @@ class PackingRows:
         self._figures = max(5, 2 * len(str(cores)) + 1), 8
         self._remark = BRIEF_WIDTH if self.narrow else min(44, width * 3 // 8)
         gpus = max(node.gpus for node in scene.nodes)
-        # The widths of the GPUs' bar and figure; a narrow row has only the figure.
-        gpu_bar = 0 if self.narrow else max(4, min(3 * gpus, width // 12))
+        # The widths of the GPUs' bar and figure; a short row has only the figure.
+        gpu_bar = 0 if width < _LEAST_FOR_GPU_BAR else max(4, min(3 * gpus, width // 12))
         self._gpus: tuple[int, ...] = (gpu_bar, 5) if gpus and width >= _LEAST_FOR_GPUS else ()
         gpu_room = sum(part + 1 for part in self._gpus if part)
-        self._remark -= 0 if self.narrow else gpu_room // 2
         room = width - self._name - 2 - self._remark - gpu_room
         if room - sum(self._figures) - 4 < 2 * _NARROWEST_BAR:
             self._figures = 0, 0
@@ -159,15 +158,18 @@ class PackingRows:
                 min(width, round(amount * width / max(1, totals[memory])))
                 for amount in (of_jobs, of_jobs + outside[memory])
             )
+            figure, known = figures[memory] + unit * memory, self._scene.measures_jobs or not memory
             line += [
                 looks.text(_in_use(looks) * jobs, "text"),
                 looks.text(looks.glyphs.outside * (both - jobs), "faint"),
                 looks.text(" " * (width - both)),
-                *self._figure(figures[memory] + unit * memory, memory, "muted"),
+                *self._figure(figure if known else "", memory, "muted"),
             ]
         if self._gpus:
             width, busy = self._gpus[0], gpu_load(node)
-            line += [looks.text(fit(_in_use(looks) * round((busy or 0) * width), width + 1))]
+            line += [
+                looks.text(fit(_in_use(looks) * round((busy or 0) * width), width + bool(width)))
+            ]
             line += [looks.text(fit("" if busy is None else f"{busy:.0%}", 6), "muted")]
         words, colour = node_words(node) if node.name in self._scene.verdicts else ("", "muted")
         words = "" if node.reserved_for else words  # The verdict has said so.

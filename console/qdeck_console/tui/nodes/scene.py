@@ -8,6 +8,7 @@ from enum import Enum
 from textual.widget import Widget
 
 from qdeck_console.tui.feed import Feed
+from qdeck_console.tui.host import host
 from qdeck_console.tui.nodes.capacity import Use, summed
 from qdeck_protocol.calls import ListNodes, Why
 from qdeck_protocol.cluster import NodeRow
@@ -36,6 +37,7 @@ class Scene:
     verdicts: dict[str, NodeVerdict] = field(default_factory=dict)
     cursor: int = 0
     by_user: bool = False
+    measures_jobs: bool = True
     metric: Metric = Metric.BOOKED_CORES
     _totals: tuple[Counter[Use], Counter[Use]] | None = None
 
@@ -49,6 +51,7 @@ class Scene:
     def next_metric(self) -> None:
         """Those that have nothing to show are skipped."""
         shows = {
+            Metric.MEASURED_MEMORY: self.measures_jobs,
             Metric.BOOKED_GPUS: any(node.gpus for node in self.nodes),
             Metric.MEASURED_GPUS: any(node.load.gpus_busy for node in self.nodes),
             Metric.FIT: bool(self.job),
@@ -74,6 +77,7 @@ class SceneFeeds:
 
     def __init__(self, widget: Widget, scene: Scene, changed: Callable[[], object]) -> None:
         self._scene, self._changed = scene, changed
+        self._link = host(widget).link
         self._nodes = Feed(widget, self._take_nodes)
         self._slices = Feed(widget, self._take_slices, lambda _: self._take_slices(Page([], 0)))
         self._verdicts: Feed[Explanation] = Feed(
@@ -91,6 +95,7 @@ class SceneFeeds:
 
     def _take_nodes(self, page: Page[NodeRow]) -> None:
         self._scene.take_nodes(page.rows)
+        self._scene.measures_jobs = self._link.measures_jobs
         self._changed()
 
     def _take_slices(self, page: Page[NodeRow]) -> None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from rich.segment import Segment
 
+from qdeck_console.tui.host import host
 from qdeck_console.tui.layout import spread, width_of
 from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.looks import Line
@@ -51,6 +52,8 @@ class Gauge(Lines):
         in_use = [looks.text(f" {measured / total:.0%} really used", "muted")]
         if width_of(headline) + width_of(in_use) > width:
             in_use = [looks.text(f" {measured / total:.0%} used", "muted")]
+        if self._resource == "memory" and not host(self).link.measures_jobs:
+            in_use = []
         share = looks.text(f"{booked / total:5.0%}", f"{self._resource} bold")
         bar = [*looks.bar(booked / total, width - 5, self._resource), share]
         return [

@@ -65,7 +65,10 @@ class Menu(ScrollingLines, Generic[Shown]):
     def show(self, shown: Shown) -> None:
         self.shown = shown
         self.set_titles(self.TITLE, self.subtitle(shown))
+        had_entries = bool(self._entries)
         self.redraw()
+        if had_entries != bool(self._entries):
+            self.refresh_bindings()
 
     def content(self, width: int) -> Sequence[Line]:
         if not self.shown:

@@ -51,7 +51,6 @@ class OverviewView(Vertical):
             gauge.show(overview)
         for menu in self._menus:
             menu.show(overview)
-        self.refresh_bindings()
 
     def _step(self, step: int) -> None:
         focused = self.screen.focused

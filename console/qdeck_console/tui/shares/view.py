@@ -64,7 +64,7 @@ class SharesTable(Menu[Shares]):
                 fit(title * ((row.party, title) in filled), cells_wide, True)
                 for title, cells_wide in zip(SHARE_TITLES, widths, strict=True)
             )
-            words += " " * gap + fit("LATELY, AND | DUE", bar) if charted and bar > 17 else ""
+            words += " " * gap + fit("LATELY; | IS DUE", bar) if charted and bar > 17 else ""
             heading = [[], [looks.text(words, "muted bold")]] * (row.party is not party)
             jobs = partial(ShowJobs, f"{row.party}:{row.name}")
             entries.append(Entry([line], jobs if row.party in _SEARCHABLE else None, heading))

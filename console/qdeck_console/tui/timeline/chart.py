@@ -136,7 +136,9 @@ class Chart(ScrollingLines):
         glyph, colour = span_looks(looks, span)
         partial = cell.fill < 1
         glyph = looks.chart([min(cell.fill, 7 / 8)])[0] if partial else glyph
-        labels = printable(f"{span.subject} {span.label}".strip()), printable(span.subject)
+        joint = " " if span.kind in (SpanKind.RUNNING, SpanKind.KEPT) else ": "
+        words = joint.join(filter(None, (span.subject, span.label)))
+        labels = printable(words), printable(span.subject)
         room = 0 if span in named or (partial and solid) else width // (1 + partial)
         label = next((label for label in labels if cell_len(label) < room), "")
         if label:
