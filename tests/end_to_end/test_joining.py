@@ -124,6 +124,12 @@ def test_a_compute_node_never_speaks_for_an_administrator(rack):
     finish(root, job, "admin")
 
 
+def test_the_heads_own_nodes_cannot_take_a_members_name(rack):
+    assert "already serves as n1" in rack["head"].refused("qdeck", "up", "--nodes", 1)
+    rack["head"].ok("qdeck", "up")
+    assert states(rack) == {"n1": "up", "n2": "up"}
+
+
 def test_an_agent_can_join_only_under_its_own_name(rack):
     done = as_member(
         rack["n1"],

@@ -46,7 +46,7 @@ async def enrol(
             raise Refusal(
                 Fault.WRONG_STATE,
                 f"This machine is itself the head of a cluster, in {home}. To have a head run jobs "
-                "too: qdeck up --nodes 1. To join another cluster, set QDECK_HOME to a new folder.",
+                "too: qdeck up --reset. To join another cluster, set QDECK_HOME to a new folder.",
             )
         old, path = read_membership(str(home)), home / homes.MEMBERSHIP_FILE
         same = old and (old.fingerprint, old.node) == (token.fingerprint, name)

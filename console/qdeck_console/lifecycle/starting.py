@@ -12,6 +12,7 @@ from qdeck_console.lifecycle import sharing, units
 from qdeck_console.lifecycle.layout import Layout, Offer, remember, remembered
 from qdeck_console.lifecycle.processes import Daemon, patiently, prepare_home, sole_control
 from qdeck_protocol import home as homes
+from qdeck_protocol.administration import ListMembers
 from qdeck_protocol.calls import ActOnNodes, ListNodes, NodeVerb
 from qdeck_protocol.client import Client
 from qdeck_protocol.cluster import NodeRow, NodeState
@@ -45,6 +46,7 @@ async def bring_up(
         server = Daemon.server(home)
         async with await reach_server(home, server) as client:
             if new != old:
+                await _check_names(client, new.offers().keys() - old.offers().keys())
                 for node in await _retire(home, client, old, new):
                     if node not in new.offers():
                         on_removal(node)
@@ -149,6 +151,16 @@ def _has_joined(node: NodeRow, agent: Daemon) -> bool:
     if node.state is NodeState.DOWN or node.agent_pid is None:
         return False
     return agent.process is None or agent.process.pid == node.agent_pid
+
+
+async def _check_names(client: Client, added: set[str]) -> None:
+    members = await client.call(ListMembers()) if added else []
+    if taken := [member.name for member in members if member.name in added]:
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"Another machine already serves as {listed(taken)}, so nothing was changed. To run "
+            "jobs on this one, as a node named after it: qdeck up --reset",
+        )
 
 
 async def _retire(home: Path, client: Client, old: Layout, new: Layout) -> list[str]:
