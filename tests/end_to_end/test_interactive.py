@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import signal
 import subprocess
 import termios
 import time
@@ -82,6 +83,15 @@ def test_it_says_why_it_waits_and_ends_with_its_client(two):
         two.wait_for(waiting)
     two.wait_for(running)
     assert not is_alive(shell)
+
+
+def test_a_hang_up_cancels_the_job(two):
+    with Terminal(two, "qsub", "-I") as terminal:
+        job = terminal.sees(r"job (\S+) ready")
+        terminal.value_of("$$")
+        terminal.process.send_signal(signal.SIGHUP)
+        two.wait_for(job)
+    assert two.json("why", job)["reasons"][0]["code"] == "cancelled"
 
 
 def test_it_survives_a_restart_of_the_server_and_says_why_it_was_stopped(two):

@@ -190,7 +190,10 @@ async def test_a_further_node_runs_only_the_parallel_prologue(node):
 async def test_the_health_script_is_heard_while_it_fails(node):
     script = hook(node, "health", "test -e well || { echo /scratch is missing; exit 1; }")
     node.send(Configure(health_script=script, health_seconds=1))
+    ending = (await node.run("true")).ending
+    assert ending.cause is End.NODE_FAULT and "/scratch is missing" in ending.note
     await node.report(Heartbeat, lambda beat: "/scratch is missing" in beat.load.unhealthy)
     (node.work / "well").touch()
     node.reports.clear()
     await node.report(Heartbeat, lambda beat: not beat.load.unhealthy)
+    assert (await node.run("true")).ending.cause is End.SUCCESS

@@ -135,6 +135,8 @@ class Desk:
                     visitor.connection.send(STREAMS + frame(_failed(error)))
             case Input() if command and command.ends[2:]:
                 os.close(command.ends.pop())
+            case Signal(signal.SIGHUP) if command and command.main:
+                self._main_left(command.job)
             case Signal(number) if command and command.pid in command.job.commands:
                 with suppress(OSError):
                     os.killpg(command.pid, number)

@@ -98,7 +98,7 @@ class Supervisor:
 
     def advance(self) -> None:
         """Do whatever orders, exits, lanes and the clock have made necessary."""
-        if self._unstarted:
+        if self._unstarted and not self.vitals.awaits_first_check:
             self._start_booked()
         self._mailbox.deliver()
         for job, pid, status in self._family.reap():
@@ -160,6 +160,8 @@ class Supervisor:
         for job, launch in self._unstarted:
             if trouble:
                 self._not_started(job, NodeFault.of_write(trouble))
+            elif self.vitals.unhealthy:  # The server hears of it only with the next heartbeat.
+                self._not_started(job, NodeFault(self.vitals.unhealthy))
             else:
                 self._starter.start(job, launch)
         self._unstarted.clear()

@@ -21,7 +21,8 @@ class Vitals:
         self._mailbox, self._fork, self._gpus = mailbox, fork, gpus
         self.cards: list[GpuUse] = []
         self._measuring = False
-        self._script = self._unhealthy = self._command_outcome = ""
+        self.awaits_first_check = False
+        self._script = self.unhealthy = self._command_outcome = ""
         self._checked_at = -math.inf  # Infinite while a check runs.
 
     def refresh(self, settings: Configure) -> None:
@@ -32,9 +33,10 @@ class Vitals:
             return
         changed, self._script = self._script != settings.health_script, settings.health_script
         if not self._script:
-            self._unhealthy = ""
+            self.unhealthy = ""
         elif changed or time.monotonic() >= self._checked_at + settings.health_seconds:
             self._checked_at, seconds = math.inf, min(_HEALTH_SECONDS, settings.script_seconds)
+            self.awaits_first_check = changed
             check = partial(hooks.check_health, self._fork, self._script, seconds)
             self._mailbox.aside(check, self._checked)
 
@@ -45,7 +47,7 @@ class Vitals:
     def added_to(self, load: Load) -> Load:
         return replace(
             load,
-            unhealthy=self._unhealthy,
+            unhealthy=self.unhealthy,
             command_outcome=self._command_outcome,
             gpus_busy=tuple(card.busy for card in self.cards),
             gpus_memory=tuple(card.memory for card in self.cards),
@@ -58,4 +60,5 @@ class Vitals:
         self._command_outcome = str(trouble)
 
     def _checked(self, trouble: str | Exception) -> None:
-        self._checked_at, self._unhealthy = time.monotonic(), str(trouble)
+        self.awaits_first_check = False
+        self._checked_at, self.unhealthy = time.monotonic(), str(trouble)
