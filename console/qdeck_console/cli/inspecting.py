@@ -60,7 +60,8 @@ def print_verdicts(verdicts: Sequence[NodeVerdict], every_node: bool = False) ->
         return
     heading("Node by node")
     for fit, group in presenting.group_verdicts(verdicts):
-        say(f"{FIT_LABELS[fit].capitalize()} ({count(len(group), 'node')})", indent="  ")
+        label = FIT_LABELS[fit]
+        say(f"{label[0].upper()}{label[1:]} ({count(len(group), 'node')})", indent="  ")
         alike: dict[str, list[str]] = {}
         for verdict in group:
             alike.setdefault(verdict.text, []).append(verdict.node)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from qdeck_console.tui.layout import wrap
+from qdeck_console.tui.layout import fit, wrap
 from qdeck_console.tui.lines import ScrollingLines
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.reasons import Explanation
@@ -20,9 +20,12 @@ def paragraph(
 
 
 def explanation_lines(
-    looks: Looks, explanation: Explanation, width: int, *, compact: bool = False
+    looks: Looks, explanation: Explanation, width: int, *, compact: bool = False, room: int = 0
 ) -> list[Line]:
-    """Compact: no blank lines, and the remedies come before the finer points."""
+    """Compact: no blank lines, and the remedies come before the finer points.
+
+    With `room`, a long cause is cut short, so that the first remedy is within that many lines.
+    """
     glyphs = looks.glyphs
     cause = paragraph(looks, explanation.summary, width, "text bold")
     further: list[Line] = []
@@ -44,11 +47,22 @@ def explanation_lines(
         remedies += paragraph(looks, remedy.text, width, "good", f"{glyphs.arrow} ")
         remedies += paragraph(looks, remedy.command or "", width, "muted", "  $ ")
     if compact:
+        if room and explanation.remedies:
+            first = len(wrap(explanation.remedies[0].text, width - 2))
+            cause = _cut_short(cause, max(3, room - first - len(errors[-3:])), width)
         return [*cause, *errors[-3:], *remedies, *outlook, *further, *remarks]
     lines: list[Line] = []
     for block in filter(None, (cause, outlook, remarks, errors, remedies)):
         lines += [[], *block] if lines else block
     return lines
+
+
+def _cut_short(lines: list[Line], most: int, width: int) -> list[Line]:
+    if len(lines) <= most:
+        return lines
+    (last,) = lines[most - 1]
+    text = fit(f"{last.text} …", width).rstrip()
+    return [*lines[: most - 1], [last._replace(text=text)]]
 
 
 class ExplanationView(ScrollingLines):
@@ -68,6 +82,7 @@ class ExplanationView(ScrollingLines):
         if isinstance(self.shown, str):
             return paragraph(self.looks, self.shown, width, "muted")
         lines = explanation_lines(self.looks, self.shown, width)
-        if len(lines) > self.size.height:
-            return explanation_lines(self.looks, self.shown, width, compact=self.size.height < 12)
+        if len(lines) > (height := self.size.height):
+            room = 0 if self.can_focus else height  # Keys cannot scroll it.
+            return explanation_lines(self.looks, self.shown, width, compact=height < 12, room=room)
         return lines

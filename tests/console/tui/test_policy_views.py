@@ -164,12 +164,13 @@ async def test_an_open_array_takes_a_throttle_and_a_missing_fix_is_said(cluster)
     array = cluster.qsub("-N", "many", "-t", "1-9%1", script="sleep 600\n").partition(".")[0]
     async with open_console(cluster) as console:
         await select(console, array)
-        await console.press("x")
-        await console.sees("shows no fix")
         await console.press("enter")
         await console.sees("9 tasks")
         await console.press("t", "3", "enter")
         await console.until(lambda: console.text().count("● running") == 3)
+        await console.sees(f"Why · {array[:-2]}[1]")
+        await console.press("x")
+        await console.sees("shows no fix")
 
 
 async def test_a_screen_full_of_clocks_moves_together(cluster):
@@ -181,7 +182,7 @@ async def test_a_screen_full_of_clocks_moves_together(cluster):
         def clock_at(seconds):
             link.now = lambda: start + seconds + 0.5
             listing._tick()
-            return "".join(part.text for part in listing.draw(78, 12)[8]).split()[-3]
+            return "".join(part.text for part in listing.draw(78, 12)[8]).split()[6]
 
         await console.until(lambda: console.text().count("● running") == 8)
         assert [clock_at(seconds) for seconds in (30, 31, 39, 41)] == ["30s", "30s", "30s", "41s"]
