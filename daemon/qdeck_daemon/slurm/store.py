@@ -19,6 +19,7 @@ KEEP_SECONDS = 30 * DAY
 _TABLES = """
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS seen (number INTEGER PRIMARY KEY, ended REAL, record BLOB);
     CREATE TABLE IF NOT EXISTS sent (label TEXT PRIMARY KEY, number INTEGER, at REAL, record BLOB);
 """
@@ -65,7 +66,7 @@ class Store:
         return [Job.of(decode(record, list[Entry])) for (record,) in records]
 
     def note(self, jobs: Iterable[Job]) -> None:
-        """Durable only after `commit`."""
+        """Kept only after `commit`."""
         rows = ((job.number, job.row.ended, encode(job.entries)) for job in jobs)
         self._db.executemany("REPLACE INTO seen VALUES (?, ?, ?)", rows)
 
@@ -83,6 +84,13 @@ class Store:
             db.execute(
                 "REPLACE INTO sent VALUES (?, ?, ?, ?)", [label, number, time.time(), encode(sent)]
             )
+
+    def put_intent(self, label: str, sent: Sent) -> None:
+        """The one write that waits for the disk: all else can be learnt from Slurm again."""
+        self._db.commit()
+        self._db.execute("PRAGMA synchronous = FULL")
+        self.put_sent(label, None, sent)
+        self._db.execute("PRAGMA synchronous = NORMAL")
 
     def drop_sent(self, label: str) -> None:
         with self._db as db:

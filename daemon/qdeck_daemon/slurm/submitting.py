@@ -135,7 +135,7 @@ class Submitter:
         kept = replace(submission, settings=applied_settings(reading), notes=reading.notes + notes)
         sent = Sent(kept, reading.request)
         async with self._turns:
-            store.put_sent(label, None, sent)  # From here on, a repeat only looks for the job.
+            store.put_intent(label, sent)  # From here on, a repeat only looks for the job.
             try:
                 done = await self._sbatch(label, sent, script, words + more)
             except (Refusal, OSError):
