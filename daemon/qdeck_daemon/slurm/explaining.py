@@ -199,7 +199,7 @@ def _running(subject: str, entry: Entry, detail: JobDetail, now: float) -> Expla
     end = f"Its walltime ends at {clock_words(entry.end, now)}."
     return Explanation(
         row.id,
-        f"{subject} is on {listed(hosts)}: {words or 'running'}.",
+        f"{subject} is running on {listed(hosts)}" + f" ({words})" * bool(words) + ".",
         [Reason(code, text, since=entry.start)],
         outlook=end if entry.walltime and entry.end else "It has no walltime.",
         remarks=[f"Its output is in {printable(detail.output)}"],

@@ -122,9 +122,9 @@ def test_a_grid_engine_script_gets_its_variables_and_file_names(login):
 
 
 def test_an_sbatch_script_passes_through(login):
-    script = "#!/bin/sh\n#SBATCH -J native -N2 --comment=mine -o %x-%j.txt\necho $GIVEN $1\n"
+    script = "#!/bin/sh\n#SBATCH -J native -N2 --comment=mine -o %x-%j.txt\necho $HANDED $1\n"
     (login.work / "native.sh").write_text(script)
-    job = login.qsub("-q", "medium", "-F", "word", "native.sh", env={"GIVEN": "kept"})
+    job = login.qsub("-q", "medium", "-F", "word", "native.sh", env={"HANDED": "kept"})
     attributes, path = login.wait_for(job), login.work / f"native-{number(job)}.txt"
     assert path.read_text() == "kept word\n" and attributes["Output_Path"].endswith(str(path))
     assert (attributes["Job_Name"], attributes["queue"]) == ("native", "medium")
