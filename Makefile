@@ -1,5 +1,7 @@
 # Every target makes .venv and installs what it needs. To choose the Python: make PYTHON=python3.13
 PYTHON ?= python3
+# Most tests spend their time waiting for real processes.
+WORKERS ?= 3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 # An editable install is not compiled, and qsub's time is mostly Python's start.
@@ -13,7 +15,7 @@ run: .venv/has-qdeck
 
 # make test ARGS="tests/end_to_end -k backfill"
 test: .venv/has-tools
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .
