@@ -1,4 +1,4 @@
-"""The core alone, with 1,000 full nodes and 100,000 waiting jobs of 1,000 shapes."""
+"""The core alone, with 1,000 full nodes and 100,000 waiting jobs of 1,000 shapes and 200 users."""
 
 import gc
 import random
@@ -13,7 +13,7 @@ TARGET_MS = 50
 
 
 def loaded(nodes=1000, waiting=100_000, shapes=1000):
-    rng, rig = random.Random(1), Rig([(32, 128)] * nodes)
+    rng, rig = random.Random(1), Rig([(32, 128)] * nodes, shared=True)
     kinds = [
         {
             "nodes": f"{rng.choice([1, 1, 1, 1, 2, 8])}:ppn={rng.choice([1, 2, 4, 8, 16, 32])}",

@@ -22,6 +22,8 @@ from qdeck_protocol.reasons import Wait
 from qdeck_protocol.request import Demand, Request
 
 _HEAD, _NUMBER = attrgetter("head"), attrgetter("number")
+_WIDE = 0.05  # Of the cluster's cores.
+_FEW_WIDE, _FEW_WITHOUT_WALLTIME = 50, 1000
 _LineKey = tuple[str, str, str, int, Demand]
 
 
@@ -164,9 +166,14 @@ class Backlog:
         if line := self._uncount(job):
             self._leave(line, job)
 
-    def note_start(self, line: Line, now: float) -> None:
-        """The wait for a promise begins anew for what is behind, so that a batch cannot hog it."""
-        if line.jobs and line.front[0] < now:
+    def note_start(self, line: Line, cores: int, now: float) -> None:
+        """The wait for a promise begins anew for what is behind, so that a batch cannot hog it.
+
+        A small batch that can hardly backfill keeps its claim, or each job would wait anew.
+        """
+        wide = line.shape.cores > _WIDE * cores
+        most = _FEW_WITHOUT_WALLTIME if not line.shape.walltime else _FEW_WIDE * wide
+        if line.tasks > most and line.front[0] < now:
             self.by_front.remove(line)
             line.front = now, line.front[1]
             self.by_front.add(line)

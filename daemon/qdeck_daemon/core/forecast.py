@@ -145,7 +145,7 @@ def _play_forward(core: Scheduler, subject: Job, rank: Rank, now: float) -> Fore
                 return Forecast(now, basis)
             start.job.promised = False
             backlog.file(start.job, _throttle(start.job))
-            backlog.note_start(start.line, now)
+            backlog.note_start(start.line, pool.cores, now)
             nodes_of[start.key] = [each.node for each in start.placement]
             heappush(ends, (now + expected_seconds(core, start.job), next(tiebreak), start.key))
         if starts:

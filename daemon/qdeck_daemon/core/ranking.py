@@ -75,7 +75,8 @@ class Sharing:
 
     def recent(self, tab: Tab) -> float:
         """Its part of all recent use."""
-        return min(1, tab.recent_at(self._now, self._half_life) / self._recent)
+        part = tab.recent_at(self._now, self._half_life) / self._recent
+        return part if part < 1 else 1
 
     def present(self, tab: Tab) -> float:
         return tab.running[1] / self._cores
@@ -84,7 +85,8 @@ class Sharing:
         """Cubed, so that it hardly tells light users apart. `first_turn` is their earliest."""
         most = 0.0
         for tab in tabs:
-            most = max(most, (self.recent(tab) + self.present(tab)) / 2 / tab.share)
+            if (use := (self.recent(tab) + tab.running[1] / self._cores) / 2 / tab.share) > most:
+                most = use
         delay = DELAY_FOR_EVERYTHING * most**3
         return delay + max(0, self._now - first_turn) if most > FLOOD else delay
 

@@ -355,7 +355,7 @@ class Scheduler:
                     self._tell(run.key.job, Standing.of_task(State.RUNNING, begun=True))
         for start in {start.job.number: start for start in starts}.values():
             self.refile(start.job, now)
-            self.backlog.note_start(start.line, now)
+            self.backlog.note_start(start.line, self.pool.cores, now)
 
     def _after_tasks_ended(self, job: Job, last: Ending, now: float) -> None:
         if not job.unstarted:

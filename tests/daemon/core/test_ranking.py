@@ -140,3 +140,11 @@ def test_new_settings_reorder_the_line_and_reach_the_nodes():
     assert (rig.node("n1").features, rig.node("n1").gpus) == ({"new"}, 2)
     assert rig.why(orphan).reasons[0].code == "queue_gone"
     assert start_order(rig, 2) == [late, early]
+
+
+def test_a_flood_of_long_standing_takes_the_promise_only_once():
+    rig = Rig([(1, 8)], shared=True)
+    flood = rig.submit(array="1-10000")
+    rig.now += 30 * DAY
+    newcomer = rig.submit("bob")
+    assert start_order(rig, 2) == [flood, newcomer]
