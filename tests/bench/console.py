@@ -157,7 +157,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=15, help="for each rate")
     parser.add_argument("--rounds", type=int, default=2, help="of key presses")
     parser.add_argument(
-        "--settle", type=float, default=75, help="seconds before idling: a new job's clock ticks"
+        "--settle", type=float, default=75, help="seconds before idling: new jobs' clocks tick"
     )
     options = parser.parse_args()
     print(f"Console at {SIZE[0]}x{SIZE[1]}: {options.jobs:,} jobs, {options.nodes:,} nodes")

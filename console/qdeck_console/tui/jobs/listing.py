@@ -115,7 +115,10 @@ class JobList(ScrollingLines):
     def move(self, lines: int) -> None:
         window = self.level.window
         window.move_to(window.cursor + lines)
-        self._update()
+        if abs(lines) >= self.length > 0 and not (window.selected or host(self).link.trouble):
+            self._feed.watch(window.query)  # At the far end: blank rows would delay the real ones.
+        else:
+            self._update()
 
     def action_mark(self) -> None:
         if row := self.selected:

@@ -39,13 +39,14 @@ class Cell(NamedTuple):
 
 
 def fitting_horizon(nodes: Iterable[NodeTimeline], now: float) -> int:
-    """The shortest that shows most of what will happen; one long job does not squeeze the rest."""
-    moments = sorted(
-        moment
-        for node in nodes
-        for span in node.spans
-        if (moment := span.end if span.kind in (SpanKind.RUNNING, SpanKind.KEPT) else span.start)
-    )
+    """The shortest that shows most jobs to their ends; with none, the reservations' starts.
+
+    One long job, or maintenance next week, does not squeeze the rest.
+    """
+    spans = [span for node in nodes for span in node.spans]
+    jobs = (SpanKind.RUNNING, SpanKind.KEPT)
+    ends = sorted(span.end for span in spans if span.kind in jobs and span.end)
+    moments = ends or sorted(span.start for span in spans if span.start and span.start > now)
     wanted = moments[len(moments) * 4 // 5] - now if moments else HOUR
     return next((seconds for seconds in HORIZONS if seconds >= wanted), HORIZONS[-1])
 

@@ -18,6 +18,7 @@ from qdeck_protocol.units import MINUTE, clock_words, duration_words
 
 _PAGE = 50  # The nodes held begin at a multiple of this, so that most moves need no new ones.
 _REDRAW_SECONDS = 10
+_WIDTH_OF_THE_REST = 15  # Of a span's line, besides what it is and when.
 
 
 class Gaps(Lines):
@@ -52,17 +53,20 @@ class Plans(Lines):
         # What lies ahead is the news; the running jobs are on every other view too.
         spans = sorted(node.spans, key=lambda span: span.kind is SpanKind.RUNNING)
         self.set_titles(title, f"and {len(spans) - height:,} more" * (len(spans) > height))
-        if not spans:
+        if not (spans and height):
             return [[looks.text(" Nothing runs here, and nothing is planned.", "muted")]]
         now, lines = host(self).link.now(), []
+        longest = max(len(_when(span, now)) for span in spans[:height])
+        column = max(12, min(60, width // 2 - 2, width - _WIDTH_OF_THE_REST - longest))
         for span in spans[:height]:
             glyph, colour = span_looks(looks, span)
+            when = _when(span, now)
             lines.append(
                 [
                     looks.text(f" {glyph} ", colour),
-                    looks.text(fit(_what(span), min(60, width // 2 - 2))),
+                    looks.text(fit(_what(span), column)),
                     looks.text(f"{count(span.cores, 'core'):>10}  ", "muted"),
-                    looks.text(_when(span, now)),
+                    looks.text(fit(when, width - _WIDTH_OF_THE_REST - column)),
                 ]
             )
         return lines

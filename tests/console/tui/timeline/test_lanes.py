@@ -42,3 +42,9 @@ def test_each_column_is_as_full_as_the_node_will_be(jobs, depth):
 def test_one_long_job_does_not_squeeze_the_rest():
     spans = [running("a", 1, 1600)] * 9 + [running("b", 1, 10**6)]
     assert fitting_horizon([NodeTimeline("n1", NodeState.UP, 16, spans)], 1000) == 900
+
+
+def test_distant_maintenance_sets_the_period_only_when_no_job_does():
+    later = [Span(SpanKind.MAINTENANCE, "m", "", "root", 1000 + 5 * 86400, None, 4)]
+    for spans, seconds in ([running("a", 1, 4000), *later], 3600), (later, 7 * 86400):
+        assert fitting_horizon([NodeTimeline("n1", NodeState.UP, 4, spans)], 1000) == seconds
