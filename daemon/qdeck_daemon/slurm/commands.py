@@ -15,7 +15,10 @@ from qdeck_protocol.text import printable
 
 PATIENCE_SECONDS = 120
 # Slurm prints names and paths as they are, so fields are parted by a mark that no user can guess.
-MARK = "|" + "".join(secrets.choice(string.ascii_letters) for _ in range(7))
+# The first shows in ps. The second, for everybody's jobs, travels only in the environment.
+MARK, QUEUE_MARK = (
+    "|" + "".join(secrets.choice(string.ascii_letters) for _ in range(7)) for _ in range(2)
+)
 # Defaults that a user keeps for their own typing would filter or reshape what is read here.
 _PREFERENCES = ("SQUEUE_", "SINFO_", "SACCT_", "SCANCEL_", "SCONTROL_", "SBATCH_")
 _PLAIN_OUTPUT = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from qdeck_daemon.slurm import fields
-from qdeck_daemon.slurm.commands import MARK
+from qdeck_daemon.slurm.commands import MARK, QUEUE_MARK
 from qdeck_daemon.slurm.fields import text, whole
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import State
@@ -30,8 +30,8 @@ _QUEUE_FIELDS = (
     "Dependency", "PriorityLong", "exit_code", "RestartCnt", "QOS", "Account", "Reservation",
     "WorkDir", "STDOUT", "STDERR", "Command", "NTPerNode", "cpus-per-task",
 )  # fmt: skip
-QUEUE_FORMAT = ",".join(f"{name}:0{MARK}" for name in _QUEUE_FIELDS) + "."
-QUEUE_RECORD_END = f"{MARK}.\n"
+QUEUE_FORMAT = ",".join(f"{name}:0{QUEUE_MARK}" for name in _QUEUE_FIELDS) + "."
+QUEUE_RECORD_END = f"{QUEUE_MARK}.\n"
 # The first and the last hold no text of a user's, so the line break between them is Slurm's.
 _ACCOUNT_FIELDS = (
     "JobID", "JobIDRaw", "State", "JobName", "Partition", "NCPUS", "NNodes", "ReqTRES", "Timelimit",
@@ -111,7 +111,7 @@ def from_queue(record: str) -> Entry:
         most_nodes, least_cores, resources, per_node, walltime, submitted, eligible, start, end,
         hosts, asked_hosts, features, dependency, priority, status, restarts, qos, account,
         reservation, folder, output, error, command, tasks_per_node, cores_per_task,
-    ) = record.split(MARK)  # fmt: skip
+    ) = record.split(QUEUE_MARK)  # fmt: skip
     state = _STATES.get(slurm_state, State.RUNNING)
     if slurm_state == "PENDING" and priority == "0":
         state = State.HELD

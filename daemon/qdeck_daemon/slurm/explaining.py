@@ -75,7 +75,6 @@ class Explainer:
                 said.remedies = found or []
         if not submitting.sent_for(mirror, job):  # It cannot be retried.
             said.remedies = [r for r in said.remedies if "qdeck retry" not in (r.command or "")]
-        said.remarks += filter(None, [self._poller.trouble])
         return said if with_nodes else replace(said, nodes=[])
 
     async def check(self, query: Check) -> Preview:

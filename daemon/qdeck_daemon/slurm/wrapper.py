@@ -38,6 +38,8 @@ _FILES = {
 }
 # With -V from inside another job, these would describe that job.
 _OF_ONE_JOB = re.compile(r"SLURM_(?!CONF$).*|SLURMD_.*|CUDA_VISIBLE_DEVICES|QDECK_WRAPPER")
+# Where /bin/sh is bash, setting one of these ends the script.
+_READ_ONLY = ("UID", "EUID", "PPID", "SHELLOPTS", "BASHOPTS", "BASH_VERSINFO")
 _LOGIN = """\
 if [ -z "$QDECK_WRAPPER" ]; then
     export QDECK_WRAPPER="$0"
@@ -60,7 +62,7 @@ _EVEN_LAYOUT = """\
 export SLURM_NTASKS_PER_NODE=$((SLURM_NTASKS / SLURM_JOB_NUM_NODES))
 export SLURM_TASKS_PER_NODE="$SLURM_NTASKS_PER_NODE(x$SLURM_JOB_NUM_NODES)\""""
 _PREPARE = r"""qdeck_work=$(umask 077 && mktemp -d "${TMPDIR:-/tmp}/qdeck.XXXXXXXX") || exit
-trap 'rm -rf "$qdeck_work"' EXIT
+trap 'command -p rm -rf "$qdeck_work"' EXIT
 trap : HUP INT TERM USR1 USR2
 qdeck_cr=$(printf '\r')
 if [ "$SLURM_JOB_NUM_NODES" = 1 ]; then
@@ -135,15 +137,17 @@ def _pattern(path: str, is_array: bool) -> str:
 
 
 def _variables(launch: Launch, submission: Submission) -> Iterator[str]:
-    for name, value in launch.variables.items():
-        if _is_shell_name(name) and not _OF_ONE_JOB.fullmatch(name):
-            settled = name not in _AT_RUN_TIME or submission.variables.get(name) == value
-            yield f"export {name}=" + (_word(value) if settled else f'"{_AT_RUN_TIME[name]}"')
+    """The files come first, while PATH still leads to the tools that make them."""
     for name, content in launch.files.items():
         maker = f"printf %s {_word(content)}"
         if name in _FILES:
             maker = f"awk '{{ {_FILES[name]} }}' \"$qdeck_work/nodes\""
         yield f'export {name}="$qdeck_work/{name}"\n{maker} >"${name}"'
+    skipped = {*launch.files, *_READ_ONLY}
+    for name, value in launch.variables.items():
+        if _is_shell_name(name) and name not in skipped and not _OF_ONE_JOB.fullmatch(name):
+            settled = name not in _AT_RUN_TIME or submission.variables.get(name) == value
+            yield f"export {name}=" + (_word(value) if settled else f'"{_AT_RUN_TIME[name]}"')
     if launch.path_first:
         yield f'PATH={_word(launch.path_first)}:"$PATH"'
     if submission.parameters:

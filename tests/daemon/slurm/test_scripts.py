@@ -91,7 +91,8 @@ def test_whole_nodes_still_get_equal_shares(login):
 
 
 def test_loose_cores_are_listed_where_slurm_put_them(login):
-    job = login.qsub("-l", "procs=11", "-o", "loose", script="cat $PBS_NODEFILE\n")
+    options = "-l", "procs=11", "-o", "loose", "-v", "PATH=/nowhere,UID=7"
+    job = login.qsub(*options, script="/bin/cat $PBS_NODEFILE\n")
     login.wait_for(job)
     lines = (login.work / "loose").read_text().split()
     assert len(lines) == 11 and max(map(lines.count, lines)) <= 8
