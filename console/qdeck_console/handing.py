@@ -73,7 +73,9 @@ class Hand:
                 self._read_options(path, file_bytes)
             handed |= {"files": self._files, "file_errors": self._file_errors}
         if environment:
-            self._check_typed(["V"], "an environment")
+            # sbatch passes the whole environment unasked, so its scripts count as asking.
+            asking = "#SBATCH" if b"#SBATCH" in (self.script or b"") else "V"
+            self._check_typed([asking], "an environment")
             handed["environment"] = self.environment()
         if variables:
             self._check_typed(variables, "a variable")

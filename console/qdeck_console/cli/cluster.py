@@ -160,6 +160,8 @@ def status(as_json: AsJson = False) -> None:
         f"{_capacity(rows)}.",
         f"Its server is process {server.pid} (qdeck {server.version}), in {home}",
     )
+    if server.trouble:
+        warn(server.trouble)
     if rows:
         print()
         print_nodes(rows)
