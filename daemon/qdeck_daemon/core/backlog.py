@@ -24,6 +24,7 @@ from qdeck_protocol.request import Demand, Request
 _HEAD, _NUMBER = attrgetter("head"), attrgetter("number")
 _WIDE = 0.05  # Of the cluster's cores.
 _FEW_WIDE, _FEW_WITHOUT_WALLTIME = 50, 1000
+_COMPARED = 20
 _LineKey = tuple[str, str, str, int, Demand]
 
 
@@ -193,6 +194,9 @@ class Backlog:
         if site.policy != FIFO:
             line.expected = self.habits.expected(owner, request.demand)
             line.shift = length_delay(line.expected[0])
+            if not request.demand.walltime:  # Leaving it out must not be a way past one's own jobs.
+                own = (other for other in line.lane.lines[-_COMPARED:] if other.shape.walltime)
+                line.shift = max([line.shift, *(length_delay(other.expected[0]) for other in own)])
             if site.shared:  # Or anybody could always go first by asking to.
                 line.shift, strict = line.shift - strict * SECONDS_PER_POINT, 0
         elif site.shares_fairly:

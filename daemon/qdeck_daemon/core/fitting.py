@@ -165,6 +165,9 @@ def place(pool: Pool, shape: Shape, kept: Kept) -> Placement | None:
         nodes = _named(pool, need) if need.host else pool.with_free_cores(need.cores, need.gpus > 0)
         return (node for node in nodes if judge(node, need, kept) is Fit.FITS)
 
+    if not shape.loose and len(shape.needs) == 1 and (need := shape.needs[0]).count == 1:
+        node = next(iter(fitting(need)), None)  # The commonest case, without the matching.
+        return [grant(node, need, room_now(node, kept))] if node else None
     if not shape.loose:
         chosen = assign(shape, fitting)
         return [grant(node, need, room_now(node, kept)) for node, need in chosen] or None

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from qdeck_daemon.core.fitting import (
     NOT_OPEN,
@@ -102,7 +103,7 @@ class Placer:
     def _supply(self, need: Need, cores: int, kept: Kept, look: bool) -> _Supply | None:
         key = cores, need.kind, kept.closed, bool(kept.spare)
         if look:
-            probe = replace(need, cores=cores, memory=0)
+            probe = _probe(need, cores)
             nodes = self._pool.with_free_cores(cores, bool(need.gpus))
             rooms = [(n, room_now(n, kept)) for n in nodes if judge(n, probe, kept) not in NOT_OPEN]
             rooms = [each for each in rooms if each[1][0] >= cores] if kept.spare else rooms
@@ -110,6 +111,11 @@ class Placer:
             memories = sorted(room[1] for _, room in rooms)
             self._supplies[key] = _Supply(rooms, memories, free, sum(free))
         return self._supplies.get(key)
+
+
+@lru_cache(maxsize=4096)
+def _probe(need: Need, cores: int) -> Need:
+    return replace(need, cores=cores, memory=0)
 
 
 def _of_each_node(need: Need, supply: _Supply, count: int) -> Block | None:

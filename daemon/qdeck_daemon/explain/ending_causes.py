@@ -189,7 +189,7 @@ def _memory_text(detail: JobDetail, ending: Ending, node: str) -> str:
             f"{limit} on {node}. It was using {used} there."
         )
     if ending.used <= ending.limit:  # The kernel stopped it there.
-        return f"It reached its limit of {limit}{source} on {node}, and needed more."
+        return f"Its limit was {limit}{source}, and it was using all of that on {node}."
     return f"Its limit was {limit}{source}, and it was using {used} on {node}."
 
 
