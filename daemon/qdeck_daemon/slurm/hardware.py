@@ -60,6 +60,10 @@ class Reservation(NamedTuple):
     hosts: frozenset[str]
     maintenance: bool
 
+    @property
+    def kind(self) -> str:
+        return "maintenance" if self.maintenance else "reservation"
+
     def meets(self, start: float, walltime: int) -> bool:
         return self.end > start and self.start < start + (walltime or fields.FOR_EVER)
 

@@ -5,7 +5,7 @@ import logging
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
@@ -16,8 +16,10 @@ from qdeck_daemon.slurm.entries import Entry
 from qdeck_daemon.slurm.hardware import Host, Partition, Reservation
 from qdeck_daemon.slurm.jobs import Job, user_name
 from qdeck_daemon.slurm.listing import Listing
+from qdeck_daemon.slurm.reasons import meaning_of
 from qdeck_daemon.slurm.store import Store
 from qdeck_protocol.jobs import State
+from qdeck_protocol.reasons import Wait
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.runs import Share
 from qdeck_protocol.text import printable
@@ -28,6 +30,7 @@ Derived = TypeVar("Derived")
 SLOW_ROUND_SECONDS = 60
 _FIRST_HISTORY = 7 * DAY
 _ACCOUNTING_LAG = 5 * MINUTE
+_SHOW = "scontrol", "--all", "--oneliner", "show"
 _BATCH = 200  # Records taken in between two turns for the consoles.
 
 
@@ -62,6 +65,7 @@ class Mirror:
         self._records: dict[str, Entry] = {}  # By their text, so that only changes are read.
         self._shares: dict[int, tuple[float, tuple[Share, ...]]] = {}
         self._unconfirmed = {n: 0.0 for n, job in self.jobs.items() if not job.row.state.ended}
+        self._kept_out: set[tuple[int, str]] = set()
         self._slow_round_at = self._accounts_at = 0.0
         self._accounting_works = config.accounting
 
@@ -79,7 +83,7 @@ class Mirror:
             self.store.commit()
 
     async def refresh(self) -> None:
-        """Two to four calls however many jobs there are, and two more once a minute."""
+        """Two to five calls however many jobs there are, and two more once a minute."""
         began, read = time.time(), self.commands.read
         queue = await read(
             "squeue", "--noheader", "--all", "--states=all", SQUEUE_FORMAT2=entries.QUEUE_FORMAT
@@ -88,11 +92,13 @@ class Mirror:
             "sinfo", "--noheader", "--all", "--Node", f"--Format={hardware.NODE_FORMAT}"
         )
         if slow_round := not 0 <= began - self._slow_round_at < SLOW_ROUND_SECONDS:
-            show = "scontrol", "--all", "--oneliner", "show"
-            self.partitions = hardware.read_partitions(await read(*show, "partition"))
-            self.reservations = hardware.read_reservations(await read(*show, "reservation"))
+            self.partitions = hardware.read_partitions(await read(*_SHOW, "partition"))
             self._slow_round_at, self._accounting_works = began, self.config.accounting
         records, changed = await self._read_records(queue)
+        kept_out = _kept_out(records.values())
+        if slow_round or not kept_out <= self._kept_out:
+            self.reservations = hardware.read_reservations(await read(*_SHOW, "reservation"))
+        self._kept_out = kept_out
         await self._add_shares(records)
         self.hosts = hardware.read_hosts(nodes)
         ended = await self._take_in(records, changed, began)
@@ -192,6 +198,12 @@ class Mirror:
         self.listing.update(jobs, gone)
         self.store.note(job for job in jobs if job.row.owner == self.user)
         self._derived = {}
+
+
+def _kept_out(found: Iterable[Entry]) -> set[tuple[int, str]]:
+    """The jobs whose reason for waiting may mean a reservation, each with that reason."""
+    codes = Wait.SET_APART, Wait.NODES_UNAVAILABLE
+    return {(e.number, e.reason) for e in found if meaning_of(e.reason).code in codes and e.waits}
 
 
 def _ended_tasks(found: list[Entry]) -> int:

@@ -47,7 +47,9 @@ def _queue(partition: Partition) -> Queue:
     return queue
 
 
-def stand_in(mirror: Mirror, partitions: str | None) -> Scheduler:
+def stand_in(
+    mirror: Mirror, partitions: str | None, without: frozenset[str] = frozenset()
+) -> Scheduler:
     """A scheduler with no queue, holding these partitions' nodes as they are booked. None: all."""
 
     def make() -> Scheduler:
@@ -55,11 +57,11 @@ def stand_in(mirror: Mirror, partitions: str | None) -> Scheduler:
         chosen = [known[name] for name in (partitions or "").split(",") if name in known]
         names = mirror.hosts if partitions is None else {h for each in chosen for h in each.hosts}
         for name in names:
-            if host := mirror.hosts.get(name):
+            if name not in without and (host := mirror.hosts.get(name)):
                 core.pool.update(_node(mirror, host))
         return core
 
-    return mirror.derived(("stand-in", partitions), make)
+    return mirror.derived(("stand-in", partitions, without), make)
 
 
 def _node(mirror: Mirror, host: Host) -> Node:

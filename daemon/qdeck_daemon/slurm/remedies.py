@@ -12,7 +12,7 @@ from qdeck_daemon.reading.request import read_request
 from qdeck_daemon.slurm import model, options
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_daemon.slurm.mirror import Mirror
-from qdeck_daemon.slurm.waiting import is_estimate
+from qdeck_daemon.slurm.waiting import has_rivals, is_estimate
 from qdeck_protocol.reasons import Remedy
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Demand, Key, Request, Setting
@@ -35,6 +35,7 @@ async def remedies_for(
 ) -> list[Remedy]:
     remedies, now = [], time.time()
     theirs = {"qos": entry.qos, "account": entry.account, "reservation": entry.reservation}
+    had_room = _has_room(mirror, entry, request, now)
     for change in _candidates(mirror, entry, request, settings, now)[:MOST_TRIALS]:
         try:
             site, changed = model.site_of(mirror), [*settings, *change.settings]
@@ -47,12 +48,29 @@ async def remedies_for(
             continue
         at_once = start <= time.time() + _AT_ONCE
         sooner = not is_estimate(entry.start, now) or start < entry.start - MINUTE
-        if at_once or (sooner and is_estimate(start, now)):
-            when = "at once" if at_once else f"by {clock_words(start, now)}"
-            text = f"Slurm estimates that it would start {when} {change.words}."
-            command = f"qalter {change.options} {entry.number}"
-            remedies.append(Remedy(text, command, list(change.settings), starts_now=at_once))
+        if at_once:
+            text = f"Slurm estimates that it would start at once {change.words}."
+        elif (sooner or not had_room) and _has_room(mirror, entry, one, now):
+            # Slurm's estimate counts all that wait as ahead of the trial, even this very job.
+            text = f"The nodes have room for it now {change.words}, and Slurm accepts that."
+            text += " Other waiting jobs may go first." * has_rivals(mirror, entry, one.queue)
+        elif sooner and is_estimate(start, now):
+            when = clock_words(start, now)
+            text = f"Slurm estimates that it would start by {when} {change.words}."
+        else:
+            continue
+        command = f"qalter {change.options} {entry.number}"
+        remedies.append(Remedy(text, command, list(change.settings), starts_now=at_once))
     return remedies
+
+
+def _has_room(mirror: Mirror, entry: Entry, request: Request, now: float) -> bool:
+    """On nodes that no reservation takes before its walltime is over."""
+    if entry.reservation:  # Only Slurm knows what is left of it.
+        return False
+    taken = (each.hosts for each in mirror.reservations if each.meets(now, request.demand.walltime))
+    core = model.stand_in(mirror, request.queue, frozenset[str]().union(*taken))
+    return bool(core.pool.nodes) and not block_of(core, model.draft_of(core, request, now), now)
 
 
 def _candidates(

@@ -72,7 +72,13 @@ def slurm_reason(mirror: Mirror, entry: Entry, limits: str, now: float) -> Reaso
     return reason
 
 
-def _line_words(mirror: Mirror, entry: Entry) -> str:
+def has_rivals(mirror: Mirror, entry: Entry, partition: str) -> bool:
+    return any(-place != entry.number for _, place in _line(mirror, partition))
+
+
+def _line(mirror: Mirror, partition: str) -> list[tuple[int, int]]:
+    """The priority and the negated number of each job that waits only for its turn, last first."""
+
     def lines() -> dict[str, list[tuple[int, int]]]:
         priorities = defaultdict(list)
         for entries in mirror.live.values():
@@ -81,7 +87,11 @@ def _line_words(mirror: Mirror, entry: Entry) -> str:
                     priorities[other.partition].append((other.priority, -other.number))
         return {name: sorted(line) for name, line in priorities.items()}
 
-    line = mirror.derived("lines", lines).get(entry.partition, [])
+    return mirror.derived("lines", lines).get(partition, [])
+
+
+def _line_words(mirror: Mirror, entry: Entry) -> str:
+    line = _line(mirror, entry.partition)
     if not (ahead := len(line) - bisect_right(line, (entry.priority, -entry.number))):
         return ""
     return (
@@ -110,11 +120,17 @@ def _reservation_words(mirror: Mirror, entry: Entry, now: float) -> str:
     for each in mirror.reservations:
         in_the_way = each.meets(now, entry.walltime) and not each.hosts.isdisjoint(hosts)
         if each.name == entry.reservation or (in_the_way and not entry.reservation):
-            return (
-                f" {'Maintenance' if each.maintenance else 'Reservation'} {printable(each.name)} "
-                f"has {count(len(each.hosts), 'node')} from {clock_words(each.start, now)} to "
+            words = (
+                f" {each.kind.capitalize()} {printable(each.name)} has "
+                f"{count(len(each.hosts), 'node')} from {clock_words(each.start, now)} to "
                 f"{clock_words(each.end, now)}."
             )
+            if entry.reservation or each.start <= now:
+                return words
+            if not entry.walltime:
+                return f"{words} With no walltime, the job would run into that."
+            walltime = duration_words(entry.walltime)
+            return f"{words} The job's walltime of {walltime} would run into that."
     return ""
 
 
@@ -130,7 +146,10 @@ def add_room(
     verdicts = {verdict.node: verdict for verdict in room.verdicts()}
     for each in mirror.reservations:
         if each.name != reservation and each.meets(now, request.demand.walltime):
-            text = f"in reservation {printable(each.name)} until {clock_words(each.end, now)}"
+            which = f"{each.kind} {printable(each.name)}"
+            text = f"in {which} until {clock_words(each.end, now)}"
+            if each.start > now:
+                text = f"free only until {which}, at {clock_words(each.start, now)}"
             for name in each.hosts & verdicts.keys():
                 if verdicts[name].fit is Fit.FITS:
                     verdicts[name] = NodeVerdict(name, Fit.SET_APART, text)

@@ -4,7 +4,6 @@ import re
 import shlex
 
 from tests.support.cluster import wait_until
-from tests.support.slurm import SlurmLogin
 
 LONG = "sleep 300\n"
 
@@ -84,17 +83,19 @@ def test_tasks_that_may_go_anywhere_are_not_judged_as_one_node(login):
     assert "12 cores on any nodes" in login.ok("qdeck", "show", job)
 
 
-def test_a_reservation_in_the_way_is_named_with_a_walltime_that_fits(login, tmp_path):
+def test_a_reservation_in_the_way_is_named_with_a_walltime_that_fits(login):
     window = "start=now+30minutes", "duration=60", "flags=maint", "nodes=n5", "users=root"
     login.slurm.ok("scontrol", "create", "reservation", "ReservationName=fans", *window)
-    fresh = SlurmLogin(login.slurm, tmp_path).up()  # Reservations are read once a minute.
     try:
-        job = fresh.qsub("-l", "nodes=n5,walltime=2:00:00")
-        said = why_has(fresh, job, "Maintenance fans has 1 node from")
-        assert re.search("would start .* with a walltime of 2[78] minutes", said)
-        assert "in reservation fans" in said
+        job = login.qsub("-l", "nodes=n5,walltime=2:00:00").partition(".")[0]
+        said = why_has(login, job, "Maintenance fans has 1 node from")
+        assert "walltime of 2 hours would run into that" in " ".join(said.split())
+        assert "free only until maintenance fans" in said
+        remedy = login.json("why", job)["remedies"][0]
+        assert re.search("(room for it now|at once) with a walltime of 2[78] min", remedy["text"])
+        login.ok(*shlex.split(remedy["command"]))
+        login.wait_for(job)
     finally:
-        fresh.down()
         login.slurm.ok("scontrol", "delete", "ReservationName=fans")
 
 
