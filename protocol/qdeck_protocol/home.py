@@ -15,6 +15,7 @@ MEMBERSHIP_FILE = "membership.json"  # On a machine that has joined a cluster el
 SHARED_HOME = "/var/lib/qdeck"
 SHARED_FILE = "shared"  # Marks a cluster for all users. On its head it names the server's account.
 SLURM_FILE = "slurm"  # Marks a folder whose server shows a Slurm cluster.
+ALREADY_RUNNING = 3  # How a server, an agent or a launcher exits when another holds its lock.
 _MAX_SOCKET_PATH = 100
 # The level, name and size of the socket option. In both answers the user comes second.
 _PEER = (0, 1, 76) if sys.platform == "darwin" else (_socket.SOL_SOCKET, _socket.SO_PEERCRED, 12)
@@ -40,6 +41,11 @@ def is_shared(home: str) -> bool:
 def state_folder(home: str) -> str:
     """Where the server keeps what no other user may read: the store, its keys and its logs."""
     return os.path.join(home, "server") if is_shared(home) else home
+
+
+def agent_lock(home: str, node: str) -> str:
+    """Held with flock for as long as the node's agent lives."""
+    return os.path.join(home, "nodes", node, "agent.lock")
 
 
 def is_set_up(home: str) -> bool:

@@ -50,7 +50,7 @@ async def enrol(
             )
         old, path = read_membership(str(home)), home / homes.MEMBERSHIP_FILE
         same = old and (old.fingerprint, old.node) == (token.fingerprint, name)
-        if old and not same and is_locked(home / "nodes" / old.node / "agent.lock"):
+        if old and not same and is_locked(Path(homes.agent_lock(str(home), old.node))):
             raise Refusal(
                 Fault.WRONG_STATE,
                 f"This machine already serves the cluster at {old.host}, as {old.node}. Stop that "

@@ -21,7 +21,6 @@ from qdeck_protocol.units import duration_words
 
 PATIENCE_SECONDS = 60
 _FULL_BYTES = 64 * 1024
-_LOCK_TAKEN = 3  # How a server or an agent exits when another is already there.
 
 
 @dataclass
@@ -51,7 +50,7 @@ class Daemon:
         arguments = ["--home", str(home), "--name", node]
         for option, amount in offer._asdict().items():
             arguments += [f"--{option}", str(amount)] if amount else []
-        lock = home / "nodes" / node / "agent.lock"
+        lock = Path(homes.agent_lock(str(home), node))
         log, unit = home / f"agent-{node}.log", f"qdeck-agent-{node}.service"
         return Daemon(f"The agent of {node}", "agent", arguments, lock, log, unit)
 
@@ -71,7 +70,7 @@ class Daemon:
         if units.is_in_charge(self.unit, self.command):
             self._have_systemd_start()
             return
-        if self.process and self.process.returncode != _LOCK_TAKEN:
+        if self.process and self.process.returncode != homes.ALREADY_RUNNING:
             with self.log.open("rb") as log:
                 log.seek(self._log_start)
                 said = os.fsdecode(log.read()[-4000:]).strip()

@@ -1,8 +1,6 @@
 """`python -m qdeck_daemon.server`: the server in the foreground."""
 
-import argparse
 import asyncio
-import fcntl
 import gc
 import logging
 import os
@@ -15,45 +13,28 @@ from pathlib import Path
 import uvloop
 
 from qdeck_daemon.core.site import Site
-from qdeck_daemon.logs import start_logging
 from qdeck_daemon.server.engine import Engine
+from qdeck_daemon.server.foreground import run_server
 from qdeck_daemon.server.listener import Listener
 from qdeck_daemon.server.office import Office
 from qdeck_daemon.server.privileges import give_up_root, server_account
 from qdeck_daemon.server.settings import read_settings
 from qdeck_daemon.server.store import Store
-from qdeck_protocol.home import SERVER_LOCK_FILE, STORE_FILE, state_folder
-from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.home import STORE_FILE, state_folder
 
-REFUSED, ALREADY_RUNNING = 2, 3
 _HOME_CHECK_SECONDS = 1
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m qdeck_daemon.server")
-    parser.add_argument("--home", required=True, type=Path, help="the cluster's folder")
-    home = parser.parse_args().home.absolute()
     os.umask(0o077)
-    start_logging()
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until there is something to reload.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    try:
-        with open(home / SERVER_LOCK_FILE, "a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            uvloop.run(_serve(home, read_settings(str(home))))
-    except BlockingIOError:
-        print(f"A server is already running in {home}.", file=sys.stderr)
-        return ALREADY_RUNNING
-    except (Refusal, OSError) as error:
-        print(error, file=sys.stderr)
-        return REFUSED
-    return 0
+    return run_server(
+        "qdeck_daemon.server", lambda home: uvloop.run(_serve(home, read_settings(str(home))))
+    )
 
 
 async def _serve(home: Path, site: Site) -> None:
-    # A full collection walks every job, and the core makes next to no cyclic garbage.
-    gc.set_threshold(50_000, 20, 1000)
     account = server_account(home) if site.shared else None
     listener = Listener(str(home), shared=site.shared)
     await listener.open()

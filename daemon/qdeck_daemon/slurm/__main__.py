@@ -1,9 +1,6 @@
 """`python -m qdeck_daemon.slurm`: the server for a Slurm cluster, in the foreground."""
 
-import argparse
 import asyncio
-import fcntl
-import gc
 import logging
 import os
 import re
@@ -15,7 +12,7 @@ from pathlib import Path
 # Every kind of call must be known, so that those which Slurm lacks can be named and refused.
 import qdeck_protocol.administration
 import qdeck_protocol.policy  # noqa: F401
-from qdeck_daemon.logs import start_logging
+from qdeck_daemon.server.foreground import run_server
 from qdeck_daemon.server.listener import Listener
 from qdeck_daemon.slurm.commands import Commands
 from qdeck_daemon.slurm.desk import SlurmBackend
@@ -26,28 +23,14 @@ from qdeck_daemon.slurm.submitting import Submitter
 from qdeck_protocol.home import SERVER_LOCK_FILE
 from qdeck_protocol.refusal import Fault, Refusal
 
-REFUSED, ALREADY_RUNNING = 2, 3
 _HOME_CHECK_SECONDS = 5
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m qdeck_daemon.slurm")
-    parser.add_argument("--home", required=True, type=Path, help="the cluster's folder")
-    home = parser.parse_args().home.absolute()
     umask = os.umask(0o077)
-    start_logging()
-    signal.signal(signal.SIGHUP, lambda *_: None)  # Unlike ignoring it, this is not inherited.
-    try:
-        with open(home / SERVER_LOCK_FILE, "a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            asyncio.run(_serve(home, umask, _refresh_seconds()))
-    except BlockingIOError:
-        print(f"A server is already running in {home}.", file=sys.stderr)
-        return ALREADY_RUNNING
-    except (Refusal, OSError) as error:
-        print(error, file=sys.stderr)
-        return REFUSED
-    return 0
+    return run_server(
+        "qdeck_daemon.slurm", lambda home: asyncio.run(_serve(home, umask, _refresh_seconds()))
+    )
 
 
 def _refresh_seconds() -> float:
@@ -60,7 +43,6 @@ def _refresh_seconds() -> float:
 
 
 async def _serve(home: Path, umask: int, refresh_seconds: float) -> None:
-    gc.set_threshold(50_000, 20, 1000)
     commands, listener = Commands(), Listener(str(home))
     config = await read_config(commands)
     with closing(Store(home / f"slurm-{config.name}.sqlite")) as store:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import stat
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -20,6 +19,7 @@ from qdeck_daemon.slurm.jobs import Job, brief_wait, progress_of
 from qdeck_daemon.slurm.poller import Poller
 from qdeck_daemon.slurm.reasons import meaning_of
 from qdeck_daemon.slurm.remedies import remedies_for, trial
+from qdeck_daemon.tails import last_lines, read_tail
 from qdeck_protocol.calls import Check, GetJob, Preview
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail, State
@@ -27,12 +27,11 @@ from qdeck_protocol.reasons import End, Explanation, Fit, NodeVerdict, Reason, R
 from qdeck_protocol.request import Key
 from qdeck_protocol.runs import Usage
 from qdeck_protocol.text import count, listed, printable
-from qdeck_protocol.units import KIB, clock_words
+from qdeck_protocol.units import clock_words
 
 Extra = TypeVar("Extra")
 _KEPT_SECONDS = 60
 _PATIENCE_SECONDS = 5
-_TAIL_BYTES, _TAIL_LINES = 8 * KIB, 10
 
 
 class Explainer:
@@ -213,13 +212,10 @@ async def _last_lines(path: str) -> tuple[str, ...]:
     def read() -> None:
         tail = b""
         with suppress(OSError):
-            if stat.S_ISREG(os.stat(path).st_mode):
-                with open(path, "rb") as file:
-                    file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-                    tail = file.read(_TAIL_BYTES)
+            tail = read_tail(path) or b""
         result.set_result(tail)
 
     result.set_running_or_notify_cancel()
     threading.Thread(target=read, daemon=True).start()
     tail = await asyncio.wait_for(asyncio.wrap_future(result), _PATIENCE_SECONDS)
-    return tuple(os.fsdecode(line) for line in tail.splitlines() if line.strip())[-_TAIL_LINES:]
+    return last_lines(tail)

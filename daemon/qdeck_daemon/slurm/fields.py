@@ -2,10 +2,10 @@
 
 import re
 from functools import lru_cache
-from itertools import product
-from math import prod
 
+from qdeck_protocol.hostlists import expand, patterns_in
 from qdeck_protocol.indexes import Indexes
+from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.units import DAY, GIB, KIB, MIB, TIB
 
 FOR_EVER = 365 * DAY  # What Slurm makes of a job without a time limit, once it starts.
@@ -66,26 +66,14 @@ def indexes(value: str) -> Indexes:
 
 @lru_cache(maxsize=16384)
 def hosts(value: str) -> tuple[str, ...]:
-    """`n[01-03,7],r[1-2]x[1-2]`. A list longer than any cluster reads as empty."""
+    """`n[01-03,7],gpu1`. A list that is garbled, or longer than any cluster, reads as empty."""
     names: list[str] = []
-    for item in re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", text(value)):
-        pieces = re.split(r"\[([^\]]*)\]", item)
-        sizes = (sum(len(span) for span, _ in _spans(each)) for each in pieces[1::2])
-        if len(names) + prod(sizes) > _MOST_HOSTS:
-            return ()
-        choices = [_numbers(each) if place % 2 else [each] for place, each in enumerate(pieces)]
-        names += map("".join, product(*choices))
+    try:
+        for pattern in patterns_in(text(value)):
+            names += expand(pattern, _MOST_HOSTS - len(names))
+    except Refusal:
+        return ()
     return tuple(names)
-
-
-def _spans(ranges: str) -> list[tuple[range, int]]:
-    """Each with the width that its numbers are padded to."""
-    found = re.findall(r"(\d{1,15})(?:-(\d{1,15}))?", ranges)
-    return [(range(int(first), int(last or first) + 1), len(first)) for first, last in found]
-
-
-def _numbers(ranges: str) -> list[str]:
-    return [str(number).zfill(width) for span, width in _spans(ranges) for number in span]
 
 
 def pairs(line: str) -> dict[str, str]:

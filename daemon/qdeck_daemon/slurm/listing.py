@@ -1,19 +1,18 @@
 """Windows on the jobs, searched and sorted by the same SQL as on qdeck's own scheduler."""
 
 import sqlite3
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 
 from msgspec.structs import astuple
 
 from qdeck_daemon.server import columns
-from qdeck_daemon.server.search import JobsOnNode, Word, find_jobs, read_search, states_named
+from qdeck_daemon.server.search import JobsOnNode, Word, find_jobs, states_named
+from qdeck_daemon.server.task_search import find_tasks
 from qdeck_daemon.slurm import fields
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_daemon.slurm.jobs import Job, row_of
 from qdeck_protocol.calls import ListJobs
 from qdeck_protocol.codec import encode
-from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobRow
 from qdeck_protocol.pages import Page
 from qdeck_protocol.text import natural_key
@@ -51,19 +50,13 @@ def _values(job: Job) -> tuple[object, ...]:
 
 def task_window(job: Job, query: ListJobs) -> Page[JobRow]:
     entries = {task: entry for entry in job.entries for task in entry.tasks or ()}
-    tasks = sorted(entries)
-    for word in read_search(query.search):
-        found = {task for entry in job.entries for task in _matching(entry, word)}
-        tasks = [task for task in tasks if (task in found) != word.negated]
-    offset = query.offset
-    if query.after:
-        offset = bisect_right(tasks, JobId.parse(query.after).task or 0)
-    elif query.around and (task := JobId.parse(query.around).task) is not None:
-        place = bisect_left(tasks, task)
-        place = len(tasks) - 1 - place if query.descending else place
-        offset = max(0, min(place - query.limit // 2, len(tasks) - query.limit))
-    shown = (tasks[::-1] if query.descending else tasks)[offset : offset + query.limit]
-    return Page([row_of(entries[task], task) for task in shown], len(tasks), offset)
+    return find_tasks(
+        job.number,
+        sorted(entries),
+        query,
+        lambda word: {task for entry in job.entries for task in _matching(entry, word)},
+        lambda task: row_of(entries[task], task),
+    )
 
 
 def _matching(entry: Entry, word: Word) -> Iterable[int]:
@@ -75,9 +68,6 @@ def _matching(entry: Entry, word: Word) -> Iterable[int]:
             every = not set(word.values).isdisjoint(fields.hosts(entry.hosts))
         case "user" | "queue":
             every = (entry.owner if word.field == "user" else entry.partition).casefold() in values
-        case "id":
-            ids = {JobId.parse(value) for value in values}
-            return (t for t in tasks if ids & {JobId(entry.number), JobId(entry.number, t)})
         case _:
             named = any(value in entry.name.casefold() for value in values)
             return (t for t in tasks if named or any(value in str(t) for value in values))

@@ -1,7 +1,6 @@
 """New jobs: read, checked against the nodes, and handed to sbatch at most once."""
 
 import asyncio
-import posixpath
 import re
 import shutil
 import time
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from qdeck_daemon.explain.remedies import check_size
 from qdeck_daemon.reading.request import applied_settings, read_request
+from qdeck_daemon.server.submissions import check_texts, for_retry, script_name
 from qdeck_daemon.slurm import model, options
 from qdeck_daemon.slurm.commands import Done
 from qdeck_daemon.slurm.depending import TASK_NOTE, dependency_of
@@ -24,6 +24,7 @@ from qdeck_daemon.slurm.wrapper import wrap
 from qdeck_protocol.calls import Retry, Submitted
 from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.ids import JobId
+from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import State
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import After, Key, Reading, Setting, Submission
@@ -74,13 +75,9 @@ def read(mirror: Mirror, settings: list[Setting], name: str, *, sized: bool = Tr
 async def admit(poller: Poller, submission: Submission) -> Admitted:
     if submission.script == INTERACTIVE_SCRIPT:
         raise Refusal(Fault.USAGE, "On Slurm, start an interactive job with: srun --pty bash")
-    texts = [*submission.arguments, *submission.parameters, *submission.variables.values()]
-    if any("\0" in text for text in texts) or not all(
-        re.fullmatch(r"[^=\0]+", name) for name in submission.variables
-    ):
-        raise Refusal(Fault.BAD_VALUE, "An argument or variable holds a NUL byte or has no name.")
+    check_texts(submission)
     await poller.for_layout()
-    name, own = posixpath.basename(submission.script_path) or "STDIN", passes_through(submission)
+    name, own = script_name(submission), passes_through(submission)
     reading = read(poller.mirror, submission.settings, name, sized=not own)
     reading.notes = list(dict.fromkeys([*submission.notes, *reading.notes]))
     keys = options.typed_keys(reading) | (set() if own else {Key.NAME, Key.NODES})
@@ -112,17 +109,15 @@ class Submitter:
                 f"Job {job_id} was not submitted through this qdeck, which so does not know its "
                 "options and variables. Submit its script again.",
             )
-        once = Key.DEPEND, Key.HOLD, Key.START_AFTER
-        settings = [each for each in sent.submission.settings if each.key not in once]
         bad = [e for e in job.entries if e.state in (State.FAILED, State.CANCELLED)]
         if call.failed_only and not bad:
             raise Refusal(Fault.WRONG_STATE, f"Nothing of job {job.row.id} has failed.")
-        if job.row.tasks and (call.failed_only or job_id.task is not None):
-            tasks = tasks_in(bad) if job_id.task is None else job_id.task
-            throttle = f"%{sent.request.throttle}" * bool(sent.request.throttle)
-            settings.append(Setting(Key.ARRAY, f"{tasks}{throttle}", f"retry of job {job.number}"))
-        script = sent.submission.script if call.script is None else call.script
-        again = replace(sent.submission, settings=settings + call.settings, script=script, notes=[])
+        tasks = None
+        if job.row.tasks and job_id.task is not None:
+            tasks = Indexes.of_numbers([job_id.task])
+        elif job.row.tasks and call.failed_only:
+            tasks = tasks_in(bad)
+        again = for_retry(sent.submission, call, tasks, sent.request.throttle)
         return await self.submit(again, call.token)
 
     async def _submit(self, submission: Submission, label: str) -> Submitted:
@@ -177,7 +172,7 @@ class Submitter:
         else:
             environment["PATH"] = _PLAIN_PATH
         # Slurm names a job after its script's file, unless it is told a name.
-        path = self._outbox / label / (posixpath.basename(submission.script_path) or "STDIN")
+        path = self._outbox / label / script_name(submission)
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             path.write_bytes(script)

@@ -3,14 +3,14 @@
 import os
 import re
 import signal
-import stat
 import time
 from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
-from typing import BinaryIO, Self
+from typing import Self
 
 from msgspec.structs import replace
 
+from qdeck_daemon.tails import last_lines, read_tail
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending
 from qdeck_protocol.text import printable
@@ -21,7 +21,6 @@ PROFILE_ENDED = (
     "look for an exit, an exec or an error in the profile"
 )
 _BY_EXIT_CODE = {0: End.SUCCESS, 126: End.NOT_EXECUTABLE, 127: End.NOT_FOUND}
-_TAIL_BYTES, _TAIL_LINES, _LINE_LENGTH = 8 * KIB, 10, 400
 _SIGNATURE = re.compile(rb"^qdeck: This job .*\n", re.MULTILINE)  # Ends an earlier attempt.
 _OOM_KILL = re.compile(rb"\d+,\d+,(\d+),[^;]*;[^\n]*[Oo]ut of memory[^\n]*Killed process (\d+) ")
 
@@ -101,30 +100,13 @@ def with_kernels_word(ending: Ending, pids: Set[int], began: float) -> Ending:
 def read_and_sign(ending: Ending, error_file: str) -> Ending:
     """Take the error file's last lines, and add ours. For the job's user to do; may block."""
     with suppress(OSError):
-        # Opening a pipe or a device could block, or take what is meant for another reader.
-        # Files of /proc claim to be empty, and would show the launcher's side of things.
-        if stat.S_ISREG((facts := os.stat(error_file)).st_mode):
-            tail = b""
-            if facts.st_size:
-                with open(error_file, "rb") as file:
-                    tail = tail_of(file)
+        if (tail := read_tail(error_file)) is not None:
             ending = replace(ending, error_lines=last_lines(_SIGNATURE.split(tail)[-1]))
             if sentence := last_words(ending):
                 gap = "\n" if tail and not tail.endswith(b"\n") else ""
                 with open(error_file, "ab") as file:
                     file.write(os.fsencode(f"{gap}qdeck: {sentence}\n"))
     return ending
-
-
-def tail_of(file: BinaryIO) -> bytes:
-    file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-    return file.read(_TAIL_BYTES)
-
-
-def last_lines(tail: bytes) -> tuple[str, ...]:
-    """As a terminal would leave them: of a progress bar, only its last state."""
-    lines = (line.rstrip().rpartition(b"\r")[2] for line in tail.split(b"\n"))
-    return tuple(os.fsdecode(line)[:_LINE_LENGTH] for line in lines if line)[-_TAIL_LINES:]
 
 
 def killed_for_memory(records: Iterable[bytes], since: float) -> set[int]:

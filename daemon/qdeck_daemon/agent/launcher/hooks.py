@@ -7,11 +7,11 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from qdeck_daemon.agent.launcher import endings
 from qdeck_daemon.agent.launcher.accounts import PATH
 from qdeck_daemon.agent.launcher.endings import LaunchError, NodeFault
 from qdeck_daemon.agent.launcher.forking import Fork, in_child
 from qdeck_daemon.agent.launcher.job import Job
+from qdeck_daemon.tails import last_lines, tail_of
 from qdeck_protocol.agents import Launch
 from qdeck_protocol.record import Record
 from qdeck_protocol.runs import Ending, Usage
@@ -120,7 +120,7 @@ def _execute(command: list[str], variables: dict[str, str]) -> Outcome:
                 stdout=output,
                 stderr=output,
             )
-            said = endings.last_lines(endings.tail_of(output))[-1:]
+            said = last_lines(tail_of(output))[-1:]
     except OSError as error:
         return Outcome(None, f"could not be run: {error.strerror}")
     except ValueError:
