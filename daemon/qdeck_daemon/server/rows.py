@@ -1,7 +1,7 @@
 """Listings of jobs and tasks: what is stored, with what only the live core knows added."""
 
 import time
-from bisect import bisect_left, bisect_right
+from functools import partial
 
 from qdeck_daemon.core.control import Actor
 from qdeck_daemon.core.jobs import Job
@@ -11,16 +11,13 @@ from qdeck_daemon.explain.running import brief_progress
 from qdeck_daemon.server import columns, lookup
 from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.lookup import Subject
-from qdeck_daemon.server.search import Word, find_jobs, read_search, states_named
+from qdeck_daemon.server.search import Word, find_jobs, states_named
+from qdeck_daemon.server.task_search import find_tasks
 from qdeck_protocol.calls import ListJobs
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobRow, State
 from qdeck_protocol.pages import Page
-from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.runs import Run
-from qdeck_protocol.text import count
-
-_MOST_MATCHES = 1_000_000  # Tasks times terms; the server does nothing else meanwhile.
 
 
 def list_jobs(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRow]:
@@ -94,32 +91,14 @@ def _add_live(engine: Engine, row: JobRow, subject: Subject, explain: bool, now:
 
 def _list_tasks(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRow]:
     job = lookup.find(engine, JobId(JobId.parse(query.array).number)).job
-    words, size = read_search(query.search), len(job.request.array or ())
-    if sum(len(word.values) for word in words) > (most := max(1, _MOST_MATCHES // (size or 1))):
-        raise Refusal(
-            Fault.BAD_VALUE,
-            f"A search among {size:,} tasks may have at most {count(most, 'term')}. Use fewer.",
-        )
-    tasks = list(job.request.array or ())
-    for word in words:
-        matching = _matching(engine, actor, job, word)
-        tasks = [task for task in tasks if (task in matching) != word.negated]
-    offset = query.offset
-    if query.after:
-        offset = bisect_right(tasks, JobId.parse(query.after).task or 0)
-    elif query.around and (task := JobId.parse(query.around).task) is not None:
-        place = bisect_left(tasks, task)
-        if tasks[place : place + 1] == [task]:
-            place = len(tasks) - 1 - place if query.descending else place
-            offset = max(0, min(place - query.limit // 2, len(tasks) - query.limit))
-    if query.descending:
-        tasks.reverse()
-    rows = []
-    for task in tasks[offset : offset + query.limit]:
+
+    def task_row(task: int) -> JobRow:
         subject = Subject(job, task)
         runs = [] if job.waits(task) else lookup.runs_of(engine, subject)
-        rows.append(row_of(engine, actor, subject, runs, query.explain))
-    return Page(rows, len(tasks), offset)
+        return row_of(engine, actor, subject, runs, query.explain)
+
+    matching = partial(_matching, engine, actor, job)
+    return find_tasks(job.number, job.request.array or (), query, matching, task_row)
 
 
 def _matching(engine: Engine, actor: Actor, job: Job, word: Word) -> set[int]:
@@ -137,9 +116,6 @@ def _matching(engine: Engine, actor: Actor, job: Job, word: Word) -> set[int]:
         case "node":
             runs = live_runs(engine, Subject(job, None))
             return {r.key.task or 0 for r in runs if any(s.node in word.values for s in r.shares)}
-        case "id":
-            ids = [JobId.parse(value) for value in values]
-            return set(tasks) if JobId(job.number) in ids else {i.task or 0 for i in ids}
         case "user" | "queue":
             own = job.owner if word.field == "user" else job.request.queue
             return set(tasks) if own.casefold() in values else set()

@@ -1,6 +1,5 @@
 """New jobs and changed requests: read, checked against the cluster, then given to the core."""
 
-import posixpath
 import shutil
 import time
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from qdeck_daemon.explain.waiting import explain_wait
 from qdeck_daemon.reading.request import applied_settings, read_request
 from qdeck_daemon.server import lookup
 from qdeck_daemon.server.engine import Engine
+from qdeck_daemon.server.submissions import check_texts, for_retry, script_name
 from qdeck_protocol.calls import Alter, Check, Outcome, Preview, Retry, Submitted
 from qdeck_protocol.codec import encode
 from qdeck_protocol.home import state_folder
@@ -101,17 +101,12 @@ async def retry(engine: Engine, actor: Actor, call: Retry) -> Submitted:
         raise Refusal(
             Fault.NOT_ALLOWED, f"Job {job.label} is {job.owner}'s; only they can retry it."
         )
-    stored, source = engine.store.submission(job.number), f"retry of job {job.number}"
-    once = (Key.DEPEND, Key.HOLD, Key.START_AFTER)
-    settings = [each for each in stored.settings if each.key not in once]
+    tasks = None
     if task is not None or (call.failed_only and job.is_array):
         tasks = _unsuccessful(engine, job) if task is None else Indexes.of_numbers([task])
-        throttle = f"%{job.request.throttle}" * bool(job.request.throttle)
-        settings.append(Setting(Key.ARRAY, f"{tasks}{throttle}", source))
     elif call.failed_only and job.state not in (State.FAILED, State.CANCELLED):
         raise Refusal(Fault.WRONG_STATE, f"Job {job.label} has not failed; it is {job.state}.")
-    script = stored.script if call.script is None else call.script
-    again = replace(stored, settings=settings + call.settings, script=script, notes=[])
+    again = for_retry(engine.store.submission(job.number), call, tasks, job.request.throttle)
     return await submit(engine, actor, again, call.token)
 
 
@@ -142,7 +137,7 @@ def _changeable(engine: Engine, actor: Actor, text: str) -> Job:
 
 
 def _read(engine: Engine, submission: Submission, settings: Sequence[Setting]) -> Reading:
-    name = posixpath.basename(submission.script_path) or "STDIN"
+    name = script_name(submission)
     return read_request(settings, engine.site, engine.core.pool.nodes, time.time(), name)
 
 
@@ -214,15 +209,7 @@ def _check_space(engine: Engine, size: int) -> None:
 
 def _check_sendable(submission: Submission) -> int:
     """Gives its size."""
-    texts = [*submission.arguments, *submission.parameters, *submission.variables.values()]
-    if any("\0" in text for text in texts) or any(
-        not name or "=" in name or "\0" in name for name in submission.variables
-    ):
-        raise Refusal(
-            Fault.BAD_VALUE,
-            "An argument or variable holds a NUL byte, or a variable's name is empty or holds "
-            "'='. No program can be given that; remove it.",
-        )
+    check_texts(submission)
     if (size := len(encode(submission))) > MAX_SUBMISSION:
         raise Refusal(
             Fault.BAD_VALUE,
