@@ -25,6 +25,7 @@ _HEAD, _NUMBER = attrgetter("head"), attrgetter("number")
 _WIDE = 0.05  # Of the cluster's cores.
 _FEW_WIDE, _FEW_WITHOUT_WALLTIME = 50, 1000
 _COMPARED = 20
+_NO_HABITS = Habits()
 _LineKey = tuple[str, str, str, int, Demand]
 
 
@@ -192,7 +193,9 @@ class Backlog:
     def _weigh(self, line: Line, owner: str, request: Request) -> None:
         site, strict = self.site, request.priority
         if site.policy != FIFO:
-            line.expected = self.habits.expected(owner, request.demand)
+            # With one user, an order that follows from the walltimes alone is easier to foresee.
+            habits = self.habits if site.shared else _NO_HABITS
+            line.expected = habits.expected(owner, request.demand)
             line.shift = length_delay(line.expected[0])
             if not request.demand.walltime:  # Leaving it out must not be a way past one's own jobs.
                 own = (other for other in line.lane.lines[-_COMPARED:] if other.shape.walltime)

@@ -36,7 +36,7 @@ def test_fifo_keeps_the_order_of_submission():
 
 
 def test_past_run_times_beat_a_generous_walltime():
-    rig = Rig([(1, 8)])
+    rig = Rig([(1, 8)], "fair_share = false", shared=True)
     rig.submit("bob", walltime=DAY)
     honest, generous = rig.submit(walltime=HOUR), rig.submit("bob", walltime=DAY)
     assert start_order(rig, 2, MINUTE) == [generous, honest]
