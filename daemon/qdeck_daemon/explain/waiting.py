@@ -57,6 +57,7 @@ def explain_wait(
     settings: Sequence[Setting],
     overtakers: Sequence[Job],
     now: float,
+    with_nodes: bool = True,
 ) -> Explanation:
     """`job` may be a draft. `overtakers` came later and started while it was in line."""
     gates, block = gates_of(core, job, task, now), block_of(core, job, now)
@@ -82,7 +83,7 @@ def explain_wait(
         words,
         start,
         [remark for remark in remarks if remark],
-        nodes=room.verdicts(),
+        nodes=room.verdicts() if with_nodes else [],
     )
 
 

@@ -76,7 +76,7 @@ def why(engine: Engine, actor: Actor, subject: Subject, with_nodes: bool) -> Exp
     if job.waits(task):
         settings = engine.store.submission(job.number).settings
         overtakers = engine.store.overtakers(job, _MOST_OVERTAKERS)
-        said = explain_wait(engine.core, job, task, settings, overtakers, now)
+        said = explain_wait(engine.core, job, task, settings, overtakers, now, with_nodes)
         if job.attempts.get(task or 0) and (past := lookup.runs_of(engine, subject)):
             last = past[-1].ending
             assert last

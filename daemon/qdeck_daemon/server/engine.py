@@ -40,6 +40,7 @@ class Engine:
         self.loads: dict[str, Load] = {}
         self.to_forget: defaultdict[str, list[RunKey]] = defaultdict(list)
         self.observers: list[Callable[[Effects], None]] = []  # Told after each commit.
+        self.kept: dict[object, tuple[float, object]] = {}  # Costly figures, and until when.
         self.closing = False  # Nothing more is started.
         self.stopped = asyncio.Event()
         self.paused_until = 0.0  # On the loop's clock, after the store failed.

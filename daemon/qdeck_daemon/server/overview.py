@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections import Counter, deque
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -32,6 +34,8 @@ from qdeck_protocol.units import GIB, MINUTE, duration_setting, size_setting, si
 HISTORY_SECONDS = 5
 HISTORY_LENGTH = 360
 _MOST_OF_A_KIND = 5
+_CHEAP_SECONDS = 0.002
+Result = TypeVar("Result")
 _NO_LOAD = Load()
 
 
@@ -80,7 +84,7 @@ def list_nodes(engine: Engine, query: ListNodes) -> Page[NodeRow]:
 
 def list_queues(engine: Engine) -> list[QueueRow]:
     core, site = engine.core, engine.site
-    ended = engine.store.ended_by_queue(time.time() - site.keep_completed)
+    ended = _lately(engine, _ended_by_queue)
     spell = {"walltime": duration_setting, "mem": size_setting}
     rows = {}
     for name, queue in site.queues.items():
@@ -114,7 +118,11 @@ def overview(engine: Engine, history: list[Totals]) -> Overview:
     if unexamined:
         waiting[Wait.PAUSED if CLUSTER in core.decrees.stopped else Wait.BEHIND] += unexamined
     nodes = Counter(node.state for node in core.pool.nodes.values())
-    concerns = [*_stuck_jobs(engine, now), *_node_concerns(engine, now), *_idle_memory(engine)]
+    concerns = [
+        *_stuck_jobs(engine, now),
+        *_node_concerns(engine, now),
+        *_lately(engine, _idle_memory),
+    ]
     stops = {
         name: f"{f'Queue {name} was stopped' if name else 'The cluster was paused'} "
         f"{switch_words(order, now)}."
@@ -126,6 +134,20 @@ def overview(engine: Engine, history: list[Totals]) -> Overview:
     return Overview(
         _totals(engine), history, queues, nodes, reasons, concerns, stops.get(CLUSTER, "")
     )
+
+
+def _lately(engine: Engine, work: Callable[[Engine], Result]) -> Result:
+    """A figure that goes through every job is kept a hundred times as long as it took."""
+    until, result = engine.kept.get(work, (0, None))
+    if (now := time.monotonic()) >= until:
+        began, result = time.thread_time(), work(engine)
+        cost = time.thread_time() - began
+        engine.kept[work] = (now + 100 * cost if cost > _CHEAP_SECONDS else 0), result
+    return cast(Result, result)
+
+
+def _ended_by_queue(engine: Engine) -> dict[str, int]:
+    return engine.store.ended_by_queue(time.time() - engine.site.keep_completed)
 
 
 def _totals(engine: Engine) -> Totals:

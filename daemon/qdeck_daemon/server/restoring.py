@@ -1,14 +1,27 @@
 """The core, rebuilt from the store."""
 
+import sys
 import time
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from qdeck_daemon.core import membership
 from qdeck_daemon.core.decrees import Decrees
+from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.site import Site
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.codec import typed
 from qdeck_protocol.policy import Party
+
+
+def _sharing_requests(jobs: Iterable[Job]) -> Iterator[Job]:
+    """Jobs come in batches of the same request; they can share one copy of it."""
+    known: dict[Any, Any] = {}
+    for job in jobs:
+        job.request = known.setdefault(job.request, job.request)
+        job.owner, job.ready = sys.intern(job.owner), known.setdefault(job.ready, job.ready)
+        yield job
 
 
 def restore(site: Site, store: Store) -> Scheduler:
@@ -28,5 +41,5 @@ def restore(site: Site, store: Store) -> Scheduler:
         core.habits.add(owner, cores, walltime, seconds)
         if succeeded:
             core.run_times.add(owner, name, seconds)
-    core.restore(store.live_jobs(), store.live_runs(), now)
+    core.restore(_sharing_requests(store.live_jobs()), store.live_runs(), now)
     return core

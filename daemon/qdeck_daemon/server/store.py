@@ -98,7 +98,8 @@ class Store:
             yield kind, name, decode(record, Any)
 
     def live_jobs(self) -> Iterator[Job]:
-        return self._records(Job, f"SELECT record FROM jobs WHERE phase < {columns.ENDED}")
+        rows = self.db.execute(f"SELECT record FROM jobs WHERE phase < {columns.ENDED}")
+        return (decode(record, Job) for (record,) in rows)
 
     def live_runs(self) -> Iterator[Run]:
         return self._records(Run, "SELECT record FROM runs WHERE state = 'running'")
