@@ -17,7 +17,7 @@ from tests.support.needs import need_root
 def on_small_disk(tmp_path):
     need_root("mount a small file system")
     cluster = Cluster(tmp_path)
-    mount = "mount", "-t", "tmpfs", "-o", "size=4m,mode=0700", "tmpfs", cluster.home
+    mount = "mount", "-t", "tmpfs", "-o", "size=24m,mode=0700", "tmpfs", cluster.home
     subprocess.run(mount, check=True)
     try:
         (cluster.home / "qdeck.toml").write_text(NO_PROFILE)
@@ -45,13 +45,13 @@ def test_a_full_disk_refuses_clearly_and_loses_nothing(on_small_disk):
     wait_until((cluster.work / "marks").exists)
     fill(cluster.home)
 
-    refusal = cluster.refused("qsub", stdin=mark)
+    assert "no job is taken" in cluster.refused("qsub", stdin=mark)
+    refusal = cluster.refused("qdel", child)
     assert "disk is full" in refusal and "nothing was changed" in refusal
-    assert "disk is full" in cluster.refused("qdel", child)
     assert cluster.states(running, child) == "RH"
     cluster.open_gate()
     wait_until((cluster.work / "over").exists)
-    assert "disk is full" in cluster.refused("qsub", stdin=mark)
+    assert "no job is taken" in cluster.refused("qsub", stdin=mark)
 
     (cluster.home / "filler").unlink()
     later = cluster.qsub("-W", f"depend=afterok:{child}", script=mark)

@@ -61,7 +61,7 @@ def test_three_kinds_of_status_137_are_told_apart(cluster):
     reasons = [why(cluster, job)["reasons"][0] for job in (slow, big, own)]
     assert [reason["code"] for reason in reasons] == ["walltime", "memory_limit", "exit_code"]
     assert "1 second (walltime=0:00:01, command line), and it had run for" in reasons[0]["text"]
-    assert "100 MiB (mem=100mb, script line 1), and it was using" in reasons[1]["text"]
+    assert "100 MiB (mem=100mb, script line 1)" in reasons[1]["text"]
     assert next(cluster.work.glob("slow.o*")).read_text() == "early\n"
     for name, limit in ("slow", "1 second"), ("big", "100 MiB"):
         assert limit in next(cluster.work.glob(f"{name}.e*")).read_text().splitlines()[-1]

@@ -63,7 +63,7 @@ def up(
     home = sharing.shared_home() if shared else Path(homes.find_home())
     if account and not shared:
         raise Refusal(Fault.USAGE, "--account goes with --shared.")
-    if slurm or (home / homes.SLURM_FILE).exists():
+    if slurm or os.path.exists(home / homes.SLURM_FILE):
         if changes or shared:
             raise Refusal(
                 Fault.USAGE,
@@ -140,7 +140,7 @@ def down(
     from qdeck_console.lifecycle.stopping import take_down
 
     was_up = asyncio.run(take_down(Path(homes.find_home()), cancel))
-    if Path(homes.find_home(), homes.SLURM_FILE).exists():
+    if os.path.exists(Path(homes.find_home(), homes.SLURM_FILE)):
         say(f"qdeck {'has' if was_up else 'had already'} stopped. Your jobs on Slurm go on.")
         return
     is_member = os.path.exists(os.path.join(homes.find_home(), homes.MEMBERSHIP_FILE))
@@ -201,7 +201,7 @@ def _start_unasked(home: Path) -> None:
     is_new = not homes.is_set_up(str(home))
     if homes.is_shared(str(home)) or (home / homes.MEMBERSHIP_FILE).exists():
         raise Refusal(Fault.UNREACHABLE, homes.why_unreachable(str(home), FileNotFoundError()))
-    if (home / homes.SLURM_FILE).exists() or (
+    if os.path.exists(home / homes.SLURM_FILE) or (
         is_new and all(map(shutil.which, ("squeue", "sbatch")))
     ):
         warn(_show_slurm(home))

@@ -1,6 +1,7 @@
 """`qdeck up`: start whatever is not running, and bring the nodes to the wanted layout."""
 
 import asyncio
+import shutil
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
@@ -144,6 +145,12 @@ async def join_agents(home: Path, client: Client, offers: Mapping[str, Offer]) -
                 del awaited[node.name]
         if not awaited:
             break
+        if not shutil.disk_usage(home).free:
+            raise Refusal(
+                Fault.SERVER_TROUBLE,
+                f"The disk of {home} is full, so the nodes cannot join. Nothing is lost. Free "
+                "some space, then run: qdeck up",
+            )
     return [node for node, agent in agents.items() if agent.was_started]
 
 

@@ -22,10 +22,10 @@ _SERVER, _SLURM = "qdeck_daemon.server", "qdeck_daemon.slurm"
 
 async def take_down(home: Path, cancel: bool) -> bool:
     """Return once nothing of the cluster is left; False if it was down already."""
-    server = Daemon.server(home)
     if not home.exists():
         return False
     check_ownership(home)
+    server = Daemon.server(home)
     if read_membership(str(home)):
         return await _stop_member(home)
     if not server.lock.exists():

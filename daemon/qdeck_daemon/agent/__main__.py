@@ -10,10 +10,11 @@ import uvloop
 
 from qdeck_daemon.agent.machine import describe_machine, find_gpus, usable_cores, usable_memory
 from qdeck_daemon.agent.relay import Agent
-from qdeck_daemon.agent.spool import ALREADY_RUNNING, Lock, make_spool
+from qdeck_daemon.agent.spool import Lock, make_spool
 from qdeck_daemon.logs import start_logging
 from qdeck_protocol.agents import Join
 from qdeck_protocol.codec import decode, encode
+from qdeck_protocol.home import ALREADY_RUNNING, agent_lock
 from qdeck_protocol.joining import read_membership
 from qdeck_protocol.refusal import Refusal
 
@@ -42,7 +43,7 @@ def main() -> int:
     home = os.path.abspath(options.home)
     try:
         spool = make_spool(home, options.name)
-        lock = Lock(os.path.join(spool, "agent.lock"))
+        lock = Lock(agent_lock(home, options.name))
     except BlockingIOError:
         log.error("The agent of %s is already running.", options.name)
         return ALREADY_RUNNING

@@ -25,11 +25,11 @@ from qdeck_daemon.agent.door import Door
 from qdeck_daemon.agent.errands import serve_errand
 from qdeck_daemon.agent.link import Frames, Inventory, Poll, first_of
 from qdeck_daemon.agent.machine import measure_load
-from qdeck_daemon.agent.spool import ALREADY_RUNNING, WATCH_SECONDS, Lock
+from qdeck_daemon.agent.spool import WATCH_SECONDS, Lock
 from qdeck_protocol.agents import HEARTBEAT_SECONDS, Join, Leave
 from qdeck_protocol.client import open_channel
 from qdeck_protocol.codec import decode
-from qdeck_protocol.home import attach
+from qdeck_protocol.home import ALREADY_RUNNING, attach
 from qdeck_protocol.joining import Membership, call_server
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.tunnel import CallBack

@@ -4,8 +4,6 @@ import fcntl
 import os
 from collections.abc import Callable
 
-from qdeck_protocol.home import ALREADY_RUNNING as ALREADY_RUNNING
-
 WATCH_SECONDS = 1.0  # How often agent and launcher look whether the folder was deleted.
 
 

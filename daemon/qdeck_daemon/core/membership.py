@@ -122,6 +122,9 @@ def take_load(core: Scheduler, node: Node, load: Load, now: float) -> None:
         node.out_of_memory = load.out_of_memory
         facts.since = facts.since if facts.drained_by else now
         core.node_changed(node)
+    if facts.resumes_after_boot and load.command_outcome[:1000] not in facts.note:
+        facts.note += f"; it failed: {load.command_outcome[:1000]}"
+        core.node_changed(node)
     if load.unhealthy and not facts.drained_by:
         core.set_drained(node, HEALTH_CHECK, load.unhealthy[:1000], now)
     elif not load.unhealthy and facts.drained_by == HEALTH_CHECK:

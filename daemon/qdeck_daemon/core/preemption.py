@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.planner import Planner
+from qdeck_daemon.core.task_links import Runs
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Run
 
 BY = "preemption"
-Runs = Mapping[int, Mapping[int | None, Run]]
 
 
 def note_for(job: Job) -> str:

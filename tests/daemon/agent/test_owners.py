@@ -39,8 +39,11 @@ async def test_a_job_has_its_owners_identity_and_no_more(node, ann, lab, cgroups
     """
     ended = await node.run(script, **of(ann, login_shell=login_shell, files={"HOSTS": "n1\n"}))
     assert (ended.ending.exit_code, ended.ending.error_lines) == (3, ("oops",))
-    assert (ann.home / "out").read_text().splitlines() == [
-        " ".join([str(ann.uid)] * 4 + ["0" * 16] * 2),
+    identity, *rest = (ann.home / "out").read_text().splitlines()
+    *ids, ignored, capabilities = identity.split()
+    assert (ids, int(capabilities, 16)) == ([str(ann.uid)] * 4, 0)
+    assert int(ignored, 16) & ~(3 << 31) == 0  # The C library keeps signals 32 and 33 to itself.
+    assert rest == [
         f"{ann.name} {lab}",
         str(ann.home),
         "n1",

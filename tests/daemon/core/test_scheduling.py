@@ -2,6 +2,7 @@ import pytest
 
 from qdeck_daemon.core import control, membership
 from qdeck_daemon.core.control import Target
+from qdeck_protocol.cluster import Load
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold, State
 from qdeck_protocol.reasons import End
@@ -39,6 +40,17 @@ def test_only_jobs_that_end_in_time_backfill():
     rig.finish(running)
     rig.finish(short)
     assert wide.running
+
+
+def test_in_a_personal_cluster_a_quick_run_lets_no_longer_job_jump_the_line():
+    rig = Rig()
+    rig.submit(cores=2, walltime=HOUR)
+    rig.submit(cores=4, walltime=HOUR)
+    quick = rig.submit(walltime=600)
+    rig.now += 1
+    rig.finish(quick)
+    assert not rig.submit(walltime=2 * HOUR).running
+    assert not rig.submit().running
 
 
 def test_a_wide_job_is_not_starved_by_jobs_without_walltimes():
@@ -160,6 +172,14 @@ def test_a_node_is_set_aside_only_for_jobs_that_start_elsewhere():
         assert rig.hosts(job) == ["n2"]
         rig.finish(job)
     assert "disk full" in rig.node("n1").facts.note
+
+
+def test_a_drained_nodes_note_tells_that_its_command_failed():
+    rig = Rig()
+    membership.drain(rig.core, rig.node("n1"), "root", "", "reboot", rig.now)
+    for _ in range(2):
+        membership.take_load(rig.core, rig.node("n1"), Load(command_outcome="exit code 3"), rig.now)
+    assert rig.node("n1").facts.note == "ran: reboot; it failed: exit code 3"
 
 
 def test_a_node_that_returns_clears_what_was_written_off_before_it_works():

@@ -7,7 +7,8 @@ import sys
 
 from qdeck_daemon.agent.launcher.loop import Launcher
 from qdeck_daemon.agent.launcher.processes import marks_are_usable
-from qdeck_daemon.agent.spool import ALREADY_RUNNING, Lock
+from qdeck_daemon.agent.spool import Lock
+from qdeck_protocol.home import ALREADY_RUNNING
 
 log = logging.getLogger(__name__)
 
