@@ -34,7 +34,7 @@ _TIME_TO_TYPE = 30  # A walltime that only just fits a gap would no longer fit o
 
 def check_size(core: Scheduler, job: Job, settings: Sequence[Setting], now: float) -> None:
     """Refuse a job that no nodes could ever run, with a request that they could."""
-    if _is_possible(core, job, job.request.queue, job.request.demand):
+    if is_possible(core, job, job.request.queue, job.request.demand):
         return
     payer = Payer(job.owner, job.request.account, job.request.queue)
     excess = core.ledger.of(payer).excess(least_charge(job.shape))
@@ -75,7 +75,7 @@ def room_remedies(
         found += search.queues(job.request.queue)
     if walltimes and not found:
         found = search.smaller(walltimes[-1])
-    if found or _is_possible(core, job, job.request.queue, job.request.demand):
+    if found or is_possible(core, job, job.request.queue, job.request.demand):
         return [
             _alteration(core, job, "It would start now", each, True)
             for each in found[:_MOST_OFFERED]
@@ -126,11 +126,10 @@ def _may_move(core: Scheduler, job: Job, queue: str) -> bool:
     return admitted and not core.decrees.closed.keys() & {queue, CLUSTER}
 
 
-def _is_possible(core: Scheduler, job: Job, queue: str, demand: Demand) -> bool:
-    shape, tabs = (
-        shape_of(demand, queue),
-        core.ledger.of(Payer(job.owner, job.request.account, queue)),
-    )
+def is_possible(core: Scheduler, job: Job, queue: str, demand: Demand) -> bool:
+    """Whether the nodes and its limits would ever let the job start with this queue and demand."""
+    shape = shape_of(demand, queue)
+    tabs = core.ledger.of(Payer(job.owner, job.request.account, queue))
     excess = tabs.limited and tabs.excess(least_charge(shape))
     return obstacle(core.pool, shape) is not Wait.NEVER_FITS and not (excess and excess.is_for_good)
 
@@ -146,8 +145,8 @@ def gate_remedies(
     effect = "It would start now" if now_too else "It would move up"
     remedies, request = [], job.request
 
-    def alter(words: str, options: str, key: Key, value: str) -> None:
-        command = f"qalter {options} {job.number}"
+    def alter(words: str, how: str, key: Key, value: str) -> None:
+        command = f"{how} {job.number}"
         settings = [Setting(key, value, "remedy")]
         remedies.append(Remedy(f"{effect} {words}.", command, settings, starts_now=now_too))
 
@@ -160,18 +159,19 @@ def gate_remedies(
     if Wait.QUEUE_GONE in gates and job.started is None:
         queue, now_too = core.site.default_queue, False
         effect = "It could be scheduled"
-        alter(f"in queue {queue}", f"-q {queue}", Key.QUEUE, queue)
+        alter(f"in queue {queue}", f"qalter -q {queue}", Key.QUEUE, queue)
     if now_too and gates == [Wait.START_TIME]:
-        alter("without its start time", "-a ''", Key.START_AFTER, "")
+        alter("without its start time", "qalter -a ''", Key.START_AFTER, "")
     if now_too and gates == [Wait.THROTTLE] and task is None:
         limit, effect = 2 * max(request.throttle, job.running), "More of its tasks would start now"
-        alter(f"with a limit of {limit}", f"-t %{limit}", Key.THROTTLE, str(limit))
+        how = f"qdeck alter --throttle {limit}"  # The two flavours of qalter differ here.
+        alter(f"with a limit of {limit}", how, Key.THROTTLE, str(limit))
     return remedies
 
 
 def _fitting(core: Scheduler, job: Job, settings: Sequence[Setting]) -> list[Change]:
     def fits(queue: str, demand: Demand) -> bool:
-        return _may_move(core, job, queue) and _is_possible(core, job, queue, demand)
+        return _may_move(core, job, queue) and is_possible(core, job, queue, demand)
 
     search = Search(core, settings, job.request.demand, fits)
     return search.queues(job.request.queue) + search.smaller(round_memory=False)[:2]

@@ -40,6 +40,8 @@ async def remedies_for(
         try:
             site, changed = model.site_of(mirror), [*settings, *change.settings]
             reading = read_request(changed, site, mirror.hosts, now, request.name)
+            # Refuses what Slurm cannot alter.
+            options.update_words(reading.request, {each.key for each in change.settings}, "")
             one = replace(reading.request, array=None, hold=False, start_after=0)
             keys = (options.typed_keys(reading) | {Key.QUEUE, Key.NODES}) - {Key.FOLDER}
             words = options.sbatch_options(one, keys, "")

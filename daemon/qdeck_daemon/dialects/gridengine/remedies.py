@@ -9,12 +9,13 @@ from qdeck_protocol.request import Key
 
 _SUGGESTED = (
     Key.NODES, Key.PROCS, Key.CORES, Key.MEM, Key.PMEM, Key.WALLTIME, Key.CPU_TIME, Key.FEATURE,
-    Key.GPUS,
+    Key.GPUS, Key.EXCLUSIVE,
 )  # fmt: skip
 _SPELLINGS = {
     r"walltime=(.+)": r"-l h_rt=\1",
     r"pmem=(.+)": r"-l h_vmem=\1",
     r"gpus=(.+)": r"-l gpu=\1",
+    r"exclusive=(.+)": r"-l exclusive=\1",
     r"procs=(\d+)": r"-pe mpi \1",
     r"procs=(\d+)/(\d+)": r"-pe mpi-\2 \1",
     r"(?:cores|nodes=1:ppn)=(\d+)": r"-pe smp \1",
@@ -27,7 +28,8 @@ def take_suggested(options: list[Option], draft: Draft) -> list[Option]:
     others = []
     for option in options:
         pairs = [item.partition("=") for item in split_list(option.value)]
-        if option.letter != "l" or not pairs or any(p[0] not in _SUGGESTED for p in pairs):
+        suggested = pairs and all(equals and name in _SUGGESTED for name, equals, _ in pairs)
+        if option.letter != "l" or not suggested:
             others.append(option)
             continue
         for name, _, value in pairs:
