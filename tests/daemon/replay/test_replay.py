@@ -4,6 +4,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from qdeck_daemon.core.planner import BACKFILL_DEPTH
 from qdeck_daemon.replay.__main__ import carry_out
 from qdeck_daemon.replay.driver import replay
 from qdeck_protocol.policy import PastJob
@@ -124,3 +125,28 @@ def test_the_default_halves_the_slowdown_of_a_real_log():
     assert own.slowdown <= fifo.slowdown / 2
     assert own.longest_wait <= 1.5 * fifo.longest_wait
     assert own.wide_wait <= fifo.wide_wait
+
+
+def test_jobs_that_the_server_would_refuse_hold_nobody_up():
+    wide = [PastJob(n, 0, 10, 2, 100 + n, "ann") for n in range(BACKFILL_DEPTH)]
+    jobs = [*wide, PastJob(0, 5000, 10, 1, 90000, "ann")]
+    site = site_of('policy = "fifo"\n[users."*"]\nlimit = { cores = 1 }', True)
+    assert replay(jobs, {"n1": 4}, site) == [None] * len(wide) + [5000]
+
+
+def test_a_job_over_its_queues_maximum_never_starts():
+    jobs = [PastJob(1, 0, 10, 1, 7200, "ann"), PastJob(2, 0, 10, 1, 60, "ann")]
+    site = site_of('[queues.batch]\nmax = { walltime = "1h" }', True)
+    assert replay(jobs, {"n1": 4}, site) == [None, 0]
+
+
+def test_limits_on_memory_and_preemption_are_ignored():
+    queues = "[queues.batch]\npriority = 1\n[queues.low]\n"
+    limit = '[users."*"]\nlimit = { mem = "1gb" }\n'
+    jobs = [
+        PastJob(1, 0, 900, 3, 900, "ann", "low"),
+        PastJob(2, 1, 10, 4, 60, "bob", "batch"),
+        PastJob(3, 2, 10, 1, 60, "cy", "batch"),
+    ]
+    for settings in queues, queues + limit, queues + "preemptible = true":
+        assert replay(jobs, {"n1": 4}, site_of(settings, True)) == [0, 900, 2]
