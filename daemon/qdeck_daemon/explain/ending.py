@@ -1,5 +1,7 @@
 """Why a job, a task or a whole array ended, and what to do about it."""
 
+from math import inf
+
 from msgspec.structs import replace
 
 from qdeck_daemon.explain.ending_amounts import leaner_request, retry_remedy, usage_remark
@@ -8,6 +10,7 @@ from qdeck_daemon.explain.ending_causes import (
     LIMIT_KEYS,
     brief_ending,
     cause_reason,
+    demand_as_run,
     where_set,
 )
 from qdeck_daemon.explain.ending_surroundings import findings
@@ -46,14 +49,14 @@ def explain_ending(detail: JobDetail, now: float) -> Explanation:
         explanation.remarks.append(printable(ending.warning))
     remedy = retry_remedy(detail, ending)
     if detail.runs and ending.cause is not End.LAUNCH_FAILED:
-        request, usage = detail.reading.request, detail.runs[-1].usage
+        demand, usage = demand_as_run(detail), detail.runs[-1].usage
         if ending.cause is End.MEMORY_LIMIT:  # The cause has given the amount.
             usage = replace(usage, memory_peak=0)
         if usage.seconds and ending.cause is not End.NODE_LOST:  # Its last report may be old.
-            explanation.remarks.append(usage_remark(request, usage))
+            explanation.remarks.append(usage_remark(demand, usage))
         explanation.remarks += _output_remarks(detail, "Its")
         if ending.cause is End.SUCCESS:
-            remedy = leaner_request(request, usage)
+            remedy = leaner_request(demand, usage)
     # Only those who may see a job's script may run it again.
     if remedy and detail.submission:
         explanation.remedies.append(remedy)
@@ -115,7 +118,9 @@ def _of_array(detail: JobDetail, tasks: Tally, ending: Ending, now: float) -> Ex
 
 
 def _group_reason(detail: JobDetail, group: FailureGroup) -> Reason:
-    source = where_set(detail, group.cause)
+    started = detail.row.started or inf
+    altered = any(event.kind == "altered" and event.at > started for event in detail.events)
+    source = "" if altered else where_set(detail, group.cause)  # They may have had another value.
     text = f"{count(group.count, 'task')} ({shortened(group.tasks, 40)}): {group.text}{source}."
     if group.last_line and detail.submission:
         text += f" Last error line: {shortened(group.last_line, 200)}"

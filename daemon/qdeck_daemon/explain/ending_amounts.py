@@ -2,10 +2,11 @@
 
 from math import ceil
 
+from qdeck_daemon.explain.ending_causes import demand_as_run
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail
 from qdeck_protocol.reasons import End, Remedy
-from qdeck_protocol.request import Key, Request, Setting
+from qdeck_protocol.request import Demand, Key, Setting
 from qdeck_protocol.runs import Ending, Usage
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import (
@@ -25,8 +26,7 @@ _TELLING_SECONDS = 10  # A shorter run has too few samples to advise from.
 _NOT_ITS_FAULT = (End.NODE_LOST, End.NOT_KNOWN)
 
 
-def usage_remark(request: Request, usage: Usage) -> str:
-    demand = request.demand
+def usage_remark(demand: Demand, usage: Usage) -> str:
     took = duration_words(usage.seconds) if usage.seconds >= 1 else "under a second"
     text = f"It ran for {took}"
     if demand.walltime:
@@ -41,9 +41,9 @@ def usage_remark(request: Request, usage: Usage) -> str:
     return f"{listed(facts)}."
 
 
-def leaner_request(request: Request, usage: Usage) -> Remedy | None:
+def leaner_request(demand: Demand, usage: Usage) -> Remedy | None:
     """After a success: what would have been enough, where that differs much from the request."""
-    demand, better = request.demand, []
+    better = []
     if usage.seconds < _TELLING_SECONDS:
         return None
     # Only the first node's use is measured.
@@ -74,7 +74,7 @@ def retry_remedy(detail: JobDetail, ending: Ending) -> Remedy | None:
     them = "it"
     if detail.row.tasks:
         command, them = f"{command} --failed", "the tasks that did not succeed"
-    memory = request.demand.memory
+    memory = demand_as_run(detail).memory
     if ending.cause is End.WALLTIME:
         longer = _round_time(2 * (ending.limit or request.demand.walltime))
         return Remedy(

@@ -1,10 +1,13 @@
 """The cause of an end in words: briefly, as a headline, and in full."""
 
+from math import isclose
 from signal import Signals
+
+from msgspec.structs import replace
 
 from qdeck_protocol.jobs import JobDetail
 from qdeck_protocol.reasons import End, Reason
-from qdeck_protocol.request import Key, Setting
+from qdeck_protocol.request import Demand, Key, Setting
 from qdeck_protocol.runs import Ending
 from qdeck_protocol.spelling import parse_size, shortened
 from qdeck_protocol.text import printable
@@ -99,6 +102,18 @@ def cause_reason(detail: JobDetail, ending: Ending, now: float) -> Reason:
     return Reason(ending.cause, text, since=ending.at)
 
 
+def demand_as_run(detail: JobDetail) -> Demand:
+    """With the limits of its last attempt. An array's may be altered after a task has had them."""
+    demand = detail.reading.request.demand
+    if not detail.runs or detail.runs[-1].key.task is None:
+        return demand
+    run = detail.runs[-1]
+    booked = sum(share.memory for share in run.shares)
+    # Memory is divided over the nodes with rounding, and may be booked without being asked for.
+    same = not (demand.memory and booked) or isclose(booked, demand.memory, rel_tol=0.01)
+    return replace(demand, walltime=run.walltime, memory=demand.memory if same else booked)
+
+
 def where_set(detail: JobDetail, cause: End) -> str:
     """` (mem=100mb, script line 3)`. Of `mem` and `pmem`, the one that was booked."""
     winners = [
@@ -136,10 +151,12 @@ def _cause_text(detail: JobDetail, ending: Ending, now: float) -> str:
             number = ending.signal or 0
             return f"Its script died of {_signal_story(number)}. qdeck did not send that signal."
         case End.WALLTIME:
-            limit = duration_words(ending.limit) + where_set(detail, ending.cause)
+            current = ending.limit == detail.reading.request.demand.walltime
+            limit = duration_words(ending.limit) + where_set(detail, ending.cause) * current
             return f"Its walltime was {limit}, and it had run for {duration_words(ending.used)}."
         case End.CPU_TIME:
-            limit = duration_words(ending.limit) + where_set(detail, ending.cause)
+            current = ending.limit == detail.reading.request.cpu_time
+            limit = duration_words(ending.limit) + where_set(detail, ending.cause) * current
             return f"Its CPU time limit was {limit}, and it had used {duration_words(ending.used)}."
         case End.MEMORY_LIMIT:
             return _memory_text(detail, ending, printable(ending.by) or node)
@@ -181,8 +198,8 @@ def _signal_story(number: int) -> str:
 
 def _memory_text(detail: JobDetail, ending: Ending, node: str) -> str:
     limit, used = size_pair(ending.limit, ending.used)
-    source = where_set(detail, ending.cause)
-    whole = detail.reading.request.demand.memory
+    whole = demand_as_run(detail).memory
+    source = where_set(detail, ending.cause) * (whole == detail.reading.request.demand.memory)
     if ending.limit < whole:
         return (
             f"It asked for {size_words(whole)} over all its nodes{source}, which leaves "

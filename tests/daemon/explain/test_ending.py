@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from qdeck_daemon.explain.ending import brief_ending, explain_ending
 from qdeck_daemon.explain.ending_symptoms import Symptom, symptoms_in
-from qdeck_protocol.jobs import FailureGroup, Tally
+from qdeck_protocol.jobs import Event, FailureGroup, Tally
 from qdeck_protocol.reasons import End
-from qdeck_protocol.runs import Usage
+from qdeck_protocol.runs import Share, Usage
 from qdeck_protocol.units import GIB, HOUR, MIB
 from tests.support.details import BASH, NOW, PLAIN, detail_of, ended
 from tests.support.needs import need
@@ -54,6 +54,33 @@ def test_a_timed_out_script_that_exits_0_is_no_success():
     assert (codes(why), why.reasons[0].offered) == (["walltime"], HOUR)
     assert why.reasons[0].text.endswith("The script then ended with exit code 0.")
     assert why.remedies[0].command == "qdeck retry 41 --walltime 02:00:00"
+
+
+@pytest.mark.parametrize(
+    ("cause", "limit", "words"),
+    [
+        (End.WALLTIME, HOUR, "Its walltime was 1 hour, and"),
+        (End.CPU_TIME, HOUR, "Its CPU time limit was 1 hour, and"),
+        (End.MEMORY_LIMIT, GIB, "Its limit was 1 GiB, and"),
+    ],
+)
+def test_a_task_is_explained_by_the_limits_it_had_before_its_array_was_altered(cause, limit, words):
+    altered = "walltime=10m", "cput=10m", "mem=4gb"
+    detail = detail_of(ended(cause, limit=limit, used=limit), *altered, job="41[3]")
+    detail.runs[0].walltime, detail.runs[0].shares = HOUR, (Share("n1", (0,), GIB),)
+    why = explain_ending(detail, NOW)
+    assert why.reasons[0].text.startswith(words)
+    assert "(walltime 1 hour)" in why.remarks[0]
+    assert why.remedies[0].settings[0].value in ("02:00:00", "2gb")
+
+
+def test_an_altered_value_is_not_blamed_for_an_arrays_failures():
+    detail = detail_of(ended(End.TASKS_FAILED), "array=1-2", "mem=4gb", job="41[]")
+    detail.row.tasks = Tally(done=1, failed=1)
+    detail.failures = [FailureGroup(End.MEMORY_LIMIT, "over its memory limit", "", "1", 1)]
+    assert "mem=4gb" in explain_ending(detail, NOW).reasons[1].text
+    detail.events = [Event(NOW - 1, "altered", "Altered by ann: mem=4gb")]
+    assert "mem=4gb" not in explain_ending(detail, NOW).reasons[1].text
 
 
 def test_exit_137_is_not_taken_for_a_kill():
