@@ -67,35 +67,39 @@ def until_words(bookings: list[Booking], now: float) -> str:
 
 def unavailable_words(node: Node, now: float) -> str:
     """`has been down since 14:02`."""
+    return f"has been {outage_words(node, now)}"
+
+
+def outage_words(node: Node, now: float) -> str:
     facts = node.facts
     since = f" since {clock_words(facts.since, now)}" if facts.since else ""
     if node.state is NodeState.DOWN:
-        return f"has been down{since}"
+        return f"down{since}"
     if node.state is NodeState.OUT_OF_MEMORY:
-        return f"has really been out of memory{since}"
+        return f"really out of memory{since}"
     if node.state is NodeState.UP:
-        return "is still clearing old jobs away" if node.strays else "failed to start this job"
-    return f"has been drained by {facts.drained_by}{since}" + f" ({facts.note})" * bool(facts.note)
+        return "clearing old jobs away" if node.strays else "unable to start this job"
+    return f"drained by {facts.drained_by}{since}" + f" ({facts.note})" * bool(facts.note)
 
 
 def verdict_words(node: Node, need: Need, fit: Fit) -> str:
-    """What a node lacks, with both numbers."""
+    """What a node lacks, with both numbers. Like nodes share a line, so no verb depends on them."""
     match fit:
         case Fit.OTHER_HOST:
-            return "not a node it asked for"
+            return "not asked for"
         case Fit.OTHER_QUEUE:
             return f"not for queue {need.queue}"
         case Fit.LACKS_FEATURE:
-            return f"lacks {listed(sorted(need.features - node.features))}"
+            return f"without {listed(sorted(need.features - node.features))}"
         case Fit.TOO_FEW_GPUS:
-            return f"has {count(node.gpus, 'GPU')} in all, needs {need.gpus / WHOLE_GPU:g}"
+            return f"{count(node.gpus, 'GPU')} in all, needs {need.gpus / WHOLE_GPU:g}"
         case Fit.TOO_FEW_CORES:
-            return f"has {count(node.facts.cores, 'core')} in all, needs {need.cores}"
+            return f"{count(node.facts.cores, 'core')} in all, needs {need.cores}"
         case Fit.TOO_LITTLE_MEMORY:
             asked, offered = size_pair(need.memory, node.facts.memory)
-            return f"has {offered} in all, needs {asked}"
+            return f"{offered} in all, needs {asked}"
         case Fit.IN_USE:
-            return f"has {count(len(node.bookings), 'job')}, needs the whole node"
+            return f"{count(len(node.bookings), 'job')} running, needs the whole node"
         case Fit.SHORT_OF_GPUS:
             free = gpu_words(gpus_free(node.free_gpus, need.gpus))
             return f"{free} free, needs {need.gpus / WHOLE_GPU:g}"

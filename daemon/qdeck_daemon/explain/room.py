@@ -146,7 +146,8 @@ class Room:
         if not (nodes := self.out_of_service()):
             return []
         states = [f"{node.name} {phrases.unavailable_words(node, self.now)}" for node in nodes[:3]]
-        states += [f"{len(nodes) - 3:,} more are out of service"] * (len(nodes) > 3)
+        if (more := len(nodes) - 3) > 0:
+            states.append(f"{more:,} more {'is' if more == 1 else 'are'} out of service")
         text = f"{count(len(nodes), 'node')} that would suit it cannot be used: {listed(states)}."
         if leading:
             need = self._lacking(NEVER | {Fit.UNAVAILABLE})
@@ -229,13 +230,14 @@ class Room:
 
     def _verdict_words(self, node: Node, need: Need, fit: Fit) -> str:
         if fit is Fit.UNAVAILABLE:
-            return phrases.unavailable_words(node, self.now)
+            return phrases.outage_words(node, self.now)
         if fit is Fit.SET_APART:
-            return "is reserved before the job would end"
+            return "reserved before the job would end"
         if fit is Fit.RESERVED and (first := self.survey.first_blocked):
-            return f"has room, but it is kept for job {first.number}"
+            return f"the free room is kept for job {first.number}"
         if fit is Fit.FITS and self.shape.loose:
-            return f"fits {min(loose_cores(need, node, node.room), self.shape.cores)} of its cores"
+            cores = min(loose_cores(need, node, node.room), self.shape.cores)
+            return f"room for {cores} of its cores"
         return phrases.verdict_words(node, need, fit)
 
 

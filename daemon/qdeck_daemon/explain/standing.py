@@ -108,7 +108,7 @@ def place_in_line(survey: Planner, line: Line, job: Job) -> list[Reason]:
         if promised and (other_line := survey.backlog.line_of(promised)):
             ahead += other_line.rank(promised, survey.share(other_line.lane)) > rank and ahead > 3
     numbers = [str(number) for number in first]
-    if is_countable(survey):
+    if is_countable(survey) or ahead < 3:
         names = listed(numbers + [f"{ahead - 3:,} more"] * (ahead > 3))
         text = (
             f"{count(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead of it in line: {names}."

@@ -212,5 +212,5 @@ def _array_row(entries: list[Entry]) -> JobRow:
         row.state, row.ended = State.after(ending.cause), ending.at
         row.reason_code, row.reason = ending.cause, brief_ending(ending)
         if tally.failed:
-            row.reason = f"{tally.failed:,} of {tally.total:,} tasks failed"
+            row.reason = f"{tally.failed:,} of {count(tally.total, 'task')} failed"
     return row

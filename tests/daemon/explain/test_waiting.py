@@ -1,0 +1,34 @@
+"""The words for particular waits."""
+
+import re
+
+from qdeck_daemon.core import membership
+from tests.support.core import Rig
+
+
+def test_a_promise_names_no_time_while_a_job_without_walltime_is_in_the_way():
+    rig = Rig(toml='promise_after = "1h"', shared=True)
+    rig.submit(cores=2)
+    wide = rig.submit("bob", cores=4, walltime="1h")
+    rig.now += 7200
+    behind = rig.submit("cy")
+    assert wide.promised
+    for said in rig.why(wide), rig.why(behind):
+        assert said.expected_start is None
+        assert said.outlook.startswith("No expected start: jobs in its way have no walltime")
+        assert not re.search(r"promise|by \d", " ".join(each.text for each in said.reasons))
+
+
+def test_a_verdict_reads_as_well_after_many_nodes_as_after_one():
+    rig = Rig([(4, 8), (4, 8), (2, 8), (4, 1), (4, 8)])
+    rig.submit(nodes="n1")
+    membership.drain(rig.core, rig.node("n2"), "root", "", "", rig.now)
+    membership.lose_contact(rig.core, rig.node("n5"), rig.now)
+    said = rig.why(rig.submit(cores=3, mem="2gb", exclusive="yes"))
+    assert [verdict.text.partition(" since")[0] for verdict in said.nodes] == [
+        "1 job running, needs the whole node",
+        "drained by root",
+        "2 cores in all, needs 3",
+        "1 GiB in all, needs 2 GiB",
+        "down",
+    ]
