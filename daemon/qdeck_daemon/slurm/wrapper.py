@@ -77,6 +77,11 @@ fi | awk 'BEGIN {
 } { print $1, cores[NR] }' >"$qdeck_work/nodes"
 qdeck_cores=$(awk '{ sum += $2 } END { print sum }' "$qdeck_work/nodes")
 qdeck_cores_here=$(awk '{ print $2; exit }' "$qdeck_work/nodes")"""
+# Slurm would also requeue a job that it is stopping, whether cancelled or over its walltime.
+_RETURN = """\
+[ $qdeck_status = {code} ] && case $("$qdeck_scontrol" show job "{job}") in
+*" JobState=RUNNING "*) "$qdeck_scontrol" {verb} "{job}" ;;
+esac"""
 
 
 class Wrapped(NamedTuple):
@@ -173,7 +178,7 @@ def _returns(request: Request) -> Iterator[str]:
     job = "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if request.array else "$SLURM_JOB_ID"
     for verb, code in ("requeue", request.requeue_on), ("requeuehold", request.hold_on):
         if code:
-            yield f'[ $qdeck_status = {code} ] && "$qdeck_scontrol" {verb} "{job}"'
+            yield _RETURN.format(code=code, verb=verb, job=job)
 
 
 def _is_shell_name(name: str) -> bool:

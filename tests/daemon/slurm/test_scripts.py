@@ -157,3 +157,18 @@ def test_a_job_waits_for_gpus_and_then_has_them(login):
     login.open_gate()
     login.wait_for(job)
     assert (login.work / "gpus").read_text().split() == ["0,1", "n1-gpu0", "n1-gpu1"]
+
+
+@pytest.mark.parametrize("options", ["", "-t 1"])
+def test_exit_code_99_runs_a_job_again_unless_it_was_cancelled(login, options):
+    (login.work / "again.sh").write_text(
+        "trap 'exit 99' TERM\necho $RESTARTED >started.$JOB_ID\nsleep 300 & wait\nexit 99\n"
+    )
+    line = f'eval "$(qdeck env gridengine)"; qsub -terse -cwd -r y {options} again.sh'
+    cancelled, signalled = jobs = [number(login.ok("sh", "-ec", line).strip()) for _ in range(2)]
+    wait_until(lambda: all((login.work / f"started.{job}").exists() for job in jobs))
+    login.ok("qdel", cancelled)
+    login.ok("qsig", signalled)
+    wait_until(lambda: login.slurm.field(cancelled, "State") not in ("RUNNING", "COMPLETING"))
+    assert login.slurm.field(cancelled, "State") == "CANCELLED"
+    wait_until(lambda: login.slurm.field(signalled, "RestartCnt") == "1")
