@@ -1,6 +1,6 @@
 """Reading arguments without I/O: a reader states its needs, and is run again once they are met."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from qdeck_daemon.dialects.scripts import MAX_SCRIPT
 from qdeck_protocol.commands import Handed, Wanted
@@ -39,3 +39,9 @@ def need(
     )
     if wanted != Wanted():
         raise Lacking(wanted)
+
+
+def exported(handed: Handed, names: Collection[str]) -> dict[str, str]:
+    """The submitter's values for those of these variables that have one."""
+    need(handed, variables=names)
+    return {name: value for name in names if (value := handed.variables[name]) is not None}

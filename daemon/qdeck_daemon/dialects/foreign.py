@@ -9,6 +9,7 @@ from qdeck_daemon.dialects.sbatch import as_pbs
 from qdeck_daemon.dialects.words import BLANK, OPTION, Origin
 from qdeck_protocol.commands import Flavour
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.units import KIB
 
 TO_GRID_ENGINE = (
@@ -33,6 +34,15 @@ def lines_starting(text: str, pattern: str, place: int = 0) -> Iterator[int]:
             left -= 1
             if end := re.compile(rf"^\t*{match[2]}$", re.M).search(text, place, place + 64 * KIB):
                 place = end.end()
+
+
+def near_miss_note(text: str, match: re.Match[str], prefix: str) -> str:
+    """For a line that starts with `match[1]`, a slip for the directives' prefix."""
+    origin = Origin.at(text, match.start())
+    return origin.note(
+        f"This is only a comment, because it starts with '{shortened(match[1])}'. "
+        f"To make it count, write: {shortened(origin.line.replace(match[1], prefix, 1))}"
+    )
 
 
 def flavour_of(script: bytes) -> Flavour | None:

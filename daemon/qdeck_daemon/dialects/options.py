@@ -95,6 +95,10 @@ def read_options(
     return options, operands
 
 
+def last(options: list[Option], *letters: str) -> Option | None:
+    return next((option for option in reversed(options) if option.letter in letters), None)
+
+
 def check_count(options: int) -> None:
     if options > MAX_OPTIONS:
         raise Refusal(Fault.USAGE, f"One command may carry {MAX_OPTIONS:,} options and resources.")

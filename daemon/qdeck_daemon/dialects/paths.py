@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from qdeck_daemon.dialects.words import Origin
 from qdeck_protocol.commands import Found
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.request import Submitter
 from qdeck_protocol.spelling import shortened
 
 _MAX_PATH = 4000
@@ -67,3 +68,23 @@ def check_folder(
     else:
         return
     raise origin.refusal(Fault.BAD_PATH, f"{folder} {problem}. Choose another folder.")
+
+
+def check_working_folder(submitter: Submitter) -> None:
+    if not submitter.folder:
+        raise Refusal(
+            Fault.BAD_PATH, "The current folder has been deleted. Change to one that exists."
+        )
+
+
+def from_folder(path: str, submitter: Submitter) -> str:
+    """A script or program as typed, made absolute. No `~` is left to fill in by then."""
+    return posixpath.join(submitter.folder, path.removeprefix("./"))
+
+
+def unset_variable(name: str, hint: str, origin: Origin) -> Refusal:
+    return origin.refusal(
+        Fault.BAD_PATH,
+        f"${name} has no value here, because the path is read before the script runs. "
+        f"Write it out, or export the variable before qsub. {hint}",
+    )

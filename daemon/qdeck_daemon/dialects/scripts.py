@@ -5,6 +5,7 @@ import os
 import re
 
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.units import MIB, size_words
 
 MAX_SCRIPT = 4 * MIB
@@ -18,8 +19,9 @@ _PASTED_COMMAND = re.compile("^(?!(?:[ \t]|\xa0){0,80}#).*?(\xa0| (?:–|—)[A-
 _ZIP = b"PK\x03\x04"
 
 
-def runnable(data: bytes, name: str) -> tuple[bytes, list[str]]:
+def runnable(data: bytes, path: str) -> tuple[bytes, list[str]]:
     """The script to store, with notes on what was put right. Every line keeps its number."""
+    name = "The script on standard input" if path == "-" else f"'{shortened(path)}'"
     _refuse_non_scripts(data, name)
     notes = []
     if data.startswith(codecs.BOM_UTF8):

@@ -1,7 +1,9 @@
 """Carry out a q-command for the relay, or read qsub's arguments for the console."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Protocol
 
 from qdeck_daemon.dialects.asking import Lacking
 from qdeck_daemon.dialects.following import give_up
@@ -12,12 +14,24 @@ from qdeck_daemon.dialects.pbs import flavour as pbs_flavour
 from qdeck_daemon.dialects.pbs import submission as pbs_submission
 from qdeck_daemon.dialects.session import Session
 from qdeck_protocol.commands import Flavour, Invocation, QsubReading, ReadQsub
-from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.service import Service
 from qdeck_protocol.text import printable
 from qdeck_protocol.wire import Channel, Disconnected
 
 log = logging.getLogger(__name__)
+
+
+class _Commands(Protocol):
+    """A flavour's module."""
+
+    COMMANDS: dict[str, Callable[[Session], Awaitable[int]]]
+
+    async def run_command(self, session: Session) -> int: ...
+    def report(self, session: Session, refusal: Refusal) -> int: ...
+
+
+_FLAVOURS: dict[Flavour, _Commands] = {"pbs": pbs_flavour, "gridengine": gridengine_flavour}
 
 
 async def serve_command(channel: Channel, service: Service) -> None:
@@ -40,9 +54,19 @@ async def serve_command(channel: Channel, service: Service) -> None:
 async def _run(session: Session) -> int:
     if session.invocation.interrupted:
         return await give_up(session)
-    if session.invocation.flavour == "gridengine":
-        return await gridengine_flavour.run_command(session)
-    return await pbs_flavour.run_command(session)
+    commands = _FLAVOURS[session.invocation.flavour]
+    try:
+        if session.invocation.command not in commands.COMMANDS:
+            raise Refusal(
+                Fault.USAGE,
+                "The running server does not have this command. If qdeck was upgraded, restart "
+                "it: qdeck down, then qdeck up",
+            )
+        return await commands.run_command(session)
+    except Disconnected:
+        raise
+    except Refusal as refusal:
+        return commands.report(session, refusal)
 
 
 def read_qsub(call: ReadQsub, *, sbatch: bool = False) -> QsubReading:

@@ -10,6 +10,7 @@ from qdeck_daemon.core.nodes import WHOLE_GPU, gpu_words
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.reading.request import read_demand
 from qdeck_daemon.reading.shape import spelled_nodes
+from qdeck_daemon.reading.values import spelled_procs
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Demand, Key, Part, Setting
 from qdeck_protocol.text import count
@@ -174,7 +175,7 @@ class Search:
         grain = self.demand.grain
         words = f"with {count(cores * grain, 'core')}"
         if self.demand.loose:
-            return change(words, Key.PROCS, f"{cores * grain}" + f"/{grain}" * (grain > 1))
+            return change(words, Key.PROCS, spelled_procs(cores * grain, grain))
         parts = [replace(part, cores=min(part.cores, cores)) for part in self.demand.parts]
         return _nodes(words + " on each node" * (self.demand.nodes > 1), parts)
 

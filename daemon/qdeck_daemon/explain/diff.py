@@ -8,6 +8,7 @@ from shlex import join
 from qdeck_daemon.explain.diff_environment import NOT_SET, environment_differences
 from qdeck_daemon.explain.ending_causes import LIMIT_KEYS, brief_ending
 from qdeck_daemon.reading.meaning import shape_words
+from qdeck_daemon.reading.precedence import SHAPE
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import Comparison, Difference, JobDetail
 from qdeck_protocol.refusal import Fault, Refusal
@@ -35,7 +36,7 @@ _REMARKS = {
     "user": "Users have different files, permissions and profiles.",
 }
 _LIMIT_REMARK = "A program that reaches this limit fails."
-_NOT_COMPARED = (Key.NODES, Key.PROCS, Key.CORES, Key.HOLD)
+_NOT_COMPARED = (*SHAPE, Key.HOLD)
 # These follow the machine's memory, so they differ a little even between twin nodes.
 _SCALED_LIMITS = ("processes", "pending signals")
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from qdeck_daemon.explain.ending_amounts import leaner_request, retry_remedy, usage_remark
 from qdeck_daemon.explain.ending_causes import (
+    BY_ITSELF,
     HEADLINES,
     LIMIT_KEYS,
     brief_ending,
@@ -24,7 +25,6 @@ from qdeck_protocol.units import clock_words
 
 __all__ = ["brief_ending", "explain_ending"]
 
-_BY_ITSELF = (End.SUCCESS, End.EXIT_CODE, End.NOT_FOUND, End.NOT_EXECUTABLE)
 _MOST_GROUPS = 5
 
 
@@ -41,7 +41,7 @@ def explain_ending(detail: JobDetail, now: float) -> Explanation:
     )
     if ending.cause is not End.SUCCESS and detail.submission:
         explanation.error_lines = [printable(line) for line in ending.error_lines]
-    if ending.cause in _BY_ITSELF:
+    if ending.cause in BY_ITSELF:
         for reason, remedies in findings(detail, ending):
             explanation.reasons.append(reason)
             explanation.remedies += [each for each in remedies if each not in explanation.remedies]

@@ -2,7 +2,10 @@
 
 from math import ceil
 
+from msgspec.structs import replace
+
 from qdeck_daemon.explain.ending_causes import demand_as_run
+from qdeck_daemon.reading.shape import spelled_nodes
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail
 from qdeck_protocol.reasons import End, Remedy
@@ -53,8 +56,7 @@ def leaner_request(demand: Demand, usage: Usage) -> Remedy | None:
             better.append(f"mem={size_setting(memory)}")
         cores = max(1, ceil(usage.cpu_seconds / usage.seconds - 0.1))
         if 2 * cores <= demand.cores:
-            part = demand.parts[0]
-            better.append(":".join((f"nodes={part.host or 1}", f"ppn={cores}", *part.features)))
+            better.append(f"nodes={spelled_nodes([replace(demand.parts[0], cores=cores)])}")
     walltime = _round_time(usage.seconds * 1.5)
     if not demand.walltime or 2 * walltime <= demand.walltime:
         better.append(f"walltime={duration_setting(walltime)}")

@@ -13,6 +13,7 @@ from qdeck_protocol.spelling import parse_size, shortened
 from qdeck_protocol.text import printable
 from qdeck_protocol.units import clock_words, duration_words, size_pair, size_words
 
+BY_ITSELF = (End.SUCCESS, End.EXIT_CODE, End.NOT_FOUND, End.NOT_EXECUTABLE)
 HEADLINES = {
     End.SUCCESS: "finished successfully",
     End.EXIT_CODE: "failed with {brief}",

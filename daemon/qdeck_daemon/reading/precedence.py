@@ -12,7 +12,8 @@ QUEUE_DEFAULT = "queue default"
 QUEUE_MAXIMUM = "queue maximum"
 FROM_QUEUE = (QUEUE_DEFAULT, QUEUE_MAXIMUM)
 
-_SHARED = {Key.PROCS: Key.NODES, Key.CORES: Key.NODES}
+SHAPE = frozenset({Key.NODES, Key.PROCS, Key.CORES})  # They replace each other.
+_SHARED = dict.fromkeys(SHAPE, Key.NODES)
 _OTHER_MEMORY = {Key.MEM: Key.PMEM, Key.PMEM: Key.MEM}
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from qdeck_daemon.core.site import FIFO, SHORT_FIRST, Queue, Site, Terms
 from qdeck_daemon.reading.blame import real_ones
 from qdeck_daemon.reading.demand import first_excess, settle
-from qdeck_daemon.reading.precedence import Contests
+from qdeck_daemon.reading.precedence import SHAPE, Contests
 from qdeck_daemon.reading.shape import Vocabulary, in_order, parse_nodes
 from qdeck_daemon.reading.site_terms import (
     KEYS,
@@ -40,7 +40,6 @@ from qdeck_protocol.units import HOUR
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _POLICIES = (SHORT_FIRST, FIFO)
 _DEFAULTS = (Key.WALLTIME, Key.CPU_TIME, Key.MEM, Key.PMEM, Key.NODES, Key.PROCS, Key.CORES)
-_SHAPES = (Key.NODES, Key.PROCS, Key.CORES)
 _MAXIMA: dict[str, Callable[[str], int]] = {
     "walltime": parse_duration,
     "mem": parse_size,
@@ -216,7 +215,7 @@ def _queue(tables: Table, key: str, site: Site) -> Queue:
 
 def _defaults(table: Table, site: Site) -> dict[Key, str]:
     table.allow_only(_DEFAULTS)
-    shapes = [key for key in table if key in _SHAPES]
+    shapes = [key for key in table if key in SHAPE]
     if len(shapes) > 1:
         raise table.refusal(shapes[1], f"{shapes[0]} and {shapes[1]} replace each other. Keep one.")
     parsers = PARSERS | {Key.NODES: partial(parse_nodes, known=Vocabulary(site, ()))}

@@ -54,6 +54,11 @@ def parse_procs(text: str) -> tuple[int, int]:
     return cores, grain
 
 
+def spelled_procs(cores: int, grain: int) -> str:
+    """What `parse_procs` reads."""
+    return f"{cores}/{grain}" if grain > 1 else str(cores)
+
+
 def parse_gpus(text: str, most: int = MAX_GPUS) -> float:
     typed = text.strip()
     if re.fullmatch(r"\d{1,7}(?:\.0*)?|0?\.\d{1,3}", typed, re.ASCII) and float(typed) <= most:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from qdeck_daemon.reading.precedence import SHAPE
 from qdeck_daemon.reading.request import applied_settings
 from qdeck_daemon.slurm import options, submitting
 from qdeck_daemon.slurm.depending import dependency_of
@@ -159,10 +160,10 @@ async def read_alteration(
     if request.array != old.request.array:
         text = "Slurm cannot change an array's tasks. Cancel some, or submit another array."
         raise Refusal(Fault.BAD_ARRAY, text)
-    if job.row.state is State.RUNNING and not job.lead.waits and keys & options.SHAPE:
+    if job.row.state is State.RUNNING and not job.lead.waits and keys & SHAPE:
         text = f"Job {job.row.id} is running, so its nodes and cores cannot be changed."
         raise Refusal(Fault.FIXED_WHILE_RUNNING, text)
-    if keys & options.SHAPE:
+    if keys & SHAPE:
         options.check_reshaping(job.lead, old.request.demand, request.demand)
     dependency = await dependency_of(poller, request) if Key.DEPEND in keys else ""
     reading.notes = [note for note in reading.notes if note not in old.notes]
@@ -178,8 +179,7 @@ async def alter(poller: Poller, call: Alter) -> Outcome:
         done = await mirror.commands.run("scontrol", "update", f"JobId={job.number}", *words)
         poller.changed()
         if done.code:
-            said = done._replace(errors=done.errors or done.output).complaint
-            outcome = _refused(job.row.id, "alter", said)
+            outcome = _refused(job.row.id, "alter", done.complaint)
             raise Refusal(outcome.fault or Fault.WRONG_STATE, outcome.text)
     if sent := submitting.sent_for(mirror, job):
         _remember(poller, job, sent, reading, changes)

@@ -31,8 +31,9 @@ class Done(NamedTuple):
 
     @property
     def complaint(self) -> str:
-        """Slurm's own words, on one line."""
-        lines = (re.sub(r"^(\w+:? )?(error|fatal): ", "", line) for line in self.errors.split("\n"))
+        """Slurm's own words, on one line. scontrol puts some of them on standard output."""
+        said = self.errors or self.output
+        lines = (re.sub(r"^(\w+:? )?(error|fatal): ", "", line) for line in said.split("\n"))
         words = "; ".join(dict.fromkeys(filter(None, map(str.strip, lines))))
         return printable(words[:1000]).rstrip(".") or f"exit code {self.code}"
 
@@ -82,7 +83,5 @@ class Commands:
     async def read(self, *words: str, **settings: str) -> str:
         done = await self.run(*words, settings=_PLAIN_OUTPUT | settings)
         if done.code:
-            # scontrol puts some of its complaints on standard output.
-            said = done if done.errors else done._replace(errors=done.output)
-            raise Refusal(Fault.SERVER_TROUBLE, f"Slurm's {words[0]} failed: {said.complaint}.")
+            raise Refusal(Fault.SERVER_TROUBLE, f"Slurm's {words[0]} failed: {done.complaint}.")
         return done.output

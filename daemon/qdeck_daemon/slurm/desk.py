@@ -11,7 +11,8 @@ from qdeck_daemon.dialects.serve import read_qsub
 from qdeck_daemon.explain.diff import compare
 from qdeck_daemon.server.backend import Caller
 from qdeck_daemon.slurm import acting, details, overview
-from qdeck_daemon.slurm.explaining import Explainer, Extras
+from qdeck_daemon.slurm.explaining import Explainer
+from qdeck_daemon.slurm.extras import Extras
 from qdeck_daemon.slurm.listing import task_window
 from qdeck_daemon.slurm.poller import Poller
 from qdeck_daemon.slurm.submitting import Submitter

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -15,6 +15,7 @@ from qdeck_daemon.explain.ending import explain_ending
 from qdeck_daemon.explain.phrases import progress_words
 from qdeck_daemon.slurm import acting, details, fields, options, submitting, waiting
 from qdeck_daemon.slurm.entries import Entry
+from qdeck_daemon.slurm.extras import PATIENCE_SECONDS, Extras
 from qdeck_daemon.slurm.jobs import Job, brief_wait, progress_of
 from qdeck_daemon.slurm.poller import Poller
 from qdeck_daemon.slurm.reasons import meaning_of
@@ -30,14 +31,12 @@ from qdeck_protocol.text import count, listed, printable
 from qdeck_protocol.units import clock_words
 
 Extra = TypeVar("Extra")
-_KEPT_SECONDS = 60
-_PATIENCE_SECONDS = 5
 
 
 class Explainer:
     """For one connection. A watcher gets at once what is known, and the rest as news."""
 
-    def __init__(self, poller: Poller, extras: "Extras") -> None:
+    def __init__(self, poller: Poller, extras: Extras) -> None:
         self._poller, self._mirror, self._extras = poller, poller.mirror, extras
         self.patient = True
 
@@ -155,38 +154,6 @@ class Explainer:
         return os.fsencode(await self._mirror.commands.read("scontrol", *words))
 
 
-class Extras:
-    """What takes a call of its own is fetched one thing at a time, and kept for a minute."""
-
-    def __init__(self, poller: Poller) -> None:
-        self._poller = poller
-        self._kept: dict[object, tuple[float, asyncio.Future[Any]]] = {}
-        self._fetching: asyncio.Future[Any] | None = None
-
-    async def get(
-        self, key: object, fetch: Callable[[], Awaitable[Any]], patient: bool, needed: bool
-    ) -> Any:
-        """None if it is not there in time. Only the failure of what is `needed` is raised."""
-        now = time.monotonic()
-        self._kept = {k: kept for k, kept in self._kept.items() if now - kept[0] < _KEPT_SECONDS}
-        if key not in self._kept:
-            busy = self._fetching and not self._fetching.done()
-            if self._poller.trouble or (busy and not (patient or needed)):
-                return None
-            self._fetching = asyncio.ensure_future(fetch())
-            self._fetching.add_done_callback(self._arrived)
-            self._kept[key] = now, self._fetching
-        future = self._kept[key][1]
-        if patient or needed:
-            await asyncio.wait([future], timeout=_PATIENCE_SECONDS)
-        return future.result() if future.done() and (needed or not future.exception()) else None
-
-    def _arrived(self, future: asyncio.Future[Any]) -> None:
-        if not future.cancelled():
-            future.exception()
-            self._poller.announce()
-
-
 def _running(subject: str, entry: Entry, detail: JobDetail, now: float) -> Explanation:
     row, (code, words), hosts = detail.row, progress_of(entry), fields.hosts(entry.hosts)
     if row.tasks:
@@ -217,5 +184,5 @@ async def _last_lines(path: str) -> tuple[str, ...]:
 
     result.set_running_or_notify_cancel()
     threading.Thread(target=read, daemon=True).start()
-    tail = await asyncio.wait_for(asyncio.wrap_future(result), _PATIENCE_SECONDS)
+    tail = await asyncio.wait_for(asyncio.wrap_future(result), PATIENCE_SECONDS)
     return last_lines(tail)

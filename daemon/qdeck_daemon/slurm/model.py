@@ -10,6 +10,8 @@ from qdeck_daemon.core.jobs import Job as Draft
 from qdeck_daemon.core.nodes import WHOLE_GPU, Booking, Node, NodeFacts
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.site import Queue, Site
+from qdeck_daemon.reading.shape import spelled_nodes
+from qdeck_daemon.reading.values import spelled_procs
 from qdeck_daemon.slurm import fields
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_daemon.slurm.hardware import Host, Partition
@@ -122,9 +124,9 @@ def request_of(job: Job, entry: Entry) -> Request:
 def settings_of(request: Request) -> list[Setting]:
     """What would have to be typed to get a request that was read from Slurm's record."""
     demand = request.demand
-    shape = Key.NODES, "+".join(map(_part_setting, demand.parts))
+    shape = Key.NODES, spelled_nodes(demand.parts)
     if demand.loose:
-        shape = Key.PROCS, f"{demand.cores}" + f"/{demand.grain}" * (demand.grain > 1)
+        shape = Key.PROCS, spelled_procs(demand.cores, demand.grain)
     values: Sequence[tuple[Key, object]] = (
         (Key.NAME, request.name),
         (Key.QUEUE, request.queue.partition(",")[0]),
@@ -139,8 +141,3 @@ def settings_of(request: Request) -> list[Setting]:
         (Key.ACCOUNT, request.account),
     )
     return [Setting(key, str(value), SOURCE, stored=True) for key, value in values if value]
-
-
-def _part_setting(part: Part) -> str:
-    gpus = [f"gpus={part.gpus:g}"] * bool(part.gpus)
-    return ":".join([part.host or str(part.count), f"ppn={part.cores}", *gpus, *part.features])

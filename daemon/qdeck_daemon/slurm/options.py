@@ -5,14 +5,13 @@ from datetime import datetime
 from math import ceil
 from typing import NamedTuple
 
-from qdeck_daemon.reading.precedence import DEFAULT, FROM_QUEUE
+from qdeck_daemon.reading.precedence import DEFAULT, FROM_QUEUE, SHAPE
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Demand, Key, Reading, Request
 from qdeck_protocol.text import listed
 from qdeck_protocol.units import MIB, MINUTE, duration_words
 
-SHAPE = frozenset({Key.NODES, Key.PROCS, Key.CORES})
 _MEMORY = frozenset({Key.MEM, Key.PMEM})
 _MAIL = {"a": "FAIL", "b": "BEGIN", "e": "END"}
 

@@ -105,6 +105,8 @@ def test_a_success_suggests_a_closer_request():
         "(asked for 16 GiB) and kept 1.0 of its 8 cores busy."
     )
     assert "-l mem=900mb,nodes=1:ppn=1,walltime=00:15:00 " in why.remedies[0].text
+    on_gpu = explain(ended(exit_code=0), "nodes=1:ppn=8:gpus=1", usage=usage)
+    assert "nodes=1:ppn=1:gpus=1," in on_gpu.remedies[0].text
     assert not explain(ended(exit_code=0), "mem=1gb", "walltime=20m", usage=usage).remedies
 
 

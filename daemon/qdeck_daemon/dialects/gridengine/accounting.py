@@ -7,10 +7,11 @@ from qdeck_daemon.dialects.gridengine import formats
 from qdeck_daemon.dialects.gridengine.describing import Requests
 from qdeck_daemon.dialects.gridengine.placing import matches
 from qdeck_daemon.dialects.gridengine.references import id_of, numbered, rows_for, search_word
-from qdeck_daemon.dialects.gridengine.syntax import Syntax, items, last, read_arguments
-from qdeck_daemon.dialects.options import Option
+from qdeck_daemon.dialects.gridengine.syntax import Syntax, items, read_arguments
+from qdeck_daemon.dialects.options import Option, last
 from qdeck_daemon.dialects.session import Session
 from qdeck_daemon.explain.ending import brief_ending
+from qdeck_daemon.explain.ending_causes import BY_ITSELF
 from qdeck_daemon.reading.moments import parse_moment
 from qdeck_daemon.reading.values import parse_whole
 from qdeck_protocol.calls import GetJob, ListJobs
@@ -36,7 +37,6 @@ _QACCT = Syntax(
         ),
     },
 )  # fmt: skip
-_BY_ITSELF = (End.SUCCESS, End.EXIT_CODE, End.NOT_FOUND, End.NOT_EXECUTABLE)
 _FAILED = {
     End.WALLTIME: 37, End.CPU_TIME: 37, End.MEMORY_LIMIT: 37, End.REQUEUED: 25, End.NODE_FAULT: 1,
     End.LAUNCH_FAILED: 1, End.NODE_LOST: 19, End.NOT_KNOWN: 19,
@@ -88,9 +88,9 @@ class _Chosen:
     async def rows(self, reference: str) -> AsyncIterator[JobRow]:
         """Jobs and tasks that may have run."""
         async for row in self._jobs(reference):
-            if (self._users and row.owner not in self._users) or not (
-                not self._queues or any(matches(row.queue, each) for each in self._queues)
-            ):
+            if self._users and row.owner not in self._users:
+                continue
+            if self._queues and not any(matches(row.queue, each) for each in self._queues):
                 continue
             if not row.tasks:
                 yield row
@@ -179,7 +179,7 @@ def _record(detail: JobDetail, run: Run, ending: Ending) -> list[str]:
 
 def _failure(request: Request, run: Run, ending: Ending) -> str:
     """About the scheduler, not the script."""
-    if ending.cause not in _BY_ITSELF:
+    if ending.cause not in BY_ITSELF:
         return f"{_FAILED.get(ending.cause, _KILLED):<3} : {brief_ending(ending)}"
     if not run.again:
         return "0"

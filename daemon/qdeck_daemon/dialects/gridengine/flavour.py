@@ -13,8 +13,7 @@ from qdeck_daemon.dialects.gridengine import (
 from qdeck_daemon.dialects.gridengine.usage import USAGE, VERSION
 from qdeck_daemon.dialects.session import Session
 from qdeck_protocol.calls import GetStatus
-from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.wire import Disconnected
+from qdeck_protocol.refusal import Refusal
 
 COMMANDS: dict[str, Callable[[Session], Awaitable[int]]] = {
     "qsub": submitting.qsub,
@@ -35,24 +34,18 @@ COMMANDS: dict[str, Callable[[Session], Awaitable[int]]] = {
 async def run_command(session: Session) -> int:
     """Carry out the command, and return its exit code."""
     name = session.invocation.command
-    try:
-        if name not in COMMANDS:
-            raise Refusal(
-                Fault.USAGE,
-                "The running server does not have this command. If qdeck was upgraded, restart "
-                "it: qdeck down, then qdeck up",
-            )
-        # Only in first place: further on it may be meant for the job's script.
-        if session.invocation.arguments[:1] not in (["-help"], ["--help"], ["--version"]):
-            return await COMMANDS[name](session)
-        ours = (await session.service.call(GetStatus())).version
-        await session.print([f"SGE {VERSION} (qdeck {ours})", f"usage: {name} {USAGE[name]}"])
-    except Disconnected:
-        raise
-    except Refusal as refusal:
-        if name == "qsub":
-            session.complain(f"Unable to run job: {refusal.text}\nExiting.")
-        else:
-            session.complain(f"{name}: {refusal.text}")
-        return 1
+    # Only in first place: further on it may be meant for the job's script.
+    if session.invocation.arguments[:1] not in (["-help"], ["--help"], ["--version"]):
+        return await COMMANDS[name](session)
+    ours = (await session.service.call(GetStatus())).version
+    await session.print([f"SGE {VERSION} (qdeck {ours})", f"usage: {name} {USAGE[name]}"])
     return 0
+
+
+def report(session: Session, refusal: Refusal) -> int:
+    """Write the refusal to stderr, and return the exit code."""
+    name, text = session.invocation.command, refusal.text
+    session.complain(
+        f"Unable to run job: {text}\nExiting." if name == "qsub" else f"{name}: {text}"
+    )
+    return 1

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
+from qdeck_daemon.dialects.draft import Draft
 from qdeck_daemon.dialects.gridengine.references import id_of, numbered, rows_for
 from qdeck_daemon.dialects.gridengine.syntax import split_list
 from qdeck_daemon.dialects.options import Option
-from qdeck_daemon.dialects.pbs.draft import Draft
 from qdeck_daemon.dialects.session import Session
 from qdeck_daemon.reading.depend import MAX_CONDITIONS
 from qdeck_protocol.calls import GetStatus
@@ -49,8 +49,7 @@ def add_holds(options: list[Option], found: Mapping[str, list[str]] | None, draf
     conditions, holds = [], _holds(options)
     for option in holds:
         references = _references(option)
-        if not split_list(option.value) and not draft.altering:
-            draft.setting(Key.DEPEND, "", option)  # Refuses an empty list.
+        draft.check_value("".join(split_list(option.value)), option)
         known = {each: [_typed_id(each, option)] for each in references} if found is None else found
         if ids := [job for reference in references for job in known[reference]]:
             conditions.append(":".join([KINDS[option.letter], *dict.fromkeys(ids)]))

@@ -7,7 +7,8 @@ from qdeck_daemon.dialects.gridengine.instances import QUEUE_TYPE, Instance, is_
 from qdeck_daemon.dialects.gridengine.launching import ARCHITECTURE
 from qdeck_daemon.dialects.gridengine.layouts import PRIORITY
 from qdeck_daemon.dialects.gridengine.references import id_of, range_text
-from qdeck_daemon.dialects.gridengine.syntax import Syntax, items, last, read_arguments
+from qdeck_daemon.dialects.gridengine.syntax import Syntax, items, read_arguments
+from qdeck_daemon.dialects.options import last
 from qdeck_daemon.dialects.session import Session
 from qdeck_protocol.calls import ListNodes, ListQueues
 from qdeck_protocol.cluster import NodeRow, NodeState

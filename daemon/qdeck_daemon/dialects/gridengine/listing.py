@@ -17,8 +17,8 @@ from qdeck_daemon.dialects.gridengine.formats import XML_DECLARATION, indented
 from qdeck_daemon.dialects.gridengine.instances import chosen_queues, find_instances
 from qdeck_daemon.dialects.gridengine.placing import environment_named, matches
 from qdeck_daemon.dialects.gridengine.references import id_of, search_word
-from qdeck_daemon.dialects.gridengine.syntax import Syntax, items, last, read_arguments
-from qdeck_daemon.dialects.options import Option
+from qdeck_daemon.dialects.gridengine.syntax import Syntax, items, read_arguments
+from qdeck_daemon.dialects.options import Option, last
 from qdeck_daemon.dialects.session import Session
 from qdeck_protocol.calls import GetJob, GetStatus, ListQueues
 from qdeck_protocol.cluster import Status

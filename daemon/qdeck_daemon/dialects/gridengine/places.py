@@ -4,11 +4,11 @@ import posixpath
 import re
 
 from qdeck_daemon.dialects import paths
-from qdeck_daemon.dialects.asking import need
+from qdeck_daemon.dialects.asking import exported, need
+from qdeck_daemon.dialects.draft import Draft, require_value
 from qdeck_daemon.dialects.gridengine.launching import PATH_VARIABLES
-from qdeck_daemon.dialects.gridengine.syntax import is_yes, last
-from qdeck_daemon.dialects.options import Option
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.gridengine.syntax import is_yes
+from qdeck_daemon.dialects.options import Option, last
 from qdeck_daemon.dialects.words import VARIABLE, expand, variable_names
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.refusal import Fault, Refusal
@@ -17,6 +17,7 @@ from qdeck_protocol.spelling import shortened
 
 _STREAMS = {"o": Key.OUTPUT, "e": Key.ERROR}
 _ON_HOST = re.compile(r"([A-Za-z0-9][\w.-]*)?:(.+)", re.ASCII | re.DOTALL)
+_FILLED_IN_LATER = "In -o, -e and -i, $JOB_ID, $JOB_NAME, $TASK_ID, $USER and $HOSTNAME work too."
 _DELAYS = ("hold_jid", "hold_jid_ad", "h", "a")
 
 
@@ -28,8 +29,7 @@ def add_places(
     used = [each for each in options if each.letter in ("cwd", "wd", "i", *_STREAMS)]
     values = {"HOME": home, "SGE_O_HOME": home, "SGE_O_WORKDIR": submitter.folder}
     names = {name for each in used for name in variable_names(each.value)}
-    need(handed, variables=(names := names - {*values, *PATH_VARIABLES}))
-    values |= {name: value for name in names if (value := handed.variables[name]) is not None}
+    values |= exported(handed, names - {*values, *PATH_VARIABLES})
 
     def resolved(option: Option, base: str) -> str:
         return paths.absolute(_filled_in(option, values, draft), base, home, option.origin)
@@ -89,16 +89,11 @@ def _checked(option: Option, path: str, handed: Handed) -> str:
 def _filled_in(option: Option, values: dict[str, str], draft: Draft) -> str:
     if option.letter == "cwd":
         return "."
-    text = Draft().setting(Key.OUTPUT, option.value, option).value  # Refuses an empty path.
+    require_value(text := option.value, option)
     later = () if option.letter == "wd" else PATH_VARIABLES
     for name in variable_names(text):
         if name not in values and name not in later:
-            raise option.origin.refusal(
-                Fault.BAD_PATH,
-                f"${name} has no value here, because the path is read before the script runs. "
-                "Write it out, or export the variable before qsub. In -o, -e and -i, "
-                "$JOB_ID, $JOB_NAME, $TASK_ID, $USER and $HOSTNAME work too.",
-            )
+            raise paths.unset_variable(name, _FILLED_IN_LATER, option.origin)
     if option.letter != "wd" and (on_host := _ON_HOST.fullmatch(text)):
         host, path = on_host.groups()
         if not host or path.startswith(("/", "~/", "$HOME")):

@@ -6,15 +6,15 @@ from fnmatch import fnmatchcase
 from itertools import product
 from typing import NamedTuple
 
+from qdeck_daemon.dialects.draft import Draft, require_value
 from qdeck_daemon.dialects.gridengine.resources import (
     Asked,
     add_cpu_time,
     asked_resources,
     last_asked,
 )
-from qdeck_daemon.dialects.gridengine.syntax import last, split_list
-from qdeck_daemon.dialects.options import Option, check_count
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.gridengine.syntax import split_list
+from qdeck_daemon.dialects.options import Option, check_count, last
 from qdeck_daemon.reading.blame import parsed, real_ones
 from qdeck_daemon.reading.values import MAX_COUNT, parse_cores
 from qdeck_protocol.cluster import NodeRow, NodeState, QueueRow
@@ -147,7 +147,8 @@ def _add_slots(slots: Slots, number: int, draft: Draft) -> None:
 def _places(options: list[Option], asked: list[Asked], queues: list[QueueRow]) -> list[Place]:
     by_resource, option = last_asked(asked, "qname"), last(options, "q")
     if option:
-        typed = split_list(Draft().setting(Key.QUEUE, option.value, option).value)
+        require_value(option.value, option)
+        typed = split_list(option.value)
     elif by_resource:
         option, typed = by_resource.option, [by_resource.value]
     else:

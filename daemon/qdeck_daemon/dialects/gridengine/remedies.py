@@ -2,9 +2,9 @@
 
 import re
 
+from qdeck_daemon.dialects.draft import Draft
 from qdeck_daemon.dialects.gridengine.syntax import split_list
 from qdeck_daemon.dialects.options import Option
-from qdeck_daemon.dialects.pbs.draft import Draft
 from qdeck_protocol.request import Key
 
 _SUGGESTED = (

@@ -6,8 +6,8 @@ from decimal import Decimal
 from math import ceil
 from typing import NamedTuple
 
+from qdeck_daemon.dialects.draft import Draft, require_value
 from qdeck_daemon.dialects.options import Option, check_count
-from qdeck_daemon.dialects.pbs.draft import Draft
 from qdeck_daemon.reading.blame import parsed
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Key, Setting
@@ -82,8 +82,7 @@ def add_cpu_time(asked: list[Asked], slots: int, draft: Draft) -> None:
 def _items(option: Option) -> Iterator[Asked]:
     texts = list(filter(None, _SEPARATOR.split(re.sub(r" ?= ?", "=", option.value))))
     check_count(len(texts))
-    if not texts:
-        Draft().setting(Key.NODES, "", option)  # Refuses an empty list.
+    require_value("".join(texts), option)
     for text in texts:
         typed, equals, value = text.partition("=")
         name = SHORTCUTS.get(typed.lower(), typed.lower())

@@ -2,10 +2,10 @@
 
 import re
 
+from qdeck_daemon.dialects.draft import Draft
 from qdeck_daemon.dialects.gridengine.resources import add_resources, asked_resources
-from qdeck_daemon.dialects.gridengine.syntax import is_yes, last
-from qdeck_daemon.dialects.options import Option
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.gridengine.syntax import is_yes
+from qdeck_daemon.dialects.options import Option, last
 from qdeck_daemon.dialects.words import variable_names
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Key, Setting

@@ -6,7 +6,7 @@ import re
 from itertools import islice
 
 from qdeck_daemon.dialects.asking import MAX_FILE, need
-from qdeck_daemon.dialects.foreign import lines_starting
+from qdeck_daemon.dialects.foreign import lines_starting, near_miss_note
 from qdeck_daemon.dialects.gridengine.syntax import Syntax, read_options
 from qdeck_daemon.dialects.options import MAX_OPTIONS, Option, check_count
 from qdeck_daemon.dialects.words import BLANK, OPTION, Origin, split_words
@@ -99,14 +99,8 @@ def directive_options(script: bytes, prefix: str, notes: list[str]) -> list[Opti
             check_count(len(options))
         elif re.match(OPTION, rest):
             remarks.append(origin.note(f"This {prefix} line is indented, so it is only a comment."))
-    for match in islice(_NEAR_MISS.finditer(text, 0, first_command), _MOST_REMARKS):
-        origin = Origin.at(text, match.start())
-        remarks.append(
-            origin.note(
-                f"This is only a comment, because it starts with '{shortened(match[1])}'. "
-                f"To make it count, write: {shortened(origin.line.replace(match[1], prefix, 1))}"
-            )
-        )
+    misses = islice(_NEAR_MISS.finditer(text, 0, first_command), _MOST_REMARKS)
+    remarks += (near_miss_note(text, match, prefix) for match in misses)
     notes += remarks[:_MOST_REMARKS]
     return options
 

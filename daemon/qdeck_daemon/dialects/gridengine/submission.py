@@ -6,7 +6,9 @@ import shlex
 
 from msgspec.structs import replace
 
+from qdeck_daemon.dialects import passing
 from qdeck_daemon.dialects.asking import need
+from qdeck_daemon.dialects.draft import Draft
 from qdeck_daemon.dialects.foreign import check_directives
 from qdeck_daemon.dialects.gridengine import sources
 from qdeck_daemon.dialects.gridengine.holding import add_holds
@@ -14,12 +16,10 @@ from qdeck_daemon.dialects.gridengine.launching import without_outer_job
 from qdeck_daemon.dialects.gridengine.places import add_places
 from qdeck_daemon.dialects.gridengine.placing import asked_slots, placements
 from qdeck_daemon.dialects.gridengine.settings import DEFAULT, DEFAULTS, add_settings
-from qdeck_daemon.dialects.gridengine.syntax import is_yes, last, read_arguments
+from qdeck_daemon.dialects.gridengine.syntax import is_yes, read_arguments
 from qdeck_daemon.dialects.interpreters import check_interpreter
-from qdeck_daemon.dialects.options import Option
-from qdeck_daemon.dialects.pbs import passing
-from qdeck_daemon.dialects.pbs.draft import Draft
-from qdeck_daemon.dialects.pbs.submission import check_working_folder
+from qdeck_daemon.dialects.options import Option, last
+from qdeck_daemon.dialects.paths import check_working_folder, from_folder
 from qdeck_daemon.dialects.scripts import runnable
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.errands import INTERACTIVE_SCRIPT
@@ -90,16 +90,14 @@ def read_unplaced(
         extras["command"] = operands[0] if operands else name
     if name and script.startswith(b"#!/bin/sh\nexec "):
         extras["no_shell"] = "yes"
-    outside = replace(handed, environment=without_outer_job(handed.environment or {}))
+    inherited = without_outer_job(handed.environment or {})
     submission = Submission(
         settings=draft.settings,
         script=script,
         submitter=submitter,
-        script_path=""
-        if path in ("", "-")
-        else posixpath.join(submitter.folder, path.removeprefix("./")),
+        script_path="" if path in ("", "-") else from_folder(path, submitter),
         arguments=operands[1:] if path else [],
-        variables=passing.passed_variables(options, outside, draft),
+        variables=passing.passed_variables(options, inherited, handed, draft),
         notes=draft.notes,
         command_line=shlex.join([command, *arguments]),
         flavour="gridengine",
@@ -118,8 +116,7 @@ def _script(
             f"The script '{shortened(path)}' cannot be read: {handed.script_error}. "
             "To run a command in place of a script, put -b y before it.",
         )
-    name = "The script on standard input" if path == "-" else f"'{shortened(path)}'"
-    script, repairs = runnable(handed.script, name)
+    script, repairs = runnable(handed.script, path)
     notes += repairs
     if prefix is None:
         notes += check_directives(script, "gridengine")

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from qdeck_daemon.dialects.draft import Draft
 from qdeck_daemon.dialects.following import first_failure, follow
-from qdeck_daemon.dialects.gridengine.control import Targets, change_holds
 from qdeck_daemon.dialects.gridengine.holding import add_holds, look_up_holds
 from qdeck_daemon.dialects.gridengine.places import add_places
 from qdeck_daemon.dialects.gridengine.placing import needs_nodes, placements
@@ -16,10 +16,11 @@ from qdeck_daemon.dialects.gridengine.remedies import respelled, take_suggested
 from qdeck_daemon.dialects.gridengine.settings import add_settings
 from qdeck_daemon.dialects.gridengine.sources import QSUB, in_force
 from qdeck_daemon.dialects.gridengine.submission import Qsub, read_unplaced, with_drafts
-from qdeck_daemon.dialects.gridengine.syntax import is_yes, last, read_arguments
-from qdeck_daemon.dialects.options import Option
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.gridengine.syntax import is_yes, read_arguments
+from qdeck_daemon.dialects.gridengine.targets import Targets, change_holds
+from qdeck_daemon.dialects.options import Option, last
 from qdeck_daemon.dialects.session import Session
+from qdeck_daemon.explain.ending_causes import BY_ITSELF
 from qdeck_protocol.calls import (
     Alter,
     Check,
@@ -34,7 +35,7 @@ from qdeck_protocol.calls import (
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobRow, State
-from qdeck_protocol.reasons import End, Wait
+from qdeck_protocol.reasons import Wait
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Submission, Submitter
 from qdeck_protocol.service import all_jobs
@@ -206,9 +207,8 @@ async def _wait_for(session: Session, job: str, terse: bool) -> int:
     failure = await first_failure(session, row)
     if not failure:
         return 0
-    by_itself = End.EXIT_CODE, End.NOT_FOUND, End.NOT_EXECUTABLE
     ending = failure.ending
-    return ending.exit_code or 1 if ending and ending.cause in by_itself else 1
+    return ending.exit_code or 1 if ending and ending.cause in BY_ITSELF else 1
 
 
 async def _tasks_of(session: Session, row: JobRow) -> AsyncIterator[JobRow]:

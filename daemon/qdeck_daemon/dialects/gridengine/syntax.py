@@ -55,10 +55,6 @@ def read_options(
     return options, operands
 
 
-def last(options: list[Option], *names: str) -> Option | None:
-    return next((option for option in reversed(options) if option.letter in names), None)
-
-
 def is_yes(option: Option | None) -> bool:
     if option is None:
         return False

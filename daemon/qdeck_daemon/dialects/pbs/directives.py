@@ -4,7 +4,7 @@ import os
 import re
 from itertools import islice, pairwise
 
-from qdeck_daemon.dialects.foreign import check_directives, lines_starting
+from qdeck_daemon.dialects.foreign import check_directives, lines_starting, near_miss_note
 from qdeck_daemon.dialects.options import MAX_OPTIONS
 from qdeck_daemon.dialects.words import BLANK, OPTION, Origin
 from qdeck_protocol.record import Record
@@ -40,7 +40,9 @@ def read_header(script: bytes, prefix: str = PREFIX) -> Header:
     text = os.fsdecode(script)
     start = _start_pattern(prefix)
     end = _collect(text, start, header)
-    _note_near_misses(text[:end], prefix, header)
+    if prefix == PREFIX:
+        misses = islice(_NEAR_MISS.finditer(text, 0, end), _MOST_REMARKS)
+        header.notes += (near_miss_note(text, match, PREFIX) for match in misses)
     below = islice(lines_starting(text, start + OPTION, end), 4 * _MOST_REMARKS)
     if late := [Origin.at(text, place) for place in below]:
         header.notes.append(_late_note(late, Origin.at(text, end), prefix))
@@ -98,19 +100,6 @@ def _check_limits(size: int, directives: int, line: int) -> None:
 
 def _has_comment(line: str) -> bool:
     return bool(re.search(r"\s#", re.sub(r""""[^"]*"|'[^']*'""", "", line)))
-
-
-def _note_near_misses(text: str, prefix: str, header: Header) -> None:
-    if prefix != PREFIX:
-        return
-    for match in islice(_NEAR_MISS.finditer(text), _MOST_REMARKS):
-        origin = Origin.at(text, match.start())
-        header.notes.append(
-            origin.note(
-                f"This is only a comment, because it starts with '{shortened(match[1])}'. "
-                f"To make it count, write: {shortened(origin.line.replace(match[1], PREFIX, 1))}"
-            )
-        )
 
 
 def _late_note(late: list[Origin], command: Origin, prefix: str) -> str:

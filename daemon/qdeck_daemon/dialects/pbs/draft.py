@@ -1,19 +1,11 @@
-"""A submission while its options are being read."""
+"""What PBS's options leave to be settled once all of them have been read."""
 
+from qdeck_daemon.dialects.draft import Draft
 from qdeck_daemon.dialects.options import Option
-from qdeck_protocol.record import Record
-from qdeck_protocol.refusal import Fault
-from qdeck_protocol.request import Key, Setting
-from qdeck_protocol.spelling import shortened
-
-# Every setting carries its line, so a long one must not be stored many times over.
-_LONGEST_KEPT_LINE = 400
+from qdeck_protocol.request import Setting
 
 
-class Draft(Record):
-    altering: bool = False  # Then an empty value takes a setting back.
-    settings: list[Setting] = []
-    notes: list[str] = []
+class PbsDraft(Draft):
     virtual_memory: list[Setting] = []
     dependencies: list[Setting] = []
     selection: tuple[int, str, Option] | None = None  # `select=`, and its place in `settings`.
@@ -22,26 +14,3 @@ class Draft(Record):
     interactive: bool = False
     blocking: bool = False
     extras: dict[str, str] = {}
-
-    def setting(self, key: Key, value: str, option: Option, label: str = "") -> Setting:
-        label, origin = label or f"-{option.letter} ", option.origin
-        if not value.strip() and not self.altering:
-            raise origin.refusal(
-                Fault.USAGE,
-                f"{label.strip()} has an empty value. "
-                "If a shell variable was meant to give it, that variable is not set.",
-            )
-        line = origin.line if len(origin.line) <= _LONGEST_KEPT_LINE else label + value
-        return Setting(key, value, origin.source, line)
-
-    def set(self, key: Key, value: str, option: Option, label: str = "") -> None:
-        self.settings.append(self.setting(key, value, option, label))
-
-    def last(self, key: Key) -> Setting | None:
-        return next((each for each in reversed(self.settings) if each.key is key), None)
-
-    def note(self, text: str, option: Option) -> None:
-        self.notes.append(option.origin.note(text))
-
-    def pass_over(self, what: str, option: Option) -> None:
-        self.note(f"{shortened(what.strip())} is accepted, but has no effect in qdeck.", option)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from qdeck_daemon.dialects.options import split_command
 from qdeck_daemon.dialects.pbs import (
     control,
+    errors,
     listing,
     maui,
     nodes,
@@ -14,13 +15,11 @@ from qdeck_daemon.dialects.pbs import (
     submitting,
     tracing,
 )
-from qdeck_daemon.dialects.pbs.errors import report
 from qdeck_daemon.dialects.pbs.naming import TORQUE_VERSION
 from qdeck_daemon.dialects.pbs.usage import USAGE
 from qdeck_daemon.dialects.session import Session
 from qdeck_protocol.calls import GetStatus
-from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.wire import Disconnected
+from qdeck_protocol.refusal import Refusal
 
 COMMANDS: dict[str, Callable[[Session], Awaitable[int]]] = {
     "qsub": submitting.qsub,
@@ -50,25 +49,18 @@ COMMANDS: dict[str, Callable[[Session], Awaitable[int]]] = {
 async def run_command(session: Session) -> int:
     """Carry out the command, and return its exit code."""
     name = session.invocation.command
-    arguments = set(split_command(session.invocation.arguments)[0])
-    try:
-        if name not in COMMANDS:
-            raise Refusal(
-                Fault.USAGE,
-                "The running server does not have this command. If qdeck was upgraded, restart "
-                "it: qdeck down, then qdeck up",
-            )
-        if arguments & {"--help", "-help"}:
-            await session.print([USAGE[name]])
-        elif "--version" in arguments:
-            # Tools tell Torque from PBS Pro by the first line.
-            ours = (await session.service.call(GetStatus())).version
-            commit = f"qdeck {ours}, which answers as that version of Torque does"
-            await session.print([f"Version: {TORQUE_VERSION}", f"Commit: {commit}"])
-        else:
-            return await COMMANDS[name](session)
-    except Disconnected:
-        raise
-    except Refusal as refusal:
-        return report(session, refusal.fault, refusal.text)
+    arguments = split_command(session.invocation.arguments)[0]
+    if "--help" in arguments or "-help" in arguments:
+        await session.print([USAGE[name]])
+    elif "--version" in arguments:
+        # Tools tell Torque from PBS Pro by the first line.
+        ours = (await session.service.call(GetStatus())).version
+        commit = f"qdeck {ours}, which answers as that version of Torque does"
+        await session.print([f"Version: {TORQUE_VERSION}", f"Commit: {commit}"])
+    else:
+        return await COMMANDS[name](session)
     return 0
+
+
+def report(session: Session, refusal: Refusal) -> int:
+    return errors.report(session, refusal.fault, refusal.text)

@@ -5,8 +5,8 @@ import re
 
 from qdeck_daemon.dialects import paths
 from qdeck_daemon.dialects.asking import need
-from qdeck_daemon.dialects.options import Option
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.options import Option, last
+from qdeck_daemon.dialects.pbs.draft import PbsDraft
 from qdeck_daemon.dialects.pbs.naming import PATH_VARIABLES, PRO_INDEX
 from qdeck_daemon.dialects.words import expand, variable_names
 from qdeck_protocol.commands import Handed
@@ -15,6 +15,9 @@ from qdeck_protocol.request import Key, Submitter
 from qdeck_protocol.spelling import shortened
 
 _STREAMS = {"o": Key.OUTPUT, "e": Key.ERROR}
+_FILLED_IN_LATER = (
+    "In the name of an output file, $PBS_JOBID, $PBS_JOBNAME and $PBS_ARRAYID work too."
+)
 _ON_HOST = re.compile(r"([A-Za-z0-9][\w.-]*):(.*)", re.ASCII | re.DOTALL)
 
 
@@ -29,7 +32,7 @@ def add_places(
     submitter: Submitter,
     values: dict[str, str],
     handed: Handed,
-    draft: Draft,
+    draft: PbsDraft,
 ) -> str:
     """Add the settings, and return the job's PBS_O_WORKDIR. Only paths that count must exist."""
     folders = {
@@ -61,7 +64,7 @@ def add_places(
         paths.check_folder(path, handed.paths[path], purpose, option.origin)
     for option in options:
         if option.letter == "d" or (option.letter == "w" and not option.value):
-            path = _resolve(option, submitter.folder, submitter, values, Draft())
+            path = _resolve(option, submitter.folder, submitter, values, PbsDraft())
             draft.set(Key.FOLDER, option.value and (path.rstrip("/") or "/"), option)
     for stream, (option, path) in [*kept.items(), *((o.letter, (o, path)) for o, path in asked)]:
         if checked.get(stream) == (option, path):
@@ -78,19 +81,14 @@ def add_places(
 
 
 def _resolve(
-    option: Option, base: str, submitter: Submitter, values: dict[str, str], draft: Draft
+    option: Option, base: str, submitter: Submitter, values: dict[str, str], draft: PbsDraft
 ) -> str:
     origin, text = option.origin, option.value
     known = known_variables(submitter, base)
     for_output = option.letter in _STREAMS
     for name in variable_names(text):
         if name not in known and name not in values and not (for_output and name in PATH_VARIABLES):
-            raise origin.refusal(
-                Fault.BAD_PATH,
-                f"${name} has no value here, because the path is read before the script runs. "
-                "Write it out, or export the variable before qsub. In the name of an output file, "
-                "$PBS_JOBID, $PBS_JOBNAME and $PBS_ARRAYID work too.",
-            )
+            raise paths.unset_variable(name, _FILLED_IN_LATER, origin)
     if re.search(r"\$[({\d]|`", expand(text, dict.fromkeys(variable_names(text), ""))):
         raise origin.refusal(
             Fault.BAD_PATH,
@@ -136,9 +134,9 @@ def _kept_at_home(
     options: list[Option],
     outputs: dict[str, tuple[Option, str]],
     submitter: Submitter,
-    draft: Draft,
+    draft: PbsDraft,
 ) -> dict[str, tuple[Option, str]]:
-    keep = next((each for each in reversed(options) if each.letter == "k"), None)
+    keep = last(options, "k")
     if keep is None:
         return {}
     if not re.fullmatch(r"n|[oed]+", letters := keep.value.lower()):
@@ -152,7 +150,7 @@ def _kept_at_home(
     return {stream: (keep, home) for stream in streams if stream not in outputs}
 
 
-def _written_streams(outputs: dict[str, tuple[Option, str]], draft: Draft) -> set[str]:
+def _written_streams(outputs: dict[str, tuple[Option, str]], draft: PbsDraft) -> set[str]:
     join = draft.last(Key.JOIN)
     joined = join.value.strip().lower() if join else "n"
     if joined in ("n", "no", ""):

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from qdeck_daemon.dialects.options import Option, check_count
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.pbs.draft import PbsDraft
 from qdeck_daemon.dialects.pbs.selection import add_place
 from qdeck_daemon.dialects.words import COMMAND_LINE, Origin
 from qdeck_protocol.refusal import Fault, Refusal
@@ -55,7 +55,7 @@ def is_resource(name: str) -> bool:
     return any(name in table for table in (_READ_APART, KEYS, _VIRTUAL, _HINTS, _UNSUPPORTED))
 
 
-def add_resources(option: Option, draft: Draft) -> None:
+def add_resources(option: Option, draft: PbsDraft) -> None:
     text = re.sub(r" ?([=,;:+]) ?", r"\1", " ".join(option.value.split()))
     items = list(filter(None, _SEPARATOR.split(text)))
     check_count(len(draft.settings) + len(draft.notes) + len(items))
@@ -74,7 +74,7 @@ def add_resources(option: Option, draft: Draft) -> None:
         elif name == "gres" and (gpus := re.fullmatch(r"(?i)gpus?(?:[:+](\d+))?", value)):
             draft.set(Key.GPUS, gpus[1] or "1", option, "-l gpus=")
         elif name == "select":
-            draft.setting(Key.NODES, value, option, f"-l {typed}=")  # Refuses an empty value.
+            draft.check_value(value, option, f"-l {typed}=")
             draft.selection = len(draft.settings), value, option
         elif name == "place":
             add_place(value, option, draft)
@@ -96,7 +96,7 @@ def add_resources(option: Option, draft: Draft) -> None:
             raise _unknown(typed, option)
 
 
-def settle_ncpus(draft: Draft) -> None:
+def settle_ncpus(draft: PbsDraft) -> None:
     """Old scripts give both nodes= and ncpus=. Across script and command line, the later wins."""
     nodes, cores = draft.last(Key.NODES), draft.last(Key.CORES)
     if not (nodes and cores and nodes.value and cores.value):
@@ -118,7 +118,7 @@ def settle_ncpus(draft: Draft) -> None:
     draft.settings = [each for each in draft.settings if each.key is not Key.CORES]
 
 
-def book_virtual_memory(draft: Draft) -> None:
+def book_virtual_memory(draft: PbsDraft) -> None:
     """vmem and pvmem stand in for real memory when that is not asked for."""
     if not draft.virtual_memory:
         return
@@ -145,7 +145,7 @@ def _no_value(item: str, option: Option) -> Refusal:
     )
 
 
-def _loose_ppn(item: str, option: Option, draft: Draft) -> Refusal:
+def _loose_ppn(item: str, option: Option, draft: PbsDraft) -> Refusal:
     origin, nodes = option.origin, draft.last(Key.NODES)
     base = re.sub(r"(?i):ppn=[^:+]*", "", nodes.value) if nodes else "1"
     corrected = re.sub(r"(?i)(nodes\s*=\s*[^\s,;]+)[\s,;]+(?:-l\s*)?ppn", r"\1:ppn", origin.line)

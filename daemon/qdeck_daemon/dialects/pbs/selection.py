@@ -4,20 +4,21 @@ from msgspec.structs import replace
 
 from qdeck_daemon.dialects.options import Option
 from qdeck_daemon.dialects.pbs.chunks import Chunk, may_share_nodes, parse_select
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.pbs.draft import PbsDraft
+from qdeck_daemon.reading.precedence import SHAPE
+from qdeck_daemon.reading.values import spelled_procs
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Key, Submission
 from qdeck_protocol.spelling import Misspelling, quoted
 from qdeck_protocol.text import closest
 from qdeck_protocol.units import size_setting, size_words
 
-_SHAPES = (Key.NODES, Key.PROCS, Key.CORES)
 _ARRANGEMENTS = ("free", "pack", "scatter", "vscatter")
 _SHARING = {"shared": "no", "excl": "yes", "exclhost": "yes"}
 
 
-def add_place(value: str, option: Option, draft: Draft) -> None:
-    draft.setting(Key.EXCLUSIVE, value, option, "-l place=")  # Refuses an empty value.
+def add_place(value: str, option: Option, draft: PbsDraft) -> None:
+    draft.check_value(value, option, "-l place=")
     draft.arrangement, draft.extras["place"] = None, value
     for word in filter(None, value.lower().split(":")):
         if word in _ARRANGEMENTS:
@@ -36,12 +37,10 @@ def add_place(value: str, option: Option, draft: Draft) -> None:
             )
 
 
-def settle_selection(draft: Draft) -> None:
+def settle_selection(draft: PbsDraft) -> None:
     """The last `select=` counts as a whole, unless nodes or cores are asked for after it."""
     how = draft.arrangement[0] if draft.arrangement else "free"
-    if draft.selection and any(
-        each.key in _SHAPES for each in draft.settings[draft.selection[0] :]
-    ):
+    if draft.selection and any(each.key in SHAPE for each in draft.settings[draft.selection[0] :]):
         draft.note("select is replaced by a later nodes, procs or ncpus.", draft.selection[2])
         draft.selection = None
     if not draft.selection:
@@ -73,13 +72,13 @@ def selected(submission: Submission) -> str:
     """The job's `select=`, unless it had none or its cores were altered since."""
     if "select" not in submission.extras:
         return ""
-    shape = next((each for each in reversed(submission.settings) if each.key in _SHAPES), None)
+    shape = next((each for each in reversed(submission.settings) if each.key in SHAPE), None)
     return (
         submission.extras["select"] if shape and shape.value == submission.extras["shape"] else ""
     )
 
 
-def _values(chunks: list[Chunk], how: str, option: Option, draft: Draft) -> dict[Key, str]:
+def _values(chunks: list[Chunk], how: str, option: Option, draft: PbsDraft) -> dict[Key, str]:
     """The shape comes first."""
     cores = sum(chunk.count * chunk.cores for chunk in chunks)
     memory = sum(chunk.count * chunk.memory for chunk in chunks)
@@ -94,7 +93,7 @@ def _values(chunks: list[Chunk], how: str, option: Option, draft: Draft) -> dict
             values = {Key.CORES: str(cores)}
     else:
         if how == "free" and may_share_nodes(chunks):
-            values = {Key.PROCS: f"{cores}/{chunks[0].cores}".removesuffix("/1")}
+            values = {Key.PROCS: spelled_procs(cores, chunks[0].cores)}
             values |= {Key.FEATURE: ":".join(features)} if features else {}
         else:
             values = {Key.NODES: "+".join(map(_apart, chunks))}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from qdeck_daemon.dialects.options import Option, check_count
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.pbs.draft import PbsDraft
 from qdeck_daemon.dialects.pbs.resources import add_resources, book_virtual_memory, settle_ncpus
 from qdeck_daemon.dialects.pbs.selection import settle_selection
 from qdeck_protocol.refusal import Fault
@@ -37,7 +37,7 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
 )
 
 
-def add_settings(options: Iterable[Option], draft: Draft) -> None:
+def add_settings(options: Iterable[Option], draft: PbsDraft) -> None:
     """Weakest first. Dependencies add up, wherever they were typed."""
     for option in options:
         _check_variables(option, draft)
@@ -56,7 +56,7 @@ def add_settings(options: Iterable[Option], draft: Draft) -> None:
         draft.settings += draft.dependencies
 
 
-def _add(option: Option, draft: Draft) -> None:
+def _add(option: Option, draft: PbsDraft) -> None:
     letter, value = option.letter, option.value
     if letter in "AMP" and not value and not draft.altering:
         draft.pass_over(f"-{letter} with an empty value", option)
@@ -74,7 +74,7 @@ def _add(option: Option, draft: Draft) -> None:
     elif letter == "h":
         draft.set(Key.HOLD, "yes", option)
     elif letter == "l":
-        draft.setting(Key.NODES, value, option)  # Refuses an empty list.
+        draft.check_value(value, option)
         add_resources(option, draft)
     elif letter == "W":
         _add_attributes(option, draft)
@@ -95,7 +95,7 @@ def _add(option: Option, draft: Draft) -> None:
         )
 
 
-def _check_variables(option: Option, draft: Draft) -> None:
+def _check_variables(option: Option, draft: PbsDraft) -> None:
     if option.letter in "oedw" or not option.origin.in_script:
         return
     if option.word.unset:
@@ -114,13 +114,13 @@ def _check_variables(option: Option, draft: Draft) -> None:
     )
 
 
-def _add_queue(option: Option, draft: Draft) -> None:
+def _add_queue(option: Option, draft: PbsDraft) -> None:
     if server := option.value.partition("@")[2]:
         draft.note(f"@{shortened(server)} is passed over: the job goes to this cluster.", option)
     draft.set(Key.QUEUE, option.value, option)
 
 
-def _add_shell(option: Option, draft: Draft) -> None:
+def _add_shell(option: Option, draft: PbsDraft) -> None:
     """Of `shell@host,shell`, the one that is not tied to a host."""
     shells = option.value.split(",")
     shell = min(shells, key=lambda each: "@" in each).partition("@")[0]
@@ -129,7 +129,7 @@ def _add_shell(option: Option, draft: Draft) -> None:
     draft.set(Key.SHELL, shell, option)
 
 
-def _add_attributes(option: Option, draft: Draft) -> None:
+def _add_attributes(option: Option, draft: PbsDraft) -> None:
     origin = option.origin
     items = re.split(r",(?=\w+=)", "".join(option.value.split()))
     check_count(len(draft.settings) + len(draft.dependencies) + len(draft.notes) + len(items))

@@ -4,13 +4,15 @@ import os
 import posixpath
 import shlex
 
-from qdeck_daemon.dialects.asking import need
+from qdeck_daemon.dialects import passing
+from qdeck_daemon.dialects.asking import exported, need
 from qdeck_daemon.dialects.foreign import flavour_of, is_for_slurm
 from qdeck_daemon.dialects.interpreters import check_interpreter
-from qdeck_daemon.dialects.options import Option, check_count, read_arguments, split_command
-from qdeck_daemon.dialects.pbs import passing
+from qdeck_daemon.dialects.options import Option, check_count, last, read_arguments, split_command
+from qdeck_daemon.dialects.paths import check_working_folder, from_folder
 from qdeck_daemon.dialects.pbs.directives import PREFIX, Header, read_header
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.pbs.draft import PbsDraft
+from qdeck_daemon.dialects.pbs.environment import without_outer_job
 from qdeck_daemon.dialects.pbs.places import add_places
 from qdeck_daemon.dialects.pbs.settings import add_settings
 from qdeck_daemon.dialects.pbs.syntax import directive_options, syntax_of
@@ -42,27 +44,29 @@ def read_submission(
     """
     before, command = split_command(arguments)
     typed, operands = read_arguments(_QSUB, before)
-    add_settings(typed, Draft())  # Refuse a wrong option before waiting for stdin.
-    path = _script_operand(operands, command, interactive=_last("I", typed) is not None)
+    add_settings(typed, PbsDraft())  # Refuse a wrong option before waiting for stdin.
+    path = _script_operand(operands, command, interactive=last(typed, "I") is not None)
     check_working_folder(submitter)
     need(
         handed,
         script=path,
-        environment=_last("V", typed) is not None,
+        environment=last(typed, "V") is not None,
         variables=passing.copied_names(typed),
         paths=[submitter.folder],
     )
-    prefix = _last("C", typed)
+    prefix = last(typed, "C")
     if path is None or (command and not _is_script(path, handed)):
-        if command and (given := _last("F", typed)):
+        if command and (given := last(typed, "F")):
             raise given.origin.refusal(Fault.USAGE, "A command's arguments follow it, without -F.")
-        path, header = "-", Header(_command_script(command, submitter.folder), [], [])
-        draft = Draft(settings=[Setting(Key.NAME, _name(command), COMMAND_LINE)] if command else [])
+        path, header = "-", Header(_command_script(command, submitter), [], [])
+        draft = PbsDraft(
+            settings=[Setting(Key.NAME, _name(command), COMMAND_LINE)] if command else []
+        )
     else:
         script, notes = _script(path, handed)
         for_slurm = sbatch and prefix is None and is_for_slurm(script)
         header = read_header(script, "" if for_slurm else prefix.value if prefix else PREFIX)
-        draft = Draft(notes=notes + header.notes, extras={"sbatch": "yes"} if for_slurm else {})
+        draft = PbsDraft(notes=notes + header.notes, extras={"sbatch": "yes"} if for_slurm else {})
 
     texts = [each.text for each in header.directives] + path_texts(typed)
     values = variable_values(texts, handed) | passing.assigned(typed)
@@ -71,38 +75,32 @@ def read_submission(
         words = split_words(each.text, each.origin, values, draft.notes)
         options += directive_options(words, each.origin, draft.notes)
         check_count(len(options) + len(typed))
-    if late_prefix := _last("C", options):
+    if late_prefix := last(options, "C"):
         draft.note("-C has an effect only on the command line.", late_prefix)
     options += typed
 
     add_settings(options, draft)
     if draft.interactive:
         _make_interactive(options, command if path == "-" else [], draft)
-    everything = _last("V", options) is not None or "sbatch" in draft.extras
+    everything = last(options, "V") is not None or "sbatch" in draft.extras
     need(handed, environment=everything, variables=passing.copied_names(options))
     folder = add_places(options, submitter, passing.assigned(options) | values, handed, draft)
-    variables = passing.passed_variables(options, handed, draft)
-    script_path = "" if path == "-" else posixpath.join(submitter.folder, path.removeprefix("./"))
+    inherited = without_outer_job(handed.environment or {})
+    variables = passing.passed_variables(options, inherited, handed, draft)
+    script_path = "" if path == "-" else from_folder(path, submitter)
     _protect_script(script_path, draft)
     submission = Submission(
         settings=draft.settings,
         script=INTERACTIVE_SCRIPT if draft.interactive else header.script,
         submitter=Submitter(submitter.host, folder, submitter.variables),
         script_path=script_path,
-        arguments=_script_arguments(_last("F", options)),
+        arguments=_script_arguments(last(options, "F")),
         variables=variables,
         notes=draft.notes,
         command_line=shlex.join(["qsub", *arguments]),
         extras=draft.extras,
     )
-    return Qsub(submission, _last("z", options) is not None, draft.blocking)
-
-
-def check_working_folder(submitter: Submitter) -> None:
-    if not submitter.folder:
-        raise Refusal(
-            Fault.BAD_PATH, "The current folder has been deleted. Change to one that exists."
-        )
+    return Qsub(submission, last(options, "z") is not None, draft.blocking)
 
 
 def path_texts(options: list[Option]) -> list[str]:
@@ -112,12 +110,7 @@ def path_texts(options: list[Option]) -> list[str]:
 def variable_values(texts: list[str], handed: Handed) -> dict[str, str]:
     """The submitter's values for the variables in `texts`. PBS_* there are an outer job's."""
     names = {name for text in texts for name in variable_names(text) if not name.startswith("PBS_")}
-    need(handed, variables=names)
-    return {name: value for name in names if (value := handed.variables[name]) is not None}
-
-
-def _last(letter: str, options: list[Option]) -> Option | None:
-    return next((option for option in reversed(options) if option.letter == letter), None)
+    return exported(handed, names)
 
 
 def _script(path: str, handed: Handed) -> tuple[bytes, list[str]]:
@@ -126,12 +119,11 @@ def _script(path: str, handed: Handed) -> tuple[bytes, list[str]]:
             Fault.BAD_PATH,
             f"script file '{shortened(path)}' cannot be loaded - {handed.script_error}",
         )
-    name = "The script on standard input" if path == "-" else f"'{shortened(path)}'"
-    script, notes = runnable(handed.script, name)
+    script, notes = runnable(handed.script, path)
     return script, notes + check_interpreter(script, handed)
 
 
-def _protect_script(path: str, draft: Draft) -> None:
+def _protect_script(path: str, draft: PbsDraft) -> None:
     for setting in filter(None, map(draft.last, (Key.OUTPUT, Key.ERROR))):
         if path and posixpath.normpath(setting.value) == posixpath.normpath(path):
             raise Origin(setting.source, setting.line).refusal(
@@ -146,12 +138,10 @@ def _is_script(word: str, handed: Handed) -> bool:
     return "/" not in word or flavour_of(handed.script) is not None
 
 
-def _command_script(command: list[str], folder: str) -> bytes:
+def _command_script(command: list[str], submitter: Submitter) -> bytes:
     if not command:
         return INTERACTIVE_SCRIPT
-    program = (
-        posixpath.join(folder, command[0].removeprefix("./")) if "/" in command[0] else command[0]
-    )
+    program = from_folder(command[0], submitter) if "/" in command[0] else command[0]
     return os.fsencode(f"#!/bin/sh\nexec {shlex.join([program, *command[1:]])}\n")
 
 
@@ -159,8 +149,8 @@ def _name(command: list[str]) -> str:
     return tidy_name(posixpath.basename(command[0]))
 
 
-def _make_interactive(options: list[Option], command: list[str], draft: Draft) -> None:
-    asked = _last("I", options)
+def _make_interactive(options: list[Option], command: list[str], draft: PbsDraft) -> None:
+    asked = last(options, "I")
     assert asked
     if command or draft.last(Key.ARRAY):
         raise asked.origin.refusal(

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from qdeck_daemon.dialects.following import first_failure, follow
 from qdeck_daemon.dialects.options import Option, Syntax, read_arguments
+from qdeck_daemon.dialects.paths import check_working_folder
 from qdeck_daemon.dialects.pbs.attributes import exit_status
 from qdeck_daemon.dialects.pbs.control import report_outcomes, require_jobs
-from qdeck_daemon.dialects.pbs.draft import Draft
+from qdeck_daemon.dialects.pbs.draft import PbsDraft
 from qdeck_daemon.dialects.pbs.places import add_places
 from qdeck_daemon.dialects.pbs.settings import add_settings
 from qdeck_daemon.dialects.pbs.submission import (
-    check_working_folder,
     path_texts,
     read_submission,
     variable_values,
@@ -106,14 +106,14 @@ async def _alter(session: Session, jobs: list[str], settings: list[Setting]) -> 
     return outcomes
 
 
-def _read_changes(options: list[Option], submitter: Submitter, handed: Handed) -> Draft:
+def _read_changes(options: list[Option], submitter: Submitter, handed: Handed) -> PbsDraft:
     for option in options:
         if option.letter in _FIXED_AT_SUBMISSION:
             raise option.origin.refusal(
                 Fault.USAGE,
                 f"-{option.letter} cannot be changed after submission. Submit the job again.",
             )
-    draft = Draft(altering=True)
+    draft = PbsDraft(altering=True)
     add_settings(options, draft)
     if any(option.letter in "oedk" for option in options):
         check_working_folder(submitter)

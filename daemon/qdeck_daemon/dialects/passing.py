@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from qdeck_daemon.dialects.draft import Draft
 from qdeck_daemon.dialects.options import Option
-from qdeck_daemon.dialects.pbs.draft import Draft
-from qdeck_daemon.dialects.pbs.environment import without_outer_job
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.spelling import shortened
@@ -39,13 +38,11 @@ def assigned(options: list[Option]) -> dict[str, str]:
     }
 
 
-def passed_variables(options: list[Option], handed: Handed, draft: Draft) -> dict[str, str]:
-    """Repeated options add up, and `-v` beats `-V`."""
-    variables = {
-        name: value
-        for name, value in without_outer_job(handed.environment or {}).items()
-        if name not in _OF_THIS_SHELL
-    }
+def passed_variables(
+    options: list[Option], inherited: Mapping[str, str], handed: Handed, draft: Draft
+) -> dict[str, str]:
+    """Repeated options add up, and `-v` beats what is `inherited` through `-V`."""
+    variables = {name: value for name, value in inherited.items() if name not in _OF_THIS_SHELL}
     for option in options:
         if option.letter == "v":
             variables |= _listed(option, handed.variables, draft)
