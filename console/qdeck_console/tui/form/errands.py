@@ -30,7 +30,7 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Key, Setting, Submission
 
 _NEW_SCRIPT = '#!/bin/bash\n#PBS -l nodes=1:ppn=1,walltime=01:00:00\n\ncd "$PBS_O_WORKDIR"\n{}\n'
-_SIZES = ("cores", "nodes", "memory", "walltime")
+_SIZES = ("cores", "nodes", "memory", "walltime", "gpus")
 _NOT_REPEATED = (Key.DEPEND, Key.HOLD, Key.START_AFTER)
 
 

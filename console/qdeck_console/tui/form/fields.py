@@ -24,6 +24,7 @@ FIELDS = {
     "nodes": Entry("Nodes", Key.NODES, "(how many, or which)"),
     "memory": Entry("Memory", Key.MEM, "(such as 8gb)"),
     "walltime": Entry("Walltime", Key.WALLTIME, "(such as 1:30:00)"),
+    "gpus": Entry("GPUs", Key.GPUS, "(on each node; 0.5 is half)"),
     "name": Entry("Name", Key.NAME, ""),
     "queue": Entry("Queue", Key.QUEUE, ""),
     "array": Entry("Array", Key.ARRAY, "(such as 1-100%8)"),
@@ -33,6 +34,7 @@ FIELDS = {
     "priority": Entry("Priority", Key.PRIORITY, "(higher goes first)"),
 }
 _NAMES = {entry.key: name for name, entry in FIELDS.items()}
+_SIMPLE_SHAPE = re.compile(r"([^:+]+)(?::ppn=(\d+))?(?::gpus=([\d.]+))?")
 _QSUB_OPTIONS = {
     Key.NAME: ("-N", "{}"),
     Key.QUEUE: ("-q", "{}"),
@@ -47,24 +49,30 @@ _QSUB_OPTIONS = {
 def filled_from(settings: Iterable[Setting]) -> dict[str, str]:
     """What the fields show for settings given weakest first."""
     values: dict[str, str] = {}
+    gpus_in_shape = ""
     for setting in settings:
         if setting.key in (Key.NODES, Key.CORES, Key.PROCS):
-            values |= {"nodes": "", "cores": ""}
-        simple = re.fullmatch(r"([^:+]+):ppn=(\d+)", setting.value.strip())
-        if setting.key is Key.NODES and simple:
-            values |= {"nodes": simple[1], "cores": simple[2]}
+            values["nodes"] = values["cores"] = gpus_in_shape = ""
+        if setting.key is Key.NODES and (simple := _SIMPLE_SHAPE.fullmatch(setting.value.strip())):
+            values["nodes"], values["cores"], gpus_in_shape = simple.groups("")
         elif setting.key in _NAMES:
             values[_NAMES[setting.key]] = setting.value.strip()
-    return values
+    return values | {"gpus": values.get("gpus") or gpus_in_shape}
 
 
 def changes(filled: Mapping[str, str], typed: Mapping[str, str]) -> dict[str, str]:
-    """The fields that differ. Cores and nodes are one setting, so each brings the other along."""
+    """The fields that differ. Cores and nodes are one setting, so each brings the other along.
+
+    That setting may also have held the GPUs. So they come along too, and are cleared with a zero.
+    """
     changed = {name: value for name, value in typed.items() if value != filled.get(name, "")}
+    if changed.get("gpus") == "":
+        changed["gpus"] = "0"
     if changed.keys() & {"cores", "nodes"}:
         shape = {name: typed[name] for name in ("cores", "nodes") if typed[name]}
         rest = {name: value for name, value in changed.items() if name not in ("cores", "nodes")}
-        return (shape or {"nodes": ""}) | rest
+        gpus = {"gpus": typed["gpus"]} if typed["gpus"] else {}
+        return (shape or {"nodes": ""}) | gpus | rest
     return changed
 
 

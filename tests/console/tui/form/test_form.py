@@ -63,6 +63,22 @@ async def test_fields_are_filled_refused_and_changed_and_the_twin_does_the_same(
         assert first.demand.memory == 2 * GIB and first == second
 
 
+async def test_a_scripts_gpus_can_be_changed_and_cleared(start_cluster, monkeypatch):
+    cluster = start_cluster(settings="[nodes.n1]\ngpus = 2\n")
+    monkeypatch.chdir(cluster.work)
+    (cluster.work / "train.pbs").write_text("#PBS -l nodes=1:ppn=2:gpus=2\ntrue\n")
+    for job, keys, gpus in ("1", "0.5", 0.5), ("2", ["ctrl+u"], 0):
+        async with open_form(cluster) as console:
+            await console.type("train.pbs")
+            await console.sees("GPUs      2")
+            await console.press(*["down"] * 5, *keys)
+            await console.sees(f"$ qsub -l gpus={gpus} train.pbs")
+            await console.press("enter")
+            await console.sees(f"Job {job} is queued.")
+            row = (await detail_of(console, job)).row
+            assert (row.cores, row.gpus) == (2, gpus)
+
+
 async def test_a_command_runs_in_this_folder(cluster, work):
     async with open_form(cluster) as console:
         await console.type("pwd > where")

@@ -79,9 +79,29 @@ def test_a_slip_is_refused_rather_than_queued(line, words):
 
 def test_changing_the_cores_keeps_the_scripts_nodes():
     filled = filled_from([Setting(Key.NODES, "2:ppn=4", ""), Setting(Key.MEM, "1gb", "")])
-    assert filled == {"nodes": "2", "cores": "4", "memory": "1gb"}
+    assert filled == {"nodes": "2", "cores": "4", "memory": "1gb", "gpus": ""}
     settings = settings_for(changes(filled, filled | {"cores": "8", "after": "12"}))
     assert shlex.join(qsub_options(settings)) == "-l nodes=2:ppn=8 -W depend=afterok:12"
+
+
+@pytest.mark.parametrize(
+    ("typed", "options"),
+    [
+        ({"gpus": "0.5"}, "-l gpus=0.5"),
+        ({"gpus": ""}, "-l gpus=0"),
+        ({"cores": "8"}, "-l nodes=1:ppn=8 -l gpus=2"),
+        ({"cores": "8", "gpus": ""}, "-l nodes=1:ppn=8 -l gpus=0"),
+    ],
+)
+def test_gpus_named_among_the_nodes_fill_their_own_field(typed, options):
+    filled = filled_from([Setting(Key.NODES, "1:ppn=4:gpus=2", "")])
+    assert filled == {"nodes": "1", "cores": "4", "gpus": "2"}
+    assert shlex.join(qsub_options(settings_for(changes(filled, filled | typed)))) == options
+
+
+def test_gpus_asked_for_apart_beat_those_among_the_nodes_as_they_do_in_the_server():
+    settings = [Setting(Key.GPUS, "1", ""), Setting(Key.NODES, "2:gpus=4", "")]
+    assert filled_from(settings) == {"nodes": "2", "cores": "", "gpus": "1"}
 
 
 @given(st.lists(st.builds(Setting, st.sampled_from(Key), st.text(max_size=8), st.just(""))))
