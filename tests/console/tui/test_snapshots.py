@@ -63,8 +63,11 @@ def timeless(monkeypatch):
     def take_pinned(self, page):
         take(self, replace(page, rows=list(map(pinned, page.rows))))
 
+    def explain_pinned(self, explanation):
+        explain(self, replace(WHY, nodes=explanation.nodes))
+
     monkeypatch.setattr(JobList, "_take", take_pinned)
-    monkeypatch.setattr(JobsView, "_show_explanation", lambda self, _: explain(self, WHY))
+    monkeypatch.setattr(JobsView, "_show_explanation", explain_pinned)
     monkeypatch.setattr(Link, "now", lambda _: NOON)
     monkeypatch.setattr(Gauge, "_history", lambda *_: [])
 

@@ -75,8 +75,9 @@ class JobPage(job_actions.JobKeys, Screen[None]):
 
     def on_mount(self) -> None:
         Feed(self, self._show_detail, self._show_refusal).watch(GetJob(self.job_id))
-        Feed(self._heading, self._show_why, self._show_refusal).watch(Why(self.job_id, nodes=False))
-        self._packing.select_job(self.job_id)
+        self._explaining: Feed[Explanation] = Feed(
+            self._heading, self._show_why, self._show_refusal
+        )
         self.set_interval(1, self._heading.redraw)
         self._show_why_titles()
         self._go_to(self.tab)
@@ -103,6 +104,7 @@ class JobPage(job_actions.JobKeys, Screen[None]):
 
     def _show_why(self, explanation: Explanation) -> None:
         self._why.show(explanation)
+        self._packing.show_verdicts(self.job_id, explanation.nodes)
         self._show_why_titles()
 
     def _show_refusal(self, refusal: Refusal) -> None:
@@ -143,6 +145,7 @@ class JobPage(job_actions.JobKeys, Screen[None]):
 
     def _arrange(self) -> None:
         in_view = self._in_view()
+        self._explaining.watch(Why(self.job_id, nodes="nodes" in in_view))
         self.set_class(len(in_view) > 1, "-overview")
         for column in self.query(Vertical):
             for panel in column.children:
@@ -176,7 +179,7 @@ class JobPage(job_actions.JobKeys, Screen[None]):
             row.tasks and row.tasks.waiting
         )
         held = row.state is State.HELD or bool(self.detail.holds)
-        own = {"hold": unstarted and not held, "release": held, "alter": not row.state.ended}
+        own = {"hold": unstarted and not held, "release": held}
         return own.get(action, True) and job_actions.applies(action, row)
 
     def _step(self, step: int) -> None:

@@ -60,14 +60,14 @@ class JobsView(job_actions.JobKeys, Vertical):
         yield self._tips
         yield self.jobs
         yield self._search_bar
-        yield Horizontal(self._explanation, self._packing.add_class("panel"), id="details")
+        yield Horizontal(self._explanation, self._packing, id="details")
 
     def on_mount(self) -> None:
         for widget in (self._explanation, self._packing, *self._summaries):
             widget.can_focus = False
         self._overview: Feed[Overview] = Feed(self, self._summarise)
         self._why: Feed[Explanation] = Feed(
-            self, self._show_explanation, lambda refusal: self._explanation.show(refusal.text)
+            self, self._show_explanation, lambda refusal: self._show_instead(refusal.text)
         )
         self._arrange()
         self._explain()
@@ -102,13 +102,14 @@ class JobsView(job_actions.JobKeys, Vertical):
 
     def _explain(self) -> None:
         job = self._asked = self.selected_job
-        self._packing.select_job(job)
-        self._why.watch(Why(job, nodes=False) if job else None)
+        self._why.watch(Why(job) if job else None)
         if not job:
-            self._explanation.set_titles("Why")
-            self._explanation.show(
-                "The selected job is explained here: why it waits, or why it ended."
-            )
+            self._show_instead("The selected job is explained here: why it waits, or why it ended.")
+
+    def _show_instead(self, text: str) -> None:
+        self._explanation.set_titles("Why")
+        self._explanation.show(text)
+        self._packing.show_verdicts()
 
     def _show_explanation(self, explanation: Explanation) -> None:
         if (row := self.jobs.selected) and row.id == self._asked:
@@ -117,6 +118,7 @@ class JobsView(job_actions.JobKeys, Vertical):
             more += f"{key('why')} shows more"
             self._explanation.set_titles(f"Why · {row.id} {row.parameter or row.name}", more)
             self._explanation.show(explanation)
+            self._packing.show_verdicts(row.id, explanation.nodes)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         """None keeps an action in the help while it does not apply."""

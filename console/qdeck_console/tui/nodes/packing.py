@@ -1,5 +1,6 @@
 """The packing map in brief, to sit beside the job list."""
 
+from collections.abc import Iterable
 from math import ceil
 
 from textual import events
@@ -13,7 +14,7 @@ from qdeck_console.tui.nodes.packing_rows import PackingRows, legend
 from qdeck_console.tui.nodes.remarks import flowed, verdict_counts
 from qdeck_console.tui.nodes.scene import NO_NODES, Scene, SceneFeeds
 from qdeck_protocol.cluster import NodeRow, NodeState
-from qdeck_protocol.reasons import Fit
+from qdeck_protocol.reasons import Fit, NodeVerdict
 from qdeck_protocol.text import count
 
 _COLUMN_WIDTH = 76
@@ -23,8 +24,8 @@ _FIT_ORDER = {fit: place for place, fit in enumerate(Fit)}
 class PackingPanel(Lines):
     """With more nodes than lines, it shows those that matter most to the job, and the total."""
 
-    def __init__(self, *, id: str | None = None, classes: str | None = "panel") -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id, classes="panel")
         self.scene = Scene()
         self._feeds: SceneFeeds | None = None
         self._places: dict[tuple[int, int], str] = {}  # Node names by column and line.
@@ -34,12 +35,9 @@ class PackingPanel(Lines):
         self._feeds = SceneFeeds(self, self.scene, self.redraw)
         self.set_titles("Nodes")
 
-    def select_job(self, job_id: str | None) -> None:
-        self.scene.job = job_id or ""
-        if self._feeds:
-            self._feeds.follow_job()
-        if not job_id:
-            self.scene.verdicts = {}
+    def show_verdicts(self, job: str = "", verdicts: Iterable[NodeVerdict] = ()) -> None:
+        """They come with the explanation, which the panel's neighbour shows."""
+        if self.scene.take_verdicts(job, verdicts):
             self.redraw()
 
     def draw(self, width: int, height: int) -> list[Line]:

@@ -10,10 +10,10 @@ from textual.widget import Widget
 from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.host import host
 from qdeck_console.tui.nodes.capacity import Use, summed
-from qdeck_protocol.calls import ListNodes, Why
+from qdeck_protocol.calls import ListNodes
 from qdeck_protocol.cluster import NodeRow
 from qdeck_protocol.pages import Page
-from qdeck_protocol.reasons import Explanation, NodeVerdict
+from qdeck_protocol.reasons import NodeVerdict
 
 NO_NODES = "No node has joined this cluster. Start one with: qdeck up"
 
@@ -64,6 +64,12 @@ class Scene:
         self._totals = self._totals or summed(self.nodes)
         return self._totals
 
+    def take_verdicts(self, job: str, verdicts: Iterable[NodeVerdict]) -> bool:
+        """Whether anything changed."""
+        before = self.job, self.verdicts
+        self.job, self.verdicts = job, {verdict.node: verdict for verdict in verdicts}
+        return (self.job, self.verdicts) != before
+
     def take_nodes(self, nodes: list[NodeRow]) -> None:
         """The cursor stays on its node."""
         name = self.nodes[self.cursor].name if self.nodes else ""
@@ -73,21 +79,14 @@ class Scene:
 
 
 class SceneFeeds:
-    """Keeps a scene current while `widget` can be seen. Make it in `on_mount`."""
+    """Keeps a scene's nodes current while `widget` can be seen. Make it in `on_mount`."""
 
     def __init__(self, widget: Widget, scene: Scene, changed: Callable[[], object]) -> None:
         self._scene, self._changed = scene, changed
         self._link = host(widget).link
         self._nodes = Feed(widget, self._take_nodes)
         self._slices = Feed(widget, self._take_slices, lambda _: self._take_slices(Page([], 0)))
-        self._verdicts: Feed[Explanation] = Feed(
-            widget, self._take_verdicts, lambda _: self._take_verdicts(None)
-        )
         self._nodes.watch(ListNodes())
-        self.follow_job()
-
-    def follow_job(self) -> None:
-        self._verdicts.watch(Why(self._scene.job) if self._scene.job else None)
 
     def follow_slices(self, names: Iterable[str]) -> None:
         wanted = sorted(set(names))
@@ -100,9 +99,4 @@ class SceneFeeds:
 
     def _take_slices(self, page: Page[NodeRow]) -> None:
         self._scene.sliced = {node.name: node for node in page.rows}
-        self._changed()
-
-    def _take_verdicts(self, explanation: Explanation | None) -> None:
-        verdicts = explanation.nodes if explanation else []
-        self._scene.verdicts = {verdict.node: verdict for verdict in verdicts}
         self._changed()

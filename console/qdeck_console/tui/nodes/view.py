@@ -11,12 +11,14 @@ from textual.widget import Widget
 from qdeck_console.presenting import node_state_words
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.dialogs import Prompt
+from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.host import ShowJobs, host
 from qdeck_console.tui.nodes.details import NodeDetails
 from qdeck_console.tui.nodes.maps import HeatMap, NodeMap, PackingMap
 from qdeck_console.tui.nodes.scene import Metric, Scene, SceneFeeds
-from qdeck_protocol.calls import ActOnNodes, NodeVerb
+from qdeck_protocol.calls import ActOnNodes, NodeVerb, Why
 from qdeck_protocol.cluster import NodeState
+from qdeck_protocol.reasons import Explanation, NodeVerdict
 from qdeck_protocol.text import count
 
 _LARGE = (140, 36)
@@ -27,8 +29,8 @@ _DRAINED = (NodeState.DRAINING, NodeState.DRAINED)
 class NodesView(Widget):
     BINDINGS = bindings("mode", "metric", "split", "drain", "resume", open="its jobs")
 
-    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self) -> None:
+        super().__init__()
         self.scene = Scene()
         self._packing = PackingMap(self.scene, self._follow_slices)
         self._heat = HeatMap(self.scene, self._follow_slices)
@@ -45,16 +47,23 @@ class NodesView(Widget):
 
     def on_mount(self) -> None:
         self._feeds = SceneFeeds(self, self.scene, self._show)
+        self._why: Feed[Explanation] = Feed(
+            self, lambda why: self._show_verdicts(why.nodes), lambda _: self._show_verdicts([])
+        )
         self._show()
 
     def select_job(self, job_id: str | None) -> None:
+        """Call it once the view is mounted."""
         if (job_id or "") != self.scene.job:
-            self.scene.job, self.scene.verdicts = job_id or "", {}
+            self.scene.take_verdicts(job_id or "", [])
             if self.scene.metric is Metric.FIT and not job_id:
                 self.scene.metric = Metric.BOOKED_CORES
-            if self._feeds:
-                self._feeds.follow_job()
-                self._show()
+            self._why.watch(Why(job_id) if job_id else None)
+            self._show()
+
+    def _show_verdicts(self, verdicts: list[NodeVerdict]) -> None:
+        if self.scene.take_verdicts(self.scene.job, verdicts):
+            self._show()
 
     def focus(self, scroll_visible: bool = True) -> "NodesView":
         self._current.focus()

@@ -32,7 +32,7 @@ class OverviewView(Vertical):
         yield Horizontal(*self._gauges, id="gauges")
         yield self._menus[0]
         yield Horizontal(*self._menus[1:], id="lists")
-        packing = PackingPanel().add_class("panel")
+        packing = PackingPanel()
         packing.can_focus = False
         yield packing
 

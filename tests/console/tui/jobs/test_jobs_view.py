@@ -1,6 +1,9 @@
+from contextlib import aclosing
+
 import pytest
 
-from qdeck_protocol.calls import GetRow
+from qdeck_protocol.calls import GetRow, Why
+from qdeck_protocol.client import Client
 from qdeck_protocol.jobs import State
 from tests.bench.synthetic import submit
 from tests.support.console import open_console
@@ -31,6 +34,33 @@ async def test_the_first_screen_has_queues_jobs_packing_and_the_explanation_all_
         assert "core" in reason and reason[:20] in console.line_with("○ waiting")
         cluster.open_gate()
         await console.sees("Job 2 (next) is done.", "batch idle")
+
+
+async def test_one_watch_feeds_both_the_explanation_and_the_nodes(cluster, monkeypatch):
+    watch, watching = Client.watch, []
+
+    async def counted(client, query):
+        watching.append(query)
+        try:
+            async with aclosing(watch(client, query)) as answers:
+                async for answer in answers:
+                    yield answer
+        finally:
+            watching.remove(query)
+
+    async def one_watch_shows(*texts):
+        await console.sees(*texts)
+        await console.until(lambda: [q for q in watching if isinstance(q, Why)] == [Why("2")])
+
+    monkeypatch.setattr(Client, "watch", counted)
+    cluster.qsub("-l", "nodes=1:ppn=4", script=cluster.gated())
+    cluster.qsub("-N", "next")
+    async with open_console(cluster, (200, 60)) as console:
+        await console.sees("next")
+        await console.press("down")
+        await one_watch_shows("Why · 2 next", "JOB 2")
+        await console.press("enter")
+        await one_watch_shows("Why it waits", "JOB 2")
 
 
 async def test_hold_release_and_cancel_reach_the_job_and_show_their_commands(cluster):
