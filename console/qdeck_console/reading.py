@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import astuple
 
 from qdeck_console.handing import Overreach
-from qdeck_console.tui.blocking import off_thread
+from qdeck_console.threads import off_thread
 from qdeck_console.workplace import workplace
 from qdeck_protocol.codec import typed
 from qdeck_protocol.commands import Handed, ReadQsub

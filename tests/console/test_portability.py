@@ -8,7 +8,7 @@ sys.platform = "darwin"
 for name in "SO_PEERCRED", "MSG_NOSIGNAL", "TCP_KEEPIDLE", "TCP_USER_TIMEOUT":
     delattr(_socket, name), delattr(socket, name)
 del os.O_PATH, os.pidfd_open, os.sched_getaffinity
-import qdeck_console.cli.main, qdeck_console.head_node, qdeck_console.tui.app
+import qdeck_console.cli.main, qdeck_console.cli.head_node, qdeck_console.tui.app
 assert not {"qdeck_daemon", "psutil", "uvloop"} & set(sys.modules)
 """
 

@@ -10,9 +10,9 @@ import typer
 from msgspec.structs import astuple
 
 from qdeck_console import presenting
-from qdeck_console.cli.listing import look
 from qdeck_console.cli.options import AsJson
 from qdeck_console.cli.output import Column, heading, print_json, print_table, say, warn
+from qdeck_console.cli.session import look
 from qdeck_console.presenting import short_duration
 from qdeck_protocol.calls import ListGaps
 from qdeck_protocol.policy import GetReport, GetShares, Party, ReportRow

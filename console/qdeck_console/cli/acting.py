@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from qdeck_console.cli import options
+from qdeck_console.cli.hostlists import expand_hosts
 from qdeck_console.cli.options import Job, Jobs, Note, argument, complete_nodes, text_option
 from qdeck_console.cli.output import say
 from qdeck_console.cli.session import ask, report
-from qdeck_console.hostlists import expand_hosts
 from qdeck_console.settings import dependency_settings, settings_from
 from qdeck_protocol.calls import Act, ActOnNodes, Alter, NodeVerb, Verb
 from qdeck_protocol.refusal import Fault, Refusal

@@ -10,7 +10,8 @@ import typer
 from qdeck_console.cli import subcommands
 from qdeck_console.cli.options import AsJson, argument, text_option
 from qdeck_console.cli.output import Column, print_facts, print_json, print_table, say
-from qdeck_console.cli.session import ExitStatus, ask, with_cluster
+from qdeck_console.cli.session import ask, with_cluster
+from qdeck_console.exit_status import ExitStatus
 from qdeck_console.steady import SteadyClient
 from qdeck_console.workplace import workplace
 from qdeck_protocol import administration as admin

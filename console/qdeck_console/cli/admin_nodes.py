@@ -14,10 +14,11 @@ import typer
 from qdeck_console.cli import subcommands
 from qdeck_console.cli.acting import NodeNames
 from qdeck_console.cli.cluster import Cores, Memory, layout_changes, warn_if_closed
+from qdeck_console.cli.hostlists import expand_hosts
 from qdeck_console.cli.options import AsJson, argument, text_option
 from qdeck_console.cli.output import Column, print_json, print_table, say, warn
-from qdeck_console.cli.session import ExitStatus, ask, report, with_cluster
-from qdeck_console.hostlists import expand_hosts
+from qdeck_console.cli.session import ask, report, with_cluster
+from qdeck_console.exit_status import ExitStatus
 from qdeck_console.steady import SteadyClient
 from qdeck_protocol import administration as admin
 from qdeck_protocol.calls import ActOnNodes, NodeVerb
@@ -96,7 +97,7 @@ async def _join_over_ssh(target: str, program: str, words: list[str], token: str
     """The token travels on standard input, where no other user can see it."""
     import asyncssh
 
-    from qdeck_console import ssh
+    from qdeck_console.cli import ssh
 
     # Failing PATH, the same place as here: installations are often on a shared file system.
     here = shlex.quote(os.path.join(os.path.dirname(sys.executable), "qdeck"))

@@ -13,8 +13,9 @@ import typer
 from qdeck_console import presenting
 from qdeck_console.cli.options import Job, Jobs, text_option
 from qdeck_console.cli.output import heading, say, warn
-from qdeck_console.cli.session import ExitStatus, with_cluster
+from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.tables import job_detail
+from qdeck_console.exit_status import ExitStatus
 from qdeck_console.steady import SteadyClient
 from qdeck_console.workplace import OpenFile, workplace
 from qdeck_protocol.calls import GetJob, GetRow, GetStatus, ListJobs

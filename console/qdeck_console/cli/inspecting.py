@@ -9,10 +9,9 @@ import typer
 from msgspec.structs import replace
 
 from qdeck_console import presenting
-from qdeck_console.cli.listing import look
 from qdeck_console.cli.options import AsJson, Job, argument
 from qdeck_console.cli.output import heading, line_width, print_facts, print_json, say, wrapped
-from qdeck_console.cli.session import with_cluster
+from qdeck_console.cli.session import look, with_cluster
 from qdeck_console.reading import read_qsub
 from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import Check, GetJob, Preview, Why

@@ -1,26 +1,23 @@
 """Subcommands that list jobs, nodes and queues."""
 
 import time
-from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 import typer
 
 from qdeck_console.cli.options import AsJson, argument, complete_jobs, complete_nodes, text_option
 from qdeck_console.cli.output import heading, print_json, say, warn
-from qdeck_console.cli.session import ask, with_cluster
+from qdeck_console.cli.session import ask, look, looking
 from qdeck_console.cli.tables import print_jobs, print_nodes, print_queue_rules, print_queues
 from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import (
     MAX_PAGE_ROWS,
-    Answer,
     GetOverview,
     GetStatus,
     ListJobs,
     ListNodes,
     ListQueues,
     Order,
-    Query,
 )
 from qdeck_protocol.cluster import NodeRow
 from qdeck_protocol.jobs import JobRow
@@ -34,22 +31,6 @@ _NO_JOBS = "No jobs are running or waiting. Submit one with: qdeck run -- COMMAN
 
 Search = Annotated[list[str] | None, argument("[WORD]...")]
 Mine = Annotated[bool, typer.Option("--mine", help="Only my own jobs.")]
-
-
-def look(query: Query[Answer]) -> Answer:
-    return _looking(lambda client: client.call(query))
-
-
-def _looking(fetch: Callable[[SteadyClient], Awaitable[Answer]]) -> Answer:
-    """Warns if the answer is old, because the scheduler behind the server does not answer."""
-
-    async def fetching(client: SteadyClient) -> Answer:
-        answer = await fetch(client)
-        if (status := await client.call(GetStatus())).stale_since:
-            warn(status.trouble)
-        return answer
-
-    return with_cluster(fetching)
 
 
 def jobs(
@@ -74,7 +55,7 @@ def jobs(
         query = ListJobs(search, array=tasks, ended_since=since)
         return [row async for rows in all_jobs(client, query) for row in rows]
 
-    rows = _looking(fetch)
+    rows = looking(fetch)
     if as_json:
         print_json(rows)
     elif rows:
@@ -119,7 +100,7 @@ def nodes(
     as_json: AsJson = False,
 ) -> None:
     """List nodes, with what is booked and what is really in use."""
-    rows = _looking(lambda client: named_nodes(client, names))
+    rows = looking(lambda client: named_nodes(client, names))
     if as_json:
         print_json(rows)
     elif rows:

@@ -24,10 +24,11 @@ from qdeck_console.cli import (
     shell,
     submitting,
 )
+from qdeck_console.cli.mending import mend_scripts
 from qdeck_console.cli.output import has_terminal, warn
-from qdeck_console.cli.session import ExitStatus, with_cluster
+from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.subcommands import Subcommands, add
-from qdeck_console.mending import mend_scripts
+from qdeck_console.exit_status import ExitStatus
 from qdeck_protocol.home import find_home
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable

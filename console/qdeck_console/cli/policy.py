@@ -8,6 +8,7 @@ import typer
 
 from qdeck_console.cli import accounting
 from qdeck_console.cli.acting import AllMine, Tasks, act_on_jobs
+from qdeck_console.cli.hostlists import expand_hosts
 from qdeck_console.cli.options import (
     AsJson,
     Jobs,
@@ -22,7 +23,6 @@ from qdeck_console.cli.options import (
 from qdeck_console.cli.output import Column, print_json, print_table, warn
 from qdeck_console.cli.session import ask, report
 from qdeck_console.cli.subcommands import add
-from qdeck_console.hostlists import expand_hosts
 from qdeck_protocol.calls import ActOnQueues, QueueVerb, Verb
 from qdeck_protocol.policy import ListReservations, Reserve, Reserved, StartNow, Unreserve
 from qdeck_protocol.refusal import Fault, Refusal

@@ -44,7 +44,7 @@ def work_on(host: str, context: typer.Context) -> None:
             f"qdeck {command} acts on the machine it runs on, so it cannot go with --host or "
             f"QDECK_HOST. Log in to {host} and run it there.",
         )
-    from qdeck_console.head_node import HeadNode
+    from qdeck_console.cli.head_node import HeadNode
 
     head = HeadNode(host)
     context.call_on_close(head.close)

@@ -2,23 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from enum import IntEnum
 from typing import TypeVar
 
 import typer
 
 from qdeck_console.cli.output import say, warn
+from qdeck_console.exit_status import ExitStatus
 from qdeck_console.steady import SteadyClient
-from qdeck_protocol.calls import Answer, Call, Outcome
+from qdeck_protocol.calls import Answer, Call, GetStatus, Outcome, Query
 
 Result = TypeVar("Result")
-
-
-class ExitStatus(IntEnum):
-    JOB_FAILED = 1
-    REFUSED = 2
-    UNREACHABLE = 3
-    TIMED_OUT = 124
 
 
 def with_cluster(work: Callable[[SteadyClient], Awaitable[Result]]) -> Result:
@@ -41,3 +34,19 @@ def report(outcomes: Iterable[Outcome]) -> None:
         refused |= outcome.fault is not None
     if refused:
         raise typer.Exit(ExitStatus.REFUSED)
+
+
+def look(query: Query[Answer]) -> Answer:
+    return looking(lambda client: client.call(query))
+
+
+def looking(fetch: Callable[[SteadyClient], Awaitable[Answer]]) -> Answer:
+    """Warns if the answer is old, because the scheduler behind the server does not answer."""
+
+    async def fetching(client: SteadyClient) -> Answer:
+        answer = await fetch(client)
+        if (status := await client.call(GetStatus())).stale_since:
+            warn(status.trouble)
+        return answer
+
+    return with_cluster(fetching)

@@ -2,21 +2,10 @@
 
 from collections.abc import Sequence
 
-from qdeck_console.tui.layout import fit, wrap
+from qdeck_console.tui.layout import fit, paragraph, wrap
 from qdeck_console.tui.lines import ScrollingLines
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.reasons import Explanation
-
-
-def paragraph(
-    looks: Looks, text: str, width: int, purpose: str = "text", lead: str = ""
-) -> list[Line]:
-    """Wrapped text that hangs under its `lead`."""
-    pieces = [piece for part in text.splitlines() for piece in wrap(part, width - len(lead))]
-    return [
-        [looks.text((" " * len(lead) if number else lead) + piece, purpose)]
-        for number, piece in enumerate(pieces)
-    ]
 
 
 def explanation_lines(

@@ -5,12 +5,11 @@ from itertools import zip_longest
 
 from textual.app import ComposeResult
 
-from qdeck_console.glossary import GLOSSARY
 from qdeck_console.tui.actions import GROUPS, bindings
 from qdeck_console.tui.dialogs import Dialog
-from qdeck_console.tui.explanation import paragraph
+from qdeck_console.tui.glossary import GLOSSARY
 from qdeck_console.tui.host import Host
-from qdeck_console.tui.layout import fit, padded, wrap
+from qdeck_console.tui.layout import fit, padded, paragraph, wrap
 from qdeck_console.tui.lines import ScrollingLines
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.jobs import State

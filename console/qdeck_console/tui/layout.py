@@ -1,11 +1,13 @@
 """Fitting text and lines into a width. All widths are in terminal cells."""
 
 import textwrap
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.segment import Segment
 
-from qdeck_console.tui.looks import Line
+from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.text import printable
 
 
@@ -37,3 +39,36 @@ def padded(line: Line, width: int) -> Line:
 def spread(left: Line, right: Line, width: int) -> Line:
     """One part at each end of a line; the left one is cut if both do not fit."""
     return padded(left, width - width_of(right)) + right
+
+
+def paragraph(
+    looks: Looks, text: str, width: int, purpose: str = "text", lead: str = ""
+) -> list[Line]:
+    """Wrapped text that hangs under its `lead`."""
+    pieces = [piece for part in text.splitlines() for piece in wrap(part, width - len(lead))]
+    return [
+        [looks.text((" " * len(lead) if number else lead) + piece, purpose)]
+        for number, piece in enumerate(pieces)
+    ]
+
+
+def flowed(entries: Iterable[Line], width: int) -> list[Line]:
+    """As many whole entries on each line as fit."""
+    lines: list[Line] = []
+    for entry in entries:
+        if not lines or width_of(lines[-1]) + width_of(entry) > width + 1:
+            lines.append([])
+        lines[-1] += entry
+    return lines
+
+
+def apportion(amounts: Sequence[int], width: int) -> list[int]:
+    """Divide `width` cells in proportion. While there are enough, every amount gets one."""
+    total = sum(amounts)
+    edges = [0, *(round(reached * width / total) for reached in accumulate(amounts))]
+    cells = [right - left for left, right in pairwise(edges)]
+    for index, share in enumerate(cells):
+        if not share and (widest := max(cells)) > 1:
+            cells[cells.index(widest)] -= 1
+            cells[index] = 1
+    return cells

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from contextlib import nullcontext, suppress
 
-from qdeck_console.cli.session import ExitStatus
+from qdeck_console.exit_status import ExitStatus
 from qdeck_console.tui.host import Host
 
 

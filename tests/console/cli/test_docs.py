@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from qdeck_console.cli.main import app
-from qdeck_console.glossary import GLOSSARY
+from qdeck_console.tui.glossary import GLOSSARY
 
 DOCS = Path(__file__).parents[3] / "docs"
 GUIDE = (DOCS / "guide.md").read_text()

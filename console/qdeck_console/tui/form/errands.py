@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from qdeck_console.changed_script import has_changed, read_changes, script_on_disk
 from qdeck_console.commands import command_submission
 from qdeck_console.reading import read_qsub, submitter
-from qdeck_console.tui.blocking import off_thread
+from qdeck_console.threads import off_thread
 from qdeck_console.tui.form.editor import edit_file, edit_text
 from qdeck_console.tui.form.fields import SOURCE, qdeck_options, qsub_options, settings_for
 from qdeck_console.tui.form.target import Command, Script, target_of

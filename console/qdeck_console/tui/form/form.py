@@ -13,9 +13,9 @@ from textual.screen import Screen
 from textual.widgets import Checkbox, Input, Label
 from textual.worker import Worker
 
+from qdeck_console.threads import off_thread
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.bars import KeyBar, TopBar
-from qdeck_console.tui.blocking import off_thread
 from qdeck_console.tui.dialogs import Field, plain
 from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.form.completion import Completion, complete

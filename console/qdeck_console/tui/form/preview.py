@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from qdeck_console.tui.explanation import explanation_lines, paragraph
+from qdeck_console.tui.explanation import explanation_lines
 from qdeck_console.tui.host import host
 from qdeck_console.tui.job_page.facts import choice_lines, note_lines, numbered
-from qdeck_console.tui.layout import fit
+from qdeck_console.tui.layout import fit, paragraph
 from qdeck_console.tui.lines import Lines, ScrollingLines
 from qdeck_console.tui.looks import Line
 from qdeck_protocol.calls import Preview

@@ -14,8 +14,7 @@ from qdeck_console.presenting import (
     short_duration,
     source_words,
 )
-from qdeck_console.tui.explanation import paragraph
-from qdeck_console.tui.layout import fit, wrap
+from qdeck_console.tui.layout import fit, paragraph, wrap
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.jobs import JobDetail
 from qdeck_protocol.request import Reading

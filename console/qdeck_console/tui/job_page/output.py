@@ -7,14 +7,14 @@ from functools import partial
 
 from textual.worker import Worker
 
+from qdeck_console.threads import off_thread
 from qdeck_console.tui.actions import bindings
-from qdeck_console.tui.blocking import off_thread
 from qdeck_console.tui.dialogs import Prompt
-from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.feed import is_seen
 from qdeck_console.tui.host import host
 from qdeck_console.tui.job_page.output_file import Place, Row, pattern_for
 from qdeck_console.tui.job_page.reader import Look, Sight, look
+from qdeck_console.tui.layout import paragraph
 from qdeck_console.tui.lines import ScrollingLines
 from qdeck_console.tui.looks import Line
 from qdeck_protocol.jobs import JobDetail

@@ -4,14 +4,14 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
-from qdeck_console.tui import job_actions
+from qdeck_console.tui import job_actions, remedies
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.bars import KeyBar, TopBar
 from qdeck_console.tui.explanation import ExplanationView
 from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.form.form import SubmitForm
 from qdeck_console.tui.host import host
-from qdeck_console.tui.job_page import remedies, sections
+from qdeck_console.tui.job_page import sections
 from qdeck_console.tui.job_page.comparison import ComparisonView
 from qdeck_console.tui.job_page.heading import Heading
 from qdeck_console.tui.job_page.output import OutputView

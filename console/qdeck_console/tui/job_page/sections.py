@@ -6,11 +6,10 @@ from textual import events
 
 from qdeck_console.presenting import failure_words, tally_words
 from qdeck_console.tui.actions import bindings
-from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import OpenJob, host
 from qdeck_console.tui.job_page.facts import request_lines, script_lines, timeline_lines
 from qdeck_console.tui.job_page.usage import usage_lines
-from qdeck_console.tui.layout import padded
+from qdeck_console.tui.layout import padded, paragraph
 from qdeck_console.tui.lines import ScrollingLines
 from qdeck_console.tui.looks import Line
 from qdeck_protocol.ids import JobId

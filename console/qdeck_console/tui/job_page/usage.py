@@ -4,8 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 
 from qdeck_console.presenting import gpu_words, seconds_run, short_duration, tally_words
-from qdeck_console.tui.explanation import paragraph
-from qdeck_console.tui.layout import fit, spread
+from qdeck_console.tui.layout import fit, paragraph, spread
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.jobs import JobDetail, JobRow
 from qdeck_protocol.runs import Run

@@ -12,9 +12,8 @@ from qdeck_console.presenting import (
     short_duration,
     tally_words,
 )
-from qdeck_console.tui.layout import fit, padded, width_of
+from qdeck_console.tui.layout import apportion, fit, padded, width_of
 from qdeck_console.tui.looks import Line, Looks
-from qdeck_console.tui.nodes.capacity import apportion
 from qdeck_protocol.calls import Order
 from qdeck_protocol.jobs import JobRow, State, Tally
 from qdeck_protocol.reasons import Progress, Wait

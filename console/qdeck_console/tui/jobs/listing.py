@@ -8,13 +8,12 @@ from textual import events
 from textual.message import Message
 
 from qdeck_console.tui.actions import bindings
-from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.feed import Feed, is_seen
 from qdeck_console.tui.host import host
 from qdeck_console.tui.job_actions import applies
 from qdeck_console.tui.jobs.columns import GUTTER, Table, elapsed
 from qdeck_console.tui.jobs.window import Window
-from qdeck_console.tui.layout import padded
+from qdeck_console.tui.layout import padded, paragraph
 from qdeck_console.tui.lines import ScrollingLines, with_scrollbar
 from qdeck_console.tui.looks import Line
 from qdeck_protocol.calls import ListJobs, Order

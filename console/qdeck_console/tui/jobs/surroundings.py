@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from textual.geometry import Size
 
 from qdeck_console.presenting import queue_condition
-from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import host
-from qdeck_console.tui.layout import spread, width_of
+from qdeck_console.tui.layout import paragraph, spread, width_of
 from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.looks import Line
 from qdeck_protocol.cluster import Overview, QueueRow

@@ -10,13 +10,12 @@ from textual.containers import Horizontal, Vertical
 from textual.timer import Timer
 from textual.widgets import Input, Static
 
-from qdeck_console.tui import job_actions
+from qdeck_console.tui import job_actions, remedies
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.dialogs import Field
 from qdeck_console.tui.explanation import ExplanationView
 from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.host import host
-from qdeck_console.tui.job_page import remedies
 from qdeck_console.tui.jobs.listing import JobList
 from qdeck_console.tui.jobs.surroundings import QueueStrip, Tips
 from qdeck_console.tui.nodes.packing import PackingPanel

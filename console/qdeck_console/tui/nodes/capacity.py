@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from qdeck_protocol.cluster import NodeRow, NodeState
@@ -96,15 +95,3 @@ def summed(nodes: Sequence[NodeRow]) -> tuple[Counter[Use], Counter[Use]]:
             for piece in pieces(node, memory=memory):
                 sums[memory][piece.use] += piece.amount
     return sums
-
-
-def apportion(amounts: Sequence[int], width: int) -> list[int]:
-    """Divide `width` cells in proportion. While there are enough, every amount gets one."""
-    total = sum(amounts)
-    edges = [0, *(round(reached * width / total) for reached in accumulate(amounts))]
-    cells = [right - left for left, right in pairwise(edges)]
-    for index, share in enumerate(cells):
-        if not share and (widest := max(cells)) > 1:
-            cells[cells.index(widest)] -= 1
-            cells[index] = 1
-    return cells

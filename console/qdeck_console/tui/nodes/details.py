@@ -1,9 +1,8 @@
 """The node under the cursor, in words."""
 
 from qdeck_console.presenting import gpu_load, gpus_booked, memory_words, node_state_words
-from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import host
-from qdeck_console.tui.layout import fit
+from qdeck_console.tui.layout import fit, paragraph
 from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.looks import Line
 from qdeck_console.tui.nodes.capacity import holder_of, outside_load, stranded

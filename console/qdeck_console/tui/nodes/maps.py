@@ -8,14 +8,12 @@ from textual import events
 from textual.message import Message
 
 from qdeck_console.tui.actions import bindings
-from qdeck_console.tui.explanation import paragraph
-from qdeck_console.tui.layout import fit, padded
+from qdeck_console.tui.layout import fit, flowed, padded, paragraph
 from qdeck_console.tui.lines import ScrollingLines, with_scrollbar
 from qdeck_console.tui.looks import Line
 from qdeck_console.tui.nodes.grid import Grid, Zoom, choose_grid
 from qdeck_console.tui.nodes.heat import HeatTiles
 from qdeck_console.tui.nodes.packing_rows import PackingRows, legend, name_width
-from qdeck_console.tui.nodes.remarks import flowed
 from qdeck_console.tui.nodes.scene import NO_NODES, Metric, Scene
 from qdeck_protocol.cluster import NodeRow
 

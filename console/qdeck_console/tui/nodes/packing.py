@@ -5,13 +5,12 @@ from math import ceil
 
 from textual import events
 
-from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import ShowJobs
-from qdeck_console.tui.layout import padded
+from qdeck_console.tui.layout import flowed, padded, paragraph
 from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.looks import Line
 from qdeck_console.tui.nodes.packing_rows import PackingRows, legend
-from qdeck_console.tui.nodes.remarks import flowed, verdict_counts
+from qdeck_console.tui.nodes.remarks import verdict_counts
 from qdeck_console.tui.nodes.scene import NO_NODES, Scene, SceneFeeds
 from qdeck_protocol.cluster import NodeRow, NodeState
 from qdeck_protocol.reasons import Fit, NodeVerdict

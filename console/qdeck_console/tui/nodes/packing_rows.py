@@ -6,17 +6,9 @@ from rich.cells import cell_len
 from rich.segment import Segment
 
 from qdeck_console.presenting import gpu_load, gpu_words
-from qdeck_console.tui.layout import fit
+from qdeck_console.tui.layout import apportion, fit
 from qdeck_console.tui.looks import Line, Looks
-from qdeck_console.tui.nodes.capacity import (
-    Piece,
-    Use,
-    apportion,
-    gpu_pieces,
-    holder_of,
-    outside_load,
-    pieces,
-)
+from qdeck_console.tui.nodes.capacity import Piece, Use, gpu_pieces, holder_of, outside_load, pieces
 from qdeck_console.tui.nodes.remarks import (
     BRIEF_WIDTH,
     brief_words,

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from qdeck_console.presenting import group_verdicts, node_state_words
-from qdeck_console.tui.layout import width_of
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_console.tui.nodes.capacity import outside_load, stranded
 from qdeck_protocol.cluster import NodeRow, NodeState
@@ -64,16 +63,6 @@ def verdict_counts(looks: Looks, verdicts: Iterable[NodeVerdict]) -> list[Line]:
         for fit, nodes in group_verdicts(verdicts)
         for glyph, colour in [fit_mark(looks, fit)]
     ]
-
-
-def flowed(entries: Iterable[Line], width: int) -> list[Line]:
-    """As many whole entries on each line as fit."""
-    lines: list[Line] = []
-    for entry in entries:
-        if not lines or width_of(lines[-1]) + width_of(entry) > width + 1:
-            lines.append([])
-        lines[-1] += entry
-    return lines
 
 
 def state_colour(state: NodeState) -> str:

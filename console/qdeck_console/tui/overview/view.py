@@ -7,9 +7,10 @@ from textual.containers import Horizontal, Vertical
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.host import ShowJobs, host
+from qdeck_console.tui.menu import Menu
 from qdeck_console.tui.nodes.packing import PackingPanel
 from qdeck_console.tui.overview.gauges import Gauge
-from qdeck_console.tui.overview.menus import Concerns, Menu, Queues, Waiting
+from qdeck_console.tui.overview.menus import Concerns, Queues, Waiting
 from qdeck_console.tui.overview.queue_actions import switch
 from qdeck_protocol.calls import GetOverview, ListJobs, QueueVerb
 from qdeck_protocol.cluster import Overview

@@ -7,12 +7,11 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from qdeck_console.presenting import SHARE_TITLES, share_cells, shares_note
-from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.host import ShowJobs, host
-from qdeck_console.tui.layout import fit
+from qdeck_console.tui.layout import fit, paragraph
 from qdeck_console.tui.looks import Line
-from qdeck_console.tui.overview.menus import Entry, Menu
+from qdeck_console.tui.menu import Entry, Menu
 from qdeck_protocol.policy import GetShares, Party, ShareRow, Shares
 
 _LONGEST_NAME = 20

@@ -10,14 +10,13 @@ from rich.cells import cell_len
 from textual import events
 from textual.message import Message
 
-from qdeck_console.tui.explanation import paragraph
 from qdeck_console.tui.host import host
-from qdeck_console.tui.layout import fit
+from qdeck_console.tui.layout import fit, flowed, paragraph
 from qdeck_console.tui.lines import ScrollingLines, with_scrollbar
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_console.tui.nodes.capacity import holder_of
 from qdeck_console.tui.nodes.packing_rows import LONGEST_NAME, PIECE_END
-from qdeck_console.tui.nodes.remarks import flowed, state_colour
+from qdeck_console.tui.nodes.remarks import state_colour
 from qdeck_console.tui.nodes.scene import NO_NODES
 from qdeck_console.tui.timeline.lanes import Axis, Cell, fitting_horizon, lanes_of
 from qdeck_protocol.cluster import NodeState

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from qdeck_console.tui.blocking import off_thread
+from qdeck_console.threads import off_thread
 from qdeck_console.tui.job_page import output_file
 from qdeck_console.tui.job_page.output_file import Place, opened, shown
 from qdeck_console.tui.job_page.reader import Look, look
@@ -95,7 +95,7 @@ def test_a_pipe_is_refused_without_waiting_for_a_writer(tmp_path):
 def test_a_call_that_never_returns_does_not_delay_the_exit():
     program = (
         "import asyncio, threading\n"
-        "from qdeck_console.tui.blocking import off_thread\n"
+        "from qdeck_console.threads import off_thread\n"
         "async def main():\n"
         "    await asyncio.wait([asyncio.create_task(off_thread(threading.Event().wait))],"
         " timeout=0.01)\n"

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qdeck_console.tui.nodes.capacity import Piece, Use, apportion, pieces, stranded
+from qdeck_console.tui.layout import apportion
+from qdeck_console.tui.nodes.capacity import Piece, Use, pieces, stranded
 from qdeck_console.tui.nodes.grid import Zoom, choose_grid
 from qdeck_protocol.cluster import NodeRow, NodeState, Slice
 from qdeck_protocol.units import GIB

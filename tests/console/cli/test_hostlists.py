@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qdeck_console.hostlists import expand_hosts
+from qdeck_console.cli.hostlists import expand_hosts
 from qdeck_protocol.refusal import Refusal
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).parents[2] / "console" / "scripts" / "qstat"
+SCRIPT = Path(__file__).parents[3] / "console" / "scripts" / "qstat"
 
 
 def test_a_command_starts_from_a_folder_whose_name_has_a_space(tmp_path):
@@ -23,7 +23,7 @@ def test_a_command_starts_from_a_folder_whose_name_has_a_space(tmp_path):
     with pytest.raises(FileNotFoundError):
         subprocess.run([qstat])
 
-    mend = "from qdeck_console.mending import mend_scripts; mend_scripts(); mend_scripts()"
+    mend = "from qdeck_console.cli.mending import mend_scripts; mend_scripts(); mend_scripts()"
     subprocess.run([python, "-c", mend], check=True, cwd=tmp_path)
     env = {"QDECK_HOME": str(tmp_path), "PATH": str(root / "bin")}
     done = subprocess.run([qstat], env=env, capture_output=True, text=True)

@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 
 import asyncssh
 
-from qdeck_console import ssh
+from qdeck_console.cli import ssh
 from qdeck_console.handing import Hand
 from qdeck_console.workplace import NOT_A_FILE, OpenFile, Status, Whereabouts, Workplace
 from qdeck_protocol.codec import typed
