@@ -7,7 +7,6 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from qdeck_console.cli import subcommands
 from qdeck_console.cli.options import AsJson, argument, text_option
 from qdeck_console.cli.output import Column, print_facts, print_json, print_table, say
 from qdeck_console.cli.session import ask, with_cluster
@@ -19,10 +18,6 @@ from qdeck_protocol import home as homes
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, size_words
-
-
-def add_commands(app: typer.Typer, node: typer.Typer) -> None:
-    subcommands.add(app, restart, reload, doctor, backup, audit, units)
 
 
 def reload() -> None:

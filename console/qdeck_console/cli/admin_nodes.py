@@ -11,7 +11,6 @@ from typing import Annotated
 
 import typer
 
-from qdeck_console.cli import subcommands
 from qdeck_console.cli.acting import NodeNames
 from qdeck_console.cli.cluster import Cores, Memory, layout_changes, warn_if_closed
 from qdeck_console.cli.hostlists import expand_hosts
@@ -38,11 +37,6 @@ Login = Annotated[
 Address = Annotated[str, text_option("HOST", "The name or address by which nodes reach the head.")]
 Port = Annotated[int, text_option("N", "The TCP port to open; 7417 by default.", min=0, max=65535)]
 Units = Annotated[bool, typer.Option("--units", help="Install a systemd unit, to start at boot.")]
-
-
-def add_commands(app: typer.Typer, node: typer.Typer) -> None:
-    subcommands.add(node, add, invite, members, remove, dead)
-    subcommands.add(app, join)
 
 
 def add(

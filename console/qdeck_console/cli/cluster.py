@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import shutil
-import socket
 import time
 from pathlib import Path
 from typing import Annotated
@@ -11,9 +9,10 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
+from qdeck_console.cli.autostart import show_slurm
 from qdeck_console.cli.options import AsJson, text_option
 from qdeck_console.cli.output import print_json, say, warn
-from qdeck_console.cli.session import ask, with_cluster
+from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.tables import print_nodes
 from qdeck_console.lifecycle.layout import MAX_CORES, MAX_NODES, NO_NODES, Layout
 from qdeck_console.steady import SteadyClient
@@ -71,7 +70,7 @@ def up(
                 "--memory and --shared do not apply. For a cluster of qdeck's own, set QDECK_HOME "
                 "to another folder.",
             )
-        say(_show_slurm(home))
+        say(show_slurm(home))
         return
     if shared and starting.share(home, account):
         say(f"Made the system account {account or sharing.DEFAULT_ACCOUNT}, for the server.")
@@ -111,39 +110,18 @@ def warn_if_closed(home: Path) -> None:
         )
 
 
-def _show_slurm(home: Path) -> str:
-    from qdeck_console.lifecycle.processes import prepare_home
-    from qdeck_console.lifecycle.starting import bring_up
-
-    marker = home / homes.SLURM_FILE
-    if (is_new := not marker.exists()) and homes.is_set_up(str(home)):
-        raise Refusal(
-            Fault.WRONG_STATE,
-            f"{home} holds a cluster of qdeck's own. To show Slurm, set QDECK_HOME to another "
-            "folder.",
-        )
-    prepare_home(home)
-    marker.touch()
-    try:
-        asyncio.run(bring_up(home))
-    except Refusal:
-        if is_new:
-            marker.unlink(missing_ok=True)
-        raise
-    return f"Showing the Slurm cluster {ask(GetStatus()).name}."
-
-
 def down(
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the jobs that run.")] = False,
 ) -> None:
     """Stop the cluster. Waiting jobs are kept for the next start."""
     from qdeck_console.lifecycle.stopping import take_down
 
-    was_up = asyncio.run(take_down(Path(homes.find_home()), cancel))
-    if os.path.exists(Path(homes.find_home(), homes.SLURM_FILE)):
+    home = Path(homes.find_home())
+    was_up = asyncio.run(take_down(home, cancel))
+    if os.path.exists(home / homes.SLURM_FILE):
         say(f"qdeck {'has' if was_up else 'had already'} stopped. Your jobs on Slurm go on.")
         return
-    is_member = os.path.exists(os.path.join(homes.find_home(), homes.MEMBERSHIP_FILE))
+    is_member = os.path.exists(home / homes.MEMBERSHIP_FILE)
     title = "This machine's agent" if is_member else "The cluster"
     say(f"{title} is {'down' if was_up else 'already down'}.")
 
@@ -178,52 +156,3 @@ def _capacity(nodes: list[NodeRow]) -> str:
         return "no nodes yet"
     cores, memory = sum(node.cores for node in nodes), sum(node.memory for node in nodes)
     return f"{count(len(nodes), 'node')}, {count(cores, 'core')}, {size_words(memory)}"
-
-
-def ensure_cluster() -> None:
-    """Start a personal cluster if none answers, unless the site has a scheduler of its own."""
-    home = homes.find_home()
-    try:
-        with socket.socket(socket.AF_UNIX) as probe:
-            probe.setblocking(False)
-            homes.connect(probe, home)
-    except BlockingIOError:
-        return
-    except PermissionError as error:
-        raise Refusal(Fault.NOT_ALLOWED, homes.why_unreachable(home, error)) from None
-    except OSError:
-        _start_unasked(Path(home))
-
-
-def _start_unasked(home: Path) -> None:
-    from qdeck_console.lifecycle.starting import bring_up
-
-    is_new = not homes.is_set_up(str(home))
-    if homes.is_shared(str(home)) or (home / homes.MEMBERSHIP_FILE).exists():
-        raise Refusal(Fault.UNREACHABLE, homes.why_unreachable(str(home), FileNotFoundError()))
-    if os.path.exists(home / homes.SLURM_FILE) or (
-        is_new and all(map(shutil.which, ("squeue", "sbatch")))
-    ):
-        warn(_show_slurm(home))
-        return
-    if is_new and (other := _other_scheduler()):
-        raise Refusal(
-            Fault.UNREACHABLE,
-            f"No qdeck cluster was started, because this machine has another scheduler ({other}) "
-            "and may be a login node that is not meant for computing.\n"
-            "To run jobs on this machine all the same: qdeck up\n"
-            "To look around in a throw-away cluster: qdeck demo",
-        )
-    if asyncio.run(bring_up(home)):
-        warn("Started your personal cluster on this machine. Stop it with: qdeck down")
-
-
-def _other_scheduler() -> Path | None:
-    found = (Path(folder, name) for folder in os.get_exec_path() for name in ("qsub", "sbatch"))
-    runnable = (path for path in found if os.path.isfile(path) and os.access(path, os.X_OK))
-    return next((path for path in runnable if not _is_ours(path)), None)
-
-
-def _is_ours(command: Path) -> bool:
-    """Ours lies beside a `qdeck`, whichever installation or version manager put it there."""
-    return command.name == "qsub" and command.resolve().with_name("qdeck").exists()

@@ -46,12 +46,11 @@ class Shell(StrEnum):
     FISH = "fish"
 
 
-def add_commands(app: typer.Typer, node: typer.Typer) -> None:
-    app.command()(env)
-
-
 def env(
-    flavour: Annotated[Flavour, typer.Argument(help="Whose commands to put first on PATH.")],
+    flavour: Annotated[
+        Flavour,
+        typer.Argument(metavar="gridengine|pbs", help="Whose commands to put first on PATH."),
+    ],
     shell: Annotated[
         Shell | None, typer.Option(help="Whose syntax to print. Default: the calling shell's.")
     ] = None,

@@ -8,9 +8,11 @@ from typing import Annotated
 import typer
 
 from qdeck_console.cli import (
+    accounting,
     acting,
     admin,
     admin_nodes,
+    autostart,
     cluster,
     comparing,
     demo,
@@ -23,12 +25,14 @@ from qdeck_console.cli import (
     replay,
     shell,
     submitting,
+    waiting,
 )
 from qdeck_console.cli.mending import mend_scripts
 from qdeck_console.cli.output import has_terminal, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.subcommands import Subcommands, add
 from qdeck_console.exit_status import ExitStatus
+from qdeck_protocol.calls import QueueVerb
 from qdeck_protocol.home import find_home
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
@@ -42,17 +46,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+queue = typer.Typer(help="Stop, start, close or open queues.", no_args_is_help=True)
 node = typer.Typer(help="Add, drain, resume or remove nodes.", no_args_is_help=True)
 
 
 add(app, submitting.run, allow_interspersed_args=False)
 add(app, listing.jobs, listing.history, inspecting.check, **_DASHED_WORDS)
-add(app, inspecting.why, inspecting.show, comparing.diff, following.logs, following.wait)
+add(app, inspecting.why, inspecting.show, comparing.diff, following.logs, waiting.wait)
 add(app, acting.hold, acting.release, acting.cancel, acting.alter, submitting.retry)
 add(app, listing.queues, listing.nodes, demo.demo, cluster.up, cluster.down, cluster.status)
-add(node, acting.drain, acting.resume)
-for module in shell, remote, policy, replay, flavours, admin, admin_nodes:
-    module.add_commands(app, node)
+add(app, shell.shell)
+add(app, submitting.submit, **_DASHED_WORDS)
+add(app, policy.suspend, policy.resume, policy.requeue)
+add(app, accounting.gaps, accounting.shares, accounting.report)
+add(app, policy.start, policy.pause, policy.reserve, policy.reservations, policy.unreserve)
+add(app, replay.replay, flavours.env)
+add(app, admin.restart, admin.reload, admin.doctor, admin.backup, admin.audit, admin.units)
+add(app, admin_nodes.join)
+app.command(hidden=True)(remote.whereabouts)
+add(queue, *map(policy.queue_command, QueueVerb))
+add(node, acting.drain, acting.resume, admin_nodes.add, admin_nodes.invite)
+add(node, admin_nodes.members, admin_nodes.remove, admin_nodes.dead)
+app.add_typer(queue, name="queue")
 app.add_typer(node, name="node")
 
 
@@ -83,7 +98,7 @@ def console(
     remote.work_on(host, context)
     if context.invoked_subcommand:
         return
-    cluster.ensure_cluster()
+    autostart.ensure_cluster()
     if has_terminal():
         from qdeck_console.tui.app import run_console
 

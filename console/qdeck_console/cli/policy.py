@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from qdeck_console.cli import accounting
 from qdeck_console.cli.acting import AllMine, Tasks, act_on_jobs
 from qdeck_console.cli.hostlists import expand_hosts
 from qdeck_console.cli.options import (
@@ -22,7 +21,6 @@ from qdeck_console.cli.options import (
 )
 from qdeck_console.cli.output import Column, print_json, print_table, warn
 from qdeck_console.cli.session import ask, report
-from qdeck_console.cli.subcommands import add
 from qdeck_protocol.calls import ActOnQueues, QueueVerb, Verb
 from qdeck_protocol.policy import ListReservations, Reserve, Reserved, StartNow, Unreserve
 from qdeck_protocol.refusal import Fault, Refusal
@@ -34,14 +32,6 @@ _QUEUE_VERBS = {
     QueueVerb.CLOSE: "Refuse new jobs. Those already queued still run.",
     QueueVerb.OPEN: "Take new jobs in closed queues again.",
 }
-
-
-def add_commands(app: typer.Typer, node: typer.Typer) -> None:
-    add(app, suspend, resume, requeue, accounting.gaps, accounting.shares, accounting.report)
-    add(app, start, pause, reserve, reservations, unreserve)
-    queue = typer.Typer(help="Stop, start, close or open queues.", no_args_is_help=True)
-    add(queue, *map(_queue_command, QueueVerb))
-    app.add_typer(queue, name="queue")
 
 
 def suspend(jobs: Jobs = None, everything: AllMine = False) -> None:
@@ -74,7 +64,7 @@ def pause(note: Note = "") -> None:
     report(ask(ActOnQueues(QueueVerb.STOP, None, note)))
 
 
-def _queue_command(verb: QueueVerb) -> Callable[..., None]:
+def queue_command(verb: QueueVerb) -> Callable[..., None]:
     def command(
         queues: Annotated[list[str], argument("QUEUE...", complete_queues)], note: Note = ""
     ) -> None:

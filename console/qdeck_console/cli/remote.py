@@ -2,23 +2,15 @@
 
 import json
 import os
-import secrets
 import socket
-import sys
 from typing import Annotated
 
 import msgspec
 import typer
 
-from qdeck_console.cli.options import AsJson, argument, text_option
-from qdeck_console.cli.output import print_json, warn
-from qdeck_console.cli.session import with_cluster
-from qdeck_console.cli.subcommands import add
-from qdeck_console.reading import read_qsub
-from qdeck_console.steady import SteadyClient
+from qdeck_console.cli.options import text_option
 from qdeck_console.workplace import Whereabouts, work_at, workplace
 from qdeck_protocol import home as homes
-from qdeck_protocol.calls import Submit, Submitted
 from qdeck_protocol.refusal import Fault, Refusal
 
 Host = Annotated[
@@ -26,11 +18,6 @@ Host = Annotated[
 ]
 _ONLY_THERE = ("up", "down", "restart", "join", "units", "demo", "env")
 _OF_THE_SESSION = ("SSH_CLIENT", "SSH_CONNECTION", "SSH_AUTH_SOCK", "QDECK_HOST")
-
-
-def add_commands(app: typer.Typer, node: typer.Typer) -> None:
-    add(app, submit, ignore_unknown_options=True, help_option_names=["--help"])
-    app.command(hidden=True)(whereabouts)
 
 
 def work_on(host: str, context: typer.Context) -> None:
@@ -65,26 +52,3 @@ def whereabouts() -> None:
     variables = {k: v for k, v in place.environment().items() if k not in _OF_THE_SESSION}
     found = Whereabouts(home, place.submitter(), variables, trouble)
     print(Whereabouts.MARK + json.dumps(msgspec.to_builtins(found)))
-
-
-def submit(
-    arguments: Annotated[list[str] | None, argument("[QSUB ARGUMENT]...")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Submit a script as qsub would. With --host, it is sent from this machine.
-
-    \b
-    qdeck --host ann@head submit -l nodes=1:ppn=4 align.pbs
-    """
-
-    async def submitting(client: SteadyClient) -> Submitted:
-        submission = await read_qsub(client, arguments or [])
-        return await client.call(Submit(submission, secrets.token_hex(16)))
-
-    submitted = with_cluster(submitting)
-    if as_json:
-        print_json(submitted)
-        return
-    print(submitted.job)
-    if sys.stderr.isatty():
-        warn(*(f"Note: {note}" for note in submitted.notes))

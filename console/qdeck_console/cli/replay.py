@@ -35,10 +35,6 @@ _ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
 _PLOT_HEIGHT, _PLOT_WIDTH = 4, 120
 
 
-def add_commands(app: typer.Typer, node: typer.Typer) -> None:
-    app.command()(replay)
-
-
 def replay(
     log: Annotated[
         str,

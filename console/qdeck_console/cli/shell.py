@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from qdeck_console.cli.output import warn
 from qdeck_console.cli.session import ask
-from qdeck_console.cli.subcommands import add
 from qdeck_console.reach.errand import Remote, new_token, shell_errand
 from qdeck_console.reach.interactive import attend
 from qdeck_protocol.calls import GetJob, GetStatus, Submit
@@ -24,10 +23,6 @@ _NOT_FOR_A_SHELL = {
     Key.OUTPUT, Key.ERROR,
 }  # fmt: skip
 _TASK_VARIABLES = "PBS_ARRAYID", "PBS_ARRAY_INDEX", "SGE_TASK_ID", "QDECK_TASK", "QDECK_PARAMETER"
-
-
-def add_commands(app: typer.Typer, node: typer.Typer) -> None:
-    add(app, shell)
 
 
 def shell(

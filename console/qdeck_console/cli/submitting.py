@@ -1,4 +1,4 @@
-"""Subcommands that make jobs: `run` and `retry`."""
+"""Subcommands that make jobs: `run`, `submit` and `retry`."""
 
 import os
 import secrets
@@ -11,12 +11,13 @@ import typer
 
 from qdeck_console.changed_script import has_changed, read_changes, script_on_disk
 from qdeck_console.cli import options
-from qdeck_console.cli.cluster import ensure_cluster
+from qdeck_console.cli.autostart import ensure_cluster
 from qdeck_console.cli.options import AsJson, Job, argument, text_option
 from qdeck_console.cli.output import print_json, say, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.sweeps import read_parameters
 from qdeck_console.commands import command_submission, job_name
+from qdeck_console.reading import read_qsub
 from qdeck_console.settings import dependency_settings, output_settings, settings_from
 from qdeck_console.steady import SteadyClient
 from qdeck_console.workplace import workplace
@@ -118,6 +119,28 @@ def _make_folder(path: str) -> bool:
     return True
 
 
+def submit(
+    arguments: Annotated[list[str] | None, argument("[QSUB ARGUMENT]...")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Submit a script as qsub would. With --host, it is sent from this machine.
+
+    \b
+    qdeck --host ann@head submit -l nodes=1:ppn=4 align.pbs
+    """
+
+    async def submitting(client: SteadyClient) -> Submitted:
+        submission = await read_qsub(client, arguments or [])
+        return await client.call(Submit(submission, secrets.token_hex(16)))
+
+    submitted = with_cluster(submitting)
+    if as_json:
+        print_json(submitted)
+        return
+    print(submitted.job)
+    _warn_of_notes(submitted)
+
+
 def retry(
     job: Job,
     failed: Annotated[
@@ -178,10 +201,15 @@ def _send(call: Submit | Retry, as_json: bool, logs: str = "") -> None:
             await _tell(client, submitted, logs)
         else:
             print(submitted.job)
-        if sys.stderr.isatty():
-            warn(*(f"Note: {note}" for note in submitted.notes))
+        _warn_of_notes(submitted)
 
     with_cluster(sending)
+
+
+def _warn_of_notes(submitted: Submitted) -> None:
+    """On a terminal only, because workflow tools reject extra output."""
+    if sys.stderr.isatty():
+        warn(*(f"Note: {note}" for note in submitted.notes))
 
 
 async def _tell(client: SteadyClient, submitted: Submitted, logs: str) -> None:

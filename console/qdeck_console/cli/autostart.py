@@ -1,0 +1,84 @@
+"""Starting a cluster for a command that needs one, or showing the site's Slurm instead."""
+
+import asyncio
+import os
+import shutil
+import socket
+from pathlib import Path
+
+from qdeck_console.cli.output import warn
+from qdeck_console.cli.session import ask
+from qdeck_protocol import home as homes
+from qdeck_protocol.calls import GetStatus
+from qdeck_protocol.refusal import Fault, Refusal
+
+
+def ensure_cluster() -> None:
+    """Start a personal cluster if none answers, unless the site has a scheduler of its own."""
+    home = homes.find_home()
+    try:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            homes.connect(probe, home)
+    except BlockingIOError:
+        return
+    except PermissionError as error:
+        raise Refusal(Fault.NOT_ALLOWED, homes.why_unreachable(home, error)) from None
+    except OSError:
+        _start_unasked(Path(home))
+
+
+def _start_unasked(home: Path) -> None:
+    from qdeck_console.lifecycle.starting import bring_up
+
+    is_new = not homes.is_set_up(str(home))
+    if homes.is_shared(str(home)) or (home / homes.MEMBERSHIP_FILE).exists():
+        raise Refusal(Fault.UNREACHABLE, homes.why_unreachable(str(home), FileNotFoundError()))
+    if os.path.exists(home / homes.SLURM_FILE) or (
+        is_new and all(map(shutil.which, ("squeue", "sbatch")))
+    ):
+        warn(show_slurm(home))
+        return
+    if is_new and (other := _other_scheduler()):
+        raise Refusal(
+            Fault.UNREACHABLE,
+            f"No qdeck cluster was started, because this machine has another scheduler ({other}) "
+            "and may be a login node that is not meant for computing.\n"
+            "To run jobs on this machine all the same: qdeck up\n"
+            "To look around in a throw-away cluster: qdeck demo",
+        )
+    if asyncio.run(bring_up(home)):
+        warn("Started your personal cluster on this machine. Stop it with: qdeck down")
+
+
+def show_slurm(home: Path) -> str:
+    from qdeck_console.lifecycle.processes import prepare_home
+    from qdeck_console.lifecycle.starting import bring_up
+
+    marker = home / homes.SLURM_FILE
+    if (is_new := not marker.exists()) and homes.is_set_up(str(home)):
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"{home} holds a cluster of qdeck's own. To show Slurm, set QDECK_HOME to another "
+            "folder.",
+        )
+    prepare_home(home)
+    marker.touch()
+    try:
+        asyncio.run(bring_up(home))
+    except Refusal:
+        if is_new:
+            marker.unlink(missing_ok=True)
+        raise
+    return f"Showing the Slurm cluster {ask(GetStatus()).name}."
+
+
+def _other_scheduler() -> Path | None:
+    found = (Path(folder, name) for folder in os.get_exec_path() for name in ("qsub", "sbatch"))
+    runnable = (path for path in found if os.path.isfile(path) and os.access(path, os.X_OK))
+    return next((path for path in runnable if not _is_ours(path)), None)
+
+
+def _is_ours(command: Path) -> bool:
+    """Ours lies beside a `qdeck`, whichever installation or version manager put it there."""
+    return command.name == "qsub" and command.resolve().with_name("qdeck").exists()
