@@ -5,13 +5,12 @@ import os
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from itertools import islice
-from secrets import token_hex
 from typing import Self
 
 from qdeck.job import Job, Path, python_settings
 from qdeck_console.commands import Surroundings
 from qdeck_console.reading import read_qsub
-from qdeck_console.steady import SteadyClient
+from qdeck_console.steady import SteadyClient, new_token
 from qdeck_protocol import calls
 from qdeck_protocol.cluster import NodeRow
 from qdeck_protocol.jobs import JobDetail, JobRow
@@ -105,8 +104,7 @@ class AsyncCluster:
     async def wait_all(self, jobs: Iterable[str], timeout: float | None = None) -> list[JobRow]:
         async with asyncio.timeout(timeout):
             # The last to be submitted is usually the last to end; the others then cost one call.
-            until, backwards = self._client.until, reversed(list(jobs))
-            return [await until(calls.GetRow(job), _has_ended) for job in backwards][::-1]
+            return [await self._client.until_ended(job) for job in reversed(list(jobs))][::-1]
 
     async def hold(self, *jobs: str) -> None:
         await self._act(calls.Verb.HOLD, jobs)
@@ -123,18 +121,14 @@ class AsyncCluster:
 
     async def retry(self, /, job: str, *, failed_only: bool = False, **changes: object) -> str:
         """Queue a job again as a new one."""
-        call = calls.Retry(job, token_hex(16), python_settings(**changes), failed_only)
+        call = calls.Retry(job, new_token(), python_settings(**changes), failed_only)
         return (await self._client.call(call)).job
 
     async def _submit(self, submission: Submission) -> str:
-        return (await self._client.call(calls.Submit(submission, token_hex(16)))).job
+        return (await self._client.call(calls.Submit(submission, new_token()))).job
 
     async def _act(self, verb: calls.Verb, jobs: tuple[str, ...]) -> None:
         """All that can be done is done before the first refusal is raised."""
         for outcome in await self._client.call(calls.Act(verb, list(jobs))):
             if outcome.fault:
                 raise Refusal(outcome.fault, outcome.text)
-
-
-def _has_ended(row: JobRow) -> bool:
-    return row.state.ended

@@ -1,13 +1,12 @@
 """The client for ordinary programs and notebooks."""
 
-import asyncio
-import threading
 from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from qdeck.asynchronous import AsyncCluster
 from qdeck.job import Path
+from qdeck_console.threads import BackgroundLoop
 from qdeck_protocol.jobs import JobRow
 
 Arguments = ParamSpec("Arguments")
@@ -19,7 +18,7 @@ def _blocking(
 ) -> "Callable[Concatenate[Cluster, Arguments], Result]":
     @wraps(method)
     def call(self: "Cluster", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return self._run(method(self._cluster, *args, **kwargs))
+        return self._background.run(method(self._cluster, *args, **kwargs))
 
     return call
 
@@ -29,13 +28,11 @@ class Cluster:
 
     def __init__(self, home: Path | None = None) -> None:
         self._cluster = AsyncCluster(home)
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
+        self._background = BackgroundLoop()
         try:
-            self._run(self._cluster.__aenter__())
+            self._background.run(self._cluster.__aenter__())
         except BaseException:
-            self._stop()
+            self._background.close()
             raise
 
     def __enter__(self) -> Self:
@@ -45,10 +42,10 @@ class Cluster:
         self.close()
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            self._run(self._loop.shutdown_asyncgens())
-            self._run(self._cluster.__aexit__())
-            self._stop()
+        if not self._background.loop.is_closed():
+            self._background.run(self._background.loop.shutdown_asyncgens())
+            self._background.run(self._cluster.__aexit__())
+            self._background.close()
 
     submit = _blocking(AsyncCluster.submit)
     submit_all = _blocking(AsyncCluster.submit_all)
@@ -73,17 +70,5 @@ class Cluster:
         async def following() -> JobRow | None:
             return await anext(rows, None)
 
-        while row := self._run(following()):
+        while row := self._background.run(following()):
             yield row
-
-    def _run(self, work: Coroutine[Any, Any, Result]) -> Result:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # After Ctrl-C.
-
-    def _stop(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()

@@ -3,20 +3,17 @@
 from codecs import BOM_UTF8
 from contextlib import suppress
 
-from qdeck_console.reading import read_qsub
+from qdeck_console.reading import MOST_READ, read_qsub
 from qdeck_console.workplace import workplace
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Key, Setting, Submission
 from qdeck_protocol.service import Service
-from qdeck_protocol.units import MIB
-
-_MOST_READ = 16 * MIB  # Beyond what the server takes, so that it refuses and nothing is cut.
 
 
 def script_on_disk(submission: Submission) -> bytes:
     """Empty if it came from no file, or that is gone. It can block."""
     with suppress(OSError), workplace().opened(submission.script_path) as file:
-        return file.read(min(file.status().size, _MOST_READ), 0)
+        return file.read(min(file.status().size, MOST_READ), 0)
     return b""
 
 

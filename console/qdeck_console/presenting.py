@@ -8,6 +8,7 @@ from datetime import datetime
 
 from qdeck_protocol.calls import Gap
 from qdeck_protocol.cluster import NodeRow, NodeState, QueueRow
+from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import FailureGroup, JobDetail, JobRow, State, Tally
 from qdeck_protocol.policy import Party, ShareRow, Shares
 from qdeck_protocol.reasons import Fit, NodeVerdict
@@ -28,6 +29,11 @@ _KEY_LABELS = {
     Key.DEPEND: "depends on",
     Key.JOIN: "join streams",
 }
+
+
+def shell_id(job: str) -> str:
+    """`12-3` for `12[3]`: as it is written in a command."""
+    return JobId.parse(job).shell_word
 
 
 def key_label(key: Key) -> str:

@@ -10,12 +10,12 @@ from qdeck_console.workplace import workplace
 from qdeck_protocol.codec import typed
 from qdeck_protocol.commands import Handed, ReadQsub
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.request import Submission, Submitter
+from qdeck_protocol.request import Submission
 from qdeck_protocol.service import Service
+from qdeck_protocol.units import MIB
 
-
-def submitter() -> Submitter:
-    return workplace().submitter()
+# Of a script: beyond what the server takes, so that it refuses and nothing is cut.
+MOST_READ = 16 * MIB
 
 
 async def read_qsub(
@@ -25,7 +25,7 @@ async def read_qsub(
 
     `script` stands in for stdin or the named file.
     """
-    hand, handed, origin = workplace().hand(arguments, script), Handed(), submitter()
+    hand, handed, origin = workplace().hand(arguments, script), Handed(), workplace().submitter()
     while True:
         reading = await service.call(ReadQsub(arguments, origin, handed))
         if reading.wanted is None:

@@ -1,19 +1,26 @@
 """A connection that outlasts restarts of the server."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Self
 
-from qdeck_protocol.calls import Answer, Call, Query, Retry, Submit
+from qdeck_protocol.calls import Answer, Call, GetRow, Query, Retry, Submit
 from qdeck_protocol.client import Client
 from qdeck_protocol.home import find_home
+from qdeck_protocol.jobs import JobRow
 from qdeck_protocol.units import duration_words
 from qdeck_protocol.wire import Disconnected
 
 GREETING_SECONDS = 30
 RECONNECT_SECONDS = 30
+
+
+def new_token() -> str:
+    """Names one submission or errand, so that a repeat of it is known for one."""
+    return secrets.token_hex(16)
 
 
 async def connect(home: str | None = None) -> Client:
@@ -82,6 +89,9 @@ class SteadyClient:
             while not reached(answer := await anext(answers)):
                 pass
         return answer
+
+    async def until_ended(self, job: str) -> JobRow:
+        return await self.until(GetRow(job), lambda row: row.state.ended)
 
     async def _reconnect(self, lost: Client) -> None:
         """Once, however many calls lost the same connection."""

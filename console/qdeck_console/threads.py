@@ -1,16 +1,19 @@
-"""File access that may never return, as on a hung mount, kept away from the screen."""
+"""Between blocking code and asyncio, in both directions."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from threading import Thread
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 
 async def off_thread(work: Callable[[], Result]) -> Result:
-    """Like `asyncio.to_thread`, whose threads would be waited for when the console quits."""
+    """For work that may never return, as on a hung mount.
+
+    The threads of `asyncio.to_thread` would be waited for when the program ends.
+    """
     outcome: Future[Result] = Future()
     outcome.set_running_or_notify_cancel()
 
@@ -22,3 +25,24 @@ async def off_thread(work: Callable[[], Result]) -> Result:
 
     Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+class BackgroundLoop:
+    """An event loop in a thread of its own, for callers that block."""
+
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self._thread = Thread(target=self.loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        future = asyncio.run_coroutine_threadsafe(work, self.loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # After Ctrl-C.
+
+    def close(self) -> None:
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self._thread.join()
+        self.loop.close()

@@ -16,6 +16,7 @@ from qdeck_console.workplace import workplace
 from qdeck_protocol import administration as admin
 from qdeck_protocol import home as homes
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.saving import replacing
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, size_words
 
@@ -36,8 +37,6 @@ def restart() -> None:
 
 def backup(file: Annotated[Path, argument("FILE")]) -> None:
     """Save the store, settings and keys as a tar file, while the cluster runs."""
-    from qdeck_protocol.saving import replacing
-
     if not file.parent.is_dir() or (file.exists() and not file.is_file()):
         raise Refusal(
             Fault.BAD_PATH, f"{file} cannot be written. Name a file in a folder that exists."

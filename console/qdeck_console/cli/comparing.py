@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 from itertools import groupby
 from typing import Annotated
 
@@ -14,8 +13,8 @@ from qdeck_console.cli.options import AsJson, argument, complete_jobs_and_nodes
 from qdeck_console.cli.output import heading, print_facts, print_json, say, styled, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.presenting import node_state_words
-from qdeck_console.reading import submitter
-from qdeck_console.steady import SteadyClient
+from qdeck_console.steady import SteadyClient, new_token
+from qdeck_console.workplace import workplace
 from qdeck_protocol.calls import Act, Diff, GetRow, Submit, Verb
 from qdeck_protocol.cluster import NodeState
 from qdeck_protocol.ids import JobId
@@ -70,7 +69,7 @@ async def _compare_nodes(client: SteadyClient, nodes: list[str], seconds: int) -
     probes: list[str] = []
     try:
         for name in nodes:
-            probes.append((await client.call(Submit(_probe(name), secrets.token_hex(16)))).job)
+            probes.append((await client.call(Submit(_probe(name), new_token()))).job)
         await _await_probes(client, nodes, probes, seconds)
     except BaseException:
         await client.call(Act(Verb.CANCEL, probes, note="qdeck diff stopped waiting"))
@@ -92,7 +91,9 @@ async def _compare_nodes(client: SteadyClient, nodes: list[str], seconds: int) -
 def _probe(node: str) -> Submission:
     """With no #! line, it is started as a plain qsub script is: by the user's own shell."""
     settings = [Setting(key, value, "qdeck diff") for key, value in _PROBE.items()]
-    return Submission([*settings, Setting(Key.NODES, node, "qdeck diff")], b"true\n", submitter())
+    return Submission(
+        [*settings, Setting(Key.NODES, node, "qdeck diff")], b"true\n", workplace().submitter()
+    )
 
 
 async def _await_probes(
@@ -104,7 +105,7 @@ async def _await_probes(
             warn(f"The probe job for {node} is waiting: {row.reason}.")
         try:
             async with asyncio.timeout_at(deadline):
-                await client.until(GetRow(probe), lambda row: row.state.ended)
+                await client.until_ended(probe)
         except TimeoutError:
             raise Refusal(
                 Fault.WRONG_STATE,

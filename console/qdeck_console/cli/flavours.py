@@ -8,13 +8,13 @@ import hashlib
 import os
 import shlex
 import sys
-import tempfile
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from qdeck_console.cli.mending import script_start, write_script
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
 
@@ -23,7 +23,6 @@ GRID_ENGINE_COMMANDS = (
     "qstat", "qsub",
 )  # fmt: skip
 _MARK = ".qdeck-gridengine"
-_LONGEST_INTERPRETER_LINE = 127
 # Inside a job, qrsh -inherit runs a command on another of its nodes.
 _INHERIT = """import sys
 
@@ -94,15 +93,16 @@ def write_commands(root: Path) -> None:
     if not (root / _MARK).exists():
         (root / _MARK).touch()
     for name in GRID_ENGINE_COMMANDS:
-        _write(root / "bin" / name, _script(name, Flavour.GRIDENGINE), 0o755)
-    _write(root / "bin" / "qsub-pbs", _script("qsub", Flavour.PBS), 0o755)
+        write_script(root / "bin" / name, _script(name, Flavour.GRIDENGINE), 0o755)
+    write_script(root / "bin" / "qsub-pbs", _script("qsub", Flavour.PBS), 0o755)
     for shell in Shell.SH, Shell.CSH:
         lines = [
             _assignment(shell, "SGE_ROOT", str(root)),
             _assignment(shell, "SGE_CELL", "default"),
             _assignment(shell, "PATH", f"{root / 'bin'}:") + '"$PATH"',
         ]
-        _write(root / "default" / "common" / f"settings.{shell}", "\n".join([*lines, ""]), 0o644)
+        settings = os.fsencode("\n".join([*lines, ""]))
+        write_script(root / "default" / "common" / f"settings.{shell}", settings, 0o644)
 
 
 def _default_root() -> Path:
@@ -113,25 +113,9 @@ def _default_root() -> Path:
     )
 
 
-def _script(command: str, flavour: Flavour) -> str:
-    start = f"#!{sys.executable}"
-    if len(os.fsencode(start)) > _LONGEST_INTERPRETER_LINE or len(start.split()) > 1:
-        # Too much for the kernel. To sh the second line is a command, and to Python a string.
-        start = f"#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} \"$0\" \"$@\" #'''"
+def _script(command: str, flavour: Flavour) -> bytes:
     body = f'from qdeck_console.relay import main\n\nmain("{command}", "{flavour}")\n'
-    return f"{start}\n{_INHERIT if command == 'qrsh' else ''}{body}"
-
-
-def _write(path: Path, text: str, mode: int) -> None:
-    """Replaced in one step, and only if it differs: jobs may be running it."""
-    data = os.fsencode(text)
-    if path.is_file() and path.read_bytes() == data:
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(data)
-    os.chmod(file.name, mode)
-    os.replace(file.name, path)
+    return script_start() + (_INHERIT + body if command == "qrsh" else body).encode()
 
 
 def _calling_shell() -> Shell:

@@ -14,10 +14,10 @@ from qdeck_console.cli.options import Job
 from qdeck_console.cli.output import heading, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.waiting import ending_words
+from qdeck_console.presenting import shell_id
 from qdeck_console.steady import SteadyClient
 from qdeck_console.workplace import OpenFile, workplace
 from qdeck_protocol.calls import GetJob, GetRow, ListJobs
-from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail, JobRow
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.service import all_jobs
@@ -42,7 +42,7 @@ def logs(
         if not row.tasks:
             await print_log(client, row.id, error=error, follow=follow)
             if follow and sys.stderr.isatty():
-                warn(ending_words(await client.until(GetRow(row.id), _has_ended)))
+                warn(ending_words(await client.until_ended(row.id)))
             return
         if row.started is None and not follow:
             raise _not_started(row)
@@ -72,7 +72,7 @@ async def print_log(
     with ExitStack() as stack:
         file, place = _opened(path, detail.row, stack), 0
         if follow:
-            ending = asyncio.ensure_future(client.until(GetRow(job), _has_ended))
+            ending = asyncio.ensure_future(client.until_ended(job))
             try:
                 while not ending.done():
                     place = _copy(file, place, write)
@@ -88,12 +88,8 @@ def _has_begun(job: JobDetail) -> bool:
     return job.row.state.ended or bool(job.runs and job.runs[-1].setup)
 
 
-def _has_ended(row: JobRow) -> bool:
-    return row.state.ended
-
-
 def _not_started(row: JobRow) -> Refusal:
-    number = JobId.parse(row.id).shell_word
+    number = shell_id(row.id)
     if row.state.ended:
         text = f"Job {row.id} ended before it started, so it has no output. See: qdeck why {number}"
     else:
@@ -109,7 +105,7 @@ def _opened(path: str, row: JobRow, stack: ExitStack) -> OpenFile:
     raise Refusal(
         Fault.BAD_PATH,
         f"Job {row.id} writes to {printable(path)}, which cannot be read here. {trouble}. "
-        f"See: qdeck why {JobId.parse(row.id).shell_word}",
+        f"See: qdeck why {shell_id(row.id)}",
     )
 
 

@@ -13,7 +13,6 @@ import posixpath
 import shlex
 import stat
 import tempfile
-import threading
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -23,6 +22,7 @@ import asyncssh
 
 from qdeck_console.cli import ssh
 from qdeck_console.handing import Hand
+from qdeck_console.threads import BackgroundLoop
 from qdeck_console.workplace import NOT_A_FILE, OpenFile, Status, Whereabouts, Workplace
 from qdeck_protocol.codec import typed
 from qdeck_protocol.home import SOCKET_FILE
@@ -45,21 +45,20 @@ _LOOK = """look() {
 class HeadNode(Workplace):
     def __init__(self, address: str) -> None:
         self.address = address
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._background = BackgroundLoop()
         self._connection: asyncssh.SSHClientConnection | None = None
         self._files: asyncssh.SFTPClient | None = None
         self._connecting = asyncio.Lock()
         self._blocks = lru_cache(maxsize=128)(lambda *_: list[bytes]())
-        self.there = self._wait(self._arrive())
+        self.there = self._background.run(self._arrive())
         self.cluster_home = self.there.home
         self._folder = tempfile.TemporaryDirectory(prefix="qdeck-")
         self.local_home = self._folder.name
         path = os.path.join(self.local_home, SOCKET_FILE)
-        self._wait(asyncio.start_unix_server(self._forward, path))
+        self._background.run(asyncio.start_unix_server(self._forward, path))
 
     def close(self) -> None:
-        self._wait(self._leave())
+        self._background.run(self._leave())
         self._folder.cleanup()
 
     def submitter(self) -> Submitter:
@@ -82,7 +81,7 @@ class HeadNode(Workplace):
 
     def look_at(self, paths: list[str]) -> dict[str, tuple[str, bool]]:
         calls = (f"look {shlex.quote(path.replace(chr(0), ''))}\n" for path in paths)
-        said = self._wait(self._run("sh", _LOOK + "".join(calls))) if paths else []
+        said = self._background.run(self._run("sh", _LOOK + "".join(calls))) if paths else []
         found = [line.split()[1:] for line in said if line.startswith("@ ")]
         if len(found) != len(paths):
             raise Refusal(Fault.UNREACHABLE, f"The folders on {self.address} cannot be looked at.")
@@ -140,12 +139,9 @@ class HeadNode(Workplace):
             with suppress(OSError):
                 self._on_files(file.close())
 
-    def _wait(self, work: Coroutine[Any, Any, Result]) -> Result:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
-
     def _on_files(self, work: Coroutine[Any, Any, Result]) -> Result:
         try:
-            return self._wait(work)
+            return self._background.run(work)
         except asyncssh.SFTPNoSuchFile:
             raise OSError(errno.ENOENT, os.strerror(errno.ENOENT)) from None
         except (asyncssh.Error, asyncssh.SFTPError) as error:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from qdeck_console.presenting import shell_id
 from qdeck_protocol.calls import Answer, ListJobs, ListNodes, ListQueues, Order, Query
 from qdeck_protocol.client import Client
-from qdeck_protocol.ids import JobId
 from qdeck_protocol.policy import ListReservations
 from qdeck_protocol.refusal import Refusal
 
@@ -32,7 +32,7 @@ def complete_jobs(incomplete: str) -> list[tuple[str, str]]:
     """The newest jobs. Names stay out of the help: zsh's completion evaluates it."""
     query = ListJobs(incomplete.partition("[")[0], Order.ID, descending=True, explain=False)
     page = _ask_quietly(query)
-    return [(JobId.parse(row.id).shell_word, str(row.state)) for row in page.rows] if page else []
+    return [(shell_id(row.id), str(row.state)) for row in page.rows] if page else []
 
 
 def complete_nodes() -> list[str]:

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from qdeck_console.cli.output import warn
 from qdeck_console.cli.session import ask
-from qdeck_console.reach.errand import Remote, new_token, shell_errand
+from qdeck_console.presenting import shell_id
+from qdeck_console.reach.errand import Remote, shell_errand
 from qdeck_console.reach.interactive import attend
+from qdeck_console.steady import new_token
 from qdeck_protocol.calls import GetJob, GetStatus, Submit
 from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.home import find_home
@@ -39,9 +41,7 @@ def shell(
         remote = Remote(find_home(), job, node, shell_errand())
         raise typer.Exit(asyncio.run(remote.run_attached()))
     if not row.state.ended:
-        text = (
-            f"Job {row.id} has not started. See why with: qdeck why {JobId.parse(job).shell_word}"
-        )
+        text = f"Job {row.id} has not started. See why with: qdeck why {shell_id(job)}"
         raise Refusal(Fault.WRONG_STATE, text)
     twin = ask(Submit(_like(detail, node), new_token())).job
     warn(f"Job {row.id} has ended, so job {twin} will be a shell with its request and variables.")
@@ -53,7 +53,7 @@ def _like(detail: JobDetail, node: str) -> Submission:
     if not (submission := detail.submission) or detail.row.owner != ask(GetStatus()).user:
         text = f"Job {detail.row.id} is {detail.row.owner}'s, and only its owner can repeat it."
         raise Refusal(Fault.NOT_ALLOWED, text)
-    own = {Key.NAME: f"shell-{JobId.parse(detail.row.id).shell_word}", Key.RERUN: "no"}
+    own = {Key.NAME: f"shell-{shell_id(detail.row.id)}", Key.RERUN: "no"}
     own[Key.MAIL_WHEN] = "n"
     if node:
         own[Key.NODES] = _starting_on(node, detail)

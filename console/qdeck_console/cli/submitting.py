@@ -1,7 +1,6 @@
 """Subcommands that make jobs: `run`, `submit` and `retry`."""
 
 import os
-import secrets
 import shlex
 import sys
 from contextlib import suppress
@@ -17,12 +16,12 @@ from qdeck_console.cli.output import print_json, say, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.sweeps import read_parameters
 from qdeck_console.commands import command_submission, job_name
+from qdeck_console.presenting import shell_id
 from qdeck_console.reading import read_qsub
 from qdeck_console.settings import dependency_settings, output_settings, settings_from
-from qdeck_console.steady import SteadyClient
+from qdeck_console.steady import SteadyClient, new_token
 from qdeck_console.workplace import workplace
 from qdeck_protocol.calls import GetJob, GetRow, Retry, Submit, Submitted
-from qdeck_protocol.ids import JobId
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import count
 
@@ -96,7 +95,7 @@ def run(
         settings += output_settings(os.curdir, output, error)
         submission = command_submission(command, settings, parameters)
         submission.command_line = shlex.join(["qdeck", *sys.argv[1:]])
-        _send(Submit(submission, secrets.token_hex(16)), as_json, logs)
+        _send(Submit(submission, new_token()), as_json, logs)
     except Refusal as refusal:
         if made and refusal.fault is not Fault.UNREACHABLE:
             with suppress(OSError):
@@ -131,7 +130,7 @@ def submit(
 
     async def submitting(client: SteadyClient) -> Submitted:
         submission = await read_qsub(client, arguments or [])
-        return await client.call(Submit(submission, secrets.token_hex(16)))
+        return await client.call(Submit(submission, new_token()))
 
     submitted = with_cluster(submitting)
     if as_json:
@@ -172,7 +171,7 @@ def retry(
         gpus=gpus,
         throttle=throttle,
     )
-    call = Retry(job, secrets.token_hex(16), settings, failed_only=failed)
+    call = Retry(job, new_token(), settings, failed_only=failed)
     edited = "" if as_submitted else with_cluster(lambda client: _take_edits(client, call))
     _send(call, as_json)
     if edited:
@@ -213,7 +212,7 @@ def _warn_of_notes(submitted: Submitted) -> None:
 
 
 async def _tell(client: SteadyClient, submitted: Submitted, logs: str) -> None:
-    number = JobId.parse(submitted.job).shell_word
+    number = shell_id(submitted.job)
     try:
         row = await client.call(GetRow(submitted.job))
     except Refusal:

@@ -14,9 +14,9 @@ from qdeck_console.cli.output import say, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.tables import job_detail
 from qdeck_console.exit_status import ExitStatus
+from qdeck_console.presenting import shell_id
 from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import GetRow, GetStatus, ListJobs
-from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobRow, State
 from qdeck_protocol.service import all_jobs
 from qdeck_protocol.spelling import parse_duration
@@ -103,5 +103,5 @@ def ending_words(row: JobRow) -> str:
     if row.state is State.DONE:
         return f"{title} succeeded."
     detail = presenting.tally_words(row.tasks) if row.tasks else row.reason
-    advice = f"qdeck why {JobId.parse(row.id).shell_word}"
+    advice = f"qdeck why {shell_id(row.id)}"
     return f"{title} did not succeed: {detail}. See: {advice}"

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import select
 import signal
 import sys
@@ -16,6 +15,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from qdeck_console.steady import new_token
 from qdeck_protocol.errands import (
     Begun,
     Errand,
@@ -37,10 +37,6 @@ from qdeck_protocol.wire import Channel, Disconnected
 _RETRY_SECONDS = 0.5
 _INTERRUPT_KEY = b"\x03"
 _ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-
-
-def new_token() -> str:
-    return secrets.token_hex(16)
 
 
 def own_window() -> Window | None:

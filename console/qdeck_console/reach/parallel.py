@@ -7,7 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from qdeck_console.reach.errand import Remote, exit_status, new_token
+from qdeck_console.reach.errand import Remote, exit_status
+from qdeck_console.steady import new_token
 from qdeck_protocol.errands import Errand
 from qdeck_protocol.home import find_home
 from qdeck_protocol.refusal import Fault, Refusal

@@ -4,6 +4,7 @@ To go elsewhere, post one of the messages here. A key's action calls `open_job` 
 instead, so that the keys behind it reach the new screen.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from textual.app import App
@@ -73,6 +74,10 @@ class Host(App[None]):
     def open_form(self, alter: str | None = None, retry: str | None = None) -> None:
         """The form for a new job, or for altering or retrying the job named."""
         raise NotImplementedError
+
+    def terminal_lent(self) -> AbstractContextManager[None]:
+        """While another program, such as an editor, has the screen and the keys."""
+        return nullcontext() if self.is_headless else self.suspend()
 
     def tell(self, text: str, severity: SeverityLevel = "information") -> None:
         """Show a notice. Use this and never `notify`, which would read the text as markup."""

@@ -6,11 +6,11 @@ A screen binds "hold", "release" and so on, asks `applies` in `check_action`, an
 import shlex
 from collections.abc import Sequence
 
+from qdeck_console.presenting import shell_id
 from qdeck_console.tui.dialogs import Confirm, Prompt
 from qdeck_console.tui.host import Host
 from qdeck_console.tui.shell import open_shell
 from qdeck_protocol.calls import Act, Alter, Verb
-from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobRow, State
 from qdeck_protocol.policy import StartNow
 from qdeck_protocol.reasons import Progress
@@ -33,10 +33,6 @@ _QUESTIONS = {
     "start_now": ("Start {} now", "This passes over limits, and over jobs that are ahead."),
 }
 _MOST_NAMED = 8
-
-
-def shell_id(job: str) -> str:
-    return JobId.parse(job).shell_word
 
 
 def applies(action: str, row: JobRow) -> bool:

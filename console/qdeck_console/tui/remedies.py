@@ -1,8 +1,8 @@
 """Applying an explanation's remedy."""
 
-import secrets
 from collections.abc import Callable
 
+from qdeck_console.steady import new_token
 from qdeck_console.tui.dialogs import Choose
 from qdeck_console.tui.host import Host
 from qdeck_protocol.calls import Act, Alter, Retry, Verb
@@ -27,7 +27,7 @@ def offer(app: Host, row: JobRow, remedies: list[Remedy], retried: Callable[[str
             await app.perform(Alter(row.id, remedy.settings), twin)
         else:
             failed_only = bool(row.tasks and row.tasks.failed)
-            call = Retry(row.id, secrets.token_hex(16), remedy.settings, failed_only)
+            call = Retry(row.id, new_token(), remedy.settings, failed_only)
             if submitted := await app.perform(call, twin):
                 retried(submitted.job)
 

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 from qdeck_console.exit_status import ExitStatus
 from qdeck_console.tui.host import Host
@@ -17,7 +17,7 @@ def open_shell(app: Host, job: str) -> None:
     # Ctrl-C is for the shell. Unlike SIG_IGN, a handler is not inherited.
     before = signal.signal(signal.SIGINT, lambda *_: None)
     try:
-        with nullcontext() if app.is_headless else app.suspend():
+        with app.terminal_lent():
             print(f"$ {twin}    (leave the shell to come back)", flush=True)
             done = subprocess.run(command, env=os.environ | {"QDECK_HOME": app.link.home})
             if done.returncode in (ExitStatus.REFUSED, ExitStatus.UNREACHABLE):

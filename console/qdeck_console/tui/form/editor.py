@@ -5,23 +5,19 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from textual.app import App
-
+from qdeck_console.tui.host import Host
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
 
 _NOT_RUN = (126, 127)  # The shell's words for it.
 
 
-def edit_file(app: App[None], path: str) -> None:
+def edit_file(app: Host, path: str) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     # Through the shell, as git does: the variable may hold options.
     command = ["sh", "-c", f'{editor} "$1"', "sh", os.path.abspath(path)]
-    if app.is_headless:
+    with app.terminal_lent():
         code = subprocess.run(command).returncode
-    else:
-        with app.suspend():
-            code = subprocess.run(command).returncode
     if code in _NOT_RUN:
         raise Refusal(
             Fault.USAGE,
@@ -30,7 +26,7 @@ def edit_file(app: App[None], path: str) -> None:
         )
 
 
-def edit_text(app: App[None], text: bytes) -> bytes:
+def edit_text(app: Host, text: bytes) -> bytes:
     with tempfile.TemporaryDirectory(prefix="qdeck-") as folder:
         path = Path(folder, "job.sh")
         path.write_bytes(text)

@@ -15,13 +15,13 @@ from msgspec.structs import replace
 
 from qdeck_console.changed_script import has_changed, read_changes, script_on_disk
 from qdeck_console.commands import command_submission
-from qdeck_console.reading import read_qsub, submitter
+from qdeck_console.presenting import shell_id
+from qdeck_console.reading import read_qsub
 from qdeck_console.threads import off_thread
 from qdeck_console.tui.form.editor import edit_file, edit_text
 from qdeck_console.tui.form.fields import SOURCE, qdeck_options, qsub_options, settings_for
 from qdeck_console.tui.form.target import Command, Script, target_of
 from qdeck_console.tui.host import Host
-from qdeck_console.tui.job_actions import shell_id
 from qdeck_console.workplace import workplace
 from qdeck_protocol.calls import Alter, Call, Check, GetJob, Retry, Submit
 from qdeck_protocol.ids import JobId
@@ -139,7 +139,7 @@ class Alteration(_OnAJob):
 
     def plan(self, changed: Mapping[str, str], ticked: set[str]) -> Plan:
         settings = settings_for(changed)
-        check = Check(Submission(settings, b"", submitter()), altering=self.job)
+        check = Check(Submission(settings, b"", workplace().submitter()), altering=self.job)
         twin = shlex.join(["qdeck", "alter", shell_id(self.job), *qdeck_options(changed)])
         return Plan(check, lambda _: Alter(self.job, settings), twin)
 

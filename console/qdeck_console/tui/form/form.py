@@ -1,7 +1,6 @@
 """The form. It is dismissed with the id of the job that it made, if it made one."""
 
 import asyncio
-import secrets
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
@@ -13,6 +12,7 @@ from textual.screen import Screen
 from textual.widgets import Checkbox, Input, Label
 from textual.worker import Worker
 
+from qdeck_console.steady import new_token
 from qdeck_console.threads import off_thread
 from qdeck_console.tui.actions import bindings
 from qdeck_console.tui.bars import KeyBar, TopBar
@@ -181,7 +181,7 @@ class SubmitForm(Screen[str | None]):
         app = host(self)
         try:
             plan = await self._plan()
-            call = plan.call(self._tokens.setdefault(repr(plan.call("")), secrets.token_hex(16)))
+            call = plan.call(self._tokens.setdefault(repr(plan.call("")), new_token()))
             if isinstance(call, Alter) and not call.settings:
                 app.tell("Nothing was changed.")
                 self.dismiss(None)

@@ -6,11 +6,11 @@ import shlex
 import shutil
 from typing import NamedTuple
 
+from qdeck_console.reading import MOST_READ
 from qdeck_console.workplace import workplace
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
 
-_MOST_READ = 16 * 2**20  # Beyond what the server takes, so that it refuses and nothing is cut.
 _FOR_THE_SHELL = re.compile(r"[;&|<>$`*?~(){}\[#]")
 
 
@@ -27,7 +27,7 @@ class Command(NamedTuple):
 def read_script(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            return file.read(_MOST_READ)
+            return file.read(MOST_READ)
     except OSError as error:
         raise _refusal(f"{path} cannot be read: {error.strerror}.") from None
 

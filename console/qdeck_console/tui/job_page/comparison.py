@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from qdeck_console.presenting import moment_words
+from qdeck_console.presenting import moment_words, shell_id
 from qdeck_console.tui.dialogs import Choose, Prompt
 from qdeck_console.tui.feed import Feed
 from qdeck_console.tui.host import host
-from qdeck_console.tui.job_actions import shell_id
 from qdeck_console.tui.layout import fit, paragraph
 from qdeck_console.tui.lines import ScrollingLines
 from qdeck_console.tui.looks import Line, Looks
