@@ -20,7 +20,7 @@ from textual.screen import Screen
 from qdeck_console.tui.actions import ACTIONS, bindings
 from qdeck_console.tui.bars import offered
 from qdeck_console.tui.help import Sheet, help_lines, twin_lines
-from qdeck_console.tui.host import Host, OpenForm, OpenJob, ShowJobs, ShowNodes, host
+from qdeck_console.tui.host import Host, OpenJob, ShowJobs, ShowNodes, host
 from qdeck_console.tui.keymap import Keymap, key_file, read_keymap
 from qdeck_console.tui.lines import Lines
 from qdeck_console.tui.looks import Looks
@@ -152,9 +152,6 @@ class Console(Host, inherit_bindings=False):
 
     def on_open_job(self, message: OpenJob) -> None:
         self.open_job(message.job, message.tab)
-
-    def on_open_form(self, message: OpenForm) -> None:
-        self.open_form(message.alter, message.retry)
 
     # These two screens are imported late, to keep them out of the time to the first paint.
 

@@ -45,12 +45,6 @@ class ShowNodes(Message):
     node: str = ""
 
 
-@dataclass
-class OpenForm(Message):
-    alter: str | None = None
-    retry: str | None = None
-
-
 class Host(App[None]):
     def __init__(self, home: str, looks: Looks, keymap: Keymap) -> None:
         super().__init__()

@@ -40,7 +40,6 @@ class Glyphs:
     down: str
     cursor: str
     mark: str
-    folded: str
     ascending: str
     descending: str
     bullet: str
@@ -52,13 +51,13 @@ class Glyphs:
 UNICODE = Glyphs(
     states="●○‖✓✗⊘", heat="·▂▃▅▆█", levels=" ▁▂▃▄▅▆▇█", bar="━", track="─",
     booked="█", booked_other="▓", free="·", stranded="×", reserved="░", outside="▒", down="╌",
-    cursor="▌", mark="◆", folded="▸", ascending="▴", descending="▾",
+    cursor="▌", mark="◆", ascending="▴", descending="▾",
     bullet="•", arrow="→", alert="▲", thumb="┃",
 )  # fmt: skip
 ASCII = Glyphs(
     states=">o=+x-", heat=".:+*%#", levels=" __..::##", bar="#", track=".",
     booked="#", booked_other="=", free=".", stranded="x", reserved="r", outside="~", down="-",
-    cursor=">", mark="*", folded="+", ascending="^", descending="v",
+    cursor=">", mark="*", ascending="^", descending="v",
     bullet="*", arrow=">", alert="!", thumb="#",
 )  # fmt: skip
 

@@ -3,7 +3,6 @@ from contextlib import asynccontextmanager
 import pytest
 from textual import events
 
-from qdeck_console.tui.host import OpenForm
 from qdeck_protocol.calls import GetJob, ListJobs
 from qdeck_protocol.jobs import State
 from qdeck_protocol.units import GIB
@@ -22,7 +21,7 @@ def work(cluster, monkeypatch):
 async def open_form(cluster, **which):
     async with open_console(cluster) as console:
         if which:
-            console.app.post_message(OpenForm(**which))
+            console.app.call_later(console.app.open_form, **which)
         else:
             await console.press("s")
         await console.sees("Walltime")
