@@ -15,6 +15,7 @@ from typing import Annotated
 import typer
 
 from qdeck_console.cli.mending import script_start, write_script
+from qdeck_console.cli.options import argument
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
 
@@ -48,7 +49,7 @@ class Shell(StrEnum):
 def env(
     flavour: Annotated[
         Flavour,
-        typer.Argument(metavar="gridengine|pbs", help="Whose commands to put first on PATH."),
+        argument("gridengine|pbs"),
     ],
     shell: Annotated[
         Shell | None, typer.Option(help="Whose syntax to print. Default: the calling shell's.")
