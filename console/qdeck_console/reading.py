@@ -1,5 +1,6 @@
 """qsub's reading of arguments and a script, for the console and `qdeck check`."""
 
+import re
 from functools import partial
 
 from msgspec.structs import astuple
@@ -16,6 +17,8 @@ from qdeck_protocol.units import MIB
 
 # Of a script: beyond what the server takes, so that it refuses and nothing is cut.
 MOST_READ = 16 * MIB
+# Enough to know a line for one; the server does the reading.
+DIRECTIVE = re.compile(r"^[ \t]*#(PBS|(\$|SBATCH)[ \t]+-)", re.MULTILINE)
 
 
 async def read_qsub(

@@ -4,9 +4,10 @@ import os
 import re
 import shlex
 import shutil
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from typing import NamedTuple
 
-from qdeck_console.reading import MOST_READ
+from qdeck_console.reading import DIRECTIVE, MOST_READ
 from qdeck_console.workplace import workplace
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
@@ -45,7 +46,8 @@ def target_of(line: str) -> Script | Command:
         return _qsub_line(rest if first == "qsub" else words)
     if os.path.isfile(first) and (content := _text(first)) is not None:
         for_shell = rest and _FOR_THE_SHELL.search(" ".join(rest))
-        if not rest or (not for_shell and (b"#PBS" in content or not _can_run(first))):
+        has_directives = DIRECTIVE.search(os.fsdecode(content.removeprefix(BOM_UTF8)))
+        if not rest or (not for_shell and (has_directives or not _can_run(first))):
             return Script([*["-F", shlex.join(rest)] * bool(rest), first], first, content)
     if _can_run(first) and not _FOR_THE_SHELL.search(line):
         return Command(words)
@@ -66,7 +68,8 @@ def _can_run(word: str) -> bool:
 def _text(path: str) -> bytes | None:
     """None for a compiled program. A script saved as UTF-16 has zero bytes too."""
     content = read_script(path)
-    return None if b"\0" in content[:512] and content[:2] not in b"\xff\xfe\xff" else content
+    is_text = b"\0" not in content[:512] or content.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+    return content if is_text else None
 
 
 def _qsub_line(arguments: list[str]) -> Script:

@@ -1,7 +1,7 @@
 """The parts of a job's page that are plain text: request, timeline and script."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from rich.cells import cell_len, chop_cells
@@ -14,6 +14,7 @@ from qdeck_console.presenting import (
     short_duration,
     source_words,
 )
+from qdeck_console.reading import DIRECTIVE
 from qdeck_console.tui.layout import fit, paragraph, wrap
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.jobs import JobDetail
@@ -117,18 +118,13 @@ def numbered(looks: Looks, script: bytes, width: int) -> Sequence[Line]:
     """Numbered as the sources of values are: by line feeds alone."""
     lines = os.fsdecode(script).removesuffix("\n").split("\n")
     margin = len(str(len(lines)))
-
-    def pieces() -> Iterator[Line]:
-        for number, line in enumerate(lines, 1):
-            start = line.lstrip()
-            colour = (
-                "accent" if start.startswith("#PBS") else "muted" if start[:1] == "#" else "text"
-            )
-            label = str(number)
-            for piece in chop_cells(printable(line.expandtabs()), max(2, width - margin - 2)) or [
-                ""
-            ]:
-                yield [looks.text(f"{label:>{margin}}  ", "muted"), looks.text(piece, colour)]
-                label = ""
-
-    return list(pieces())
+    shown: list[Line] = []
+    for number, line in enumerate(lines, 1):
+        is_comment = line.lstrip().startswith("#")
+        colour = "accent" if DIRECTIVE.match(line) else "muted" if is_comment else "text"
+        pieces = chop_cells(printable(line.expandtabs()), max(2, width - margin - 2))
+        label = str(number)
+        for piece in pieces or [""]:
+            shown.append([looks.text(f"{label:>{margin}}  ", "muted"), looks.text(piece, colour)])
+            label = ""
+    return shown

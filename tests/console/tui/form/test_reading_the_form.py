@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from qdeck_console.tui.form.completion import complete
 from qdeck_console.tui.form.fields import changes, filled_from, qsub_options, settings_for
-from qdeck_console.tui.form.target import Command, target_of
+from qdeck_console.tui.form.target import Command, Script, target_of
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Key, Setting
 
@@ -60,6 +60,15 @@ def test_scripts(line, arguments):
 )
 def test_commands(line, words):
     assert target_of(line) == Command(words)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_script"),
+    [("#PBS -N x", True), ("#$ -N x", True), ("#SBATCH -J x", True), ("#$MPIRUN -n 2", False)],
+)
+def test_any_systems_directives_make_a_program_with_arguments_a_script(tmp_path, text, is_script):
+    (tmp_path / "job.sh").write_text(f"#!/bin/sh\n{text}\ntrue\n")
+    assert isinstance(target_of("./job.sh --fast"), Script) == is_script
 
 
 @pytest.mark.parametrize(
