@@ -190,9 +190,9 @@ class Repetition(_OnAJob):
         kept = [each for each in self._settings if not (fewer and each.key is Key.ARRAY)]
         preview = replace(self._original, settings=fewer + kept + settings, notes=[])
         words = ["qdeck", "retry", shell_id(self.job), *["--failed"] * failed_only]
-        twin = shlex.join([*words, *qdeck_options(changed)]) + "  # with the changed script" * bool(
-            script
-        )
+        words += ["--as-submitted"] * ("newer" in self.options and "newer" not in ticked)
+        remark = "  # with the changed script" if script else ""
+        twin = shlex.join([*words, *qdeck_options(changed)]) + remark
         return Plan(
             Check(preview),
             lambda token: Retry(self.job, token, settings, failed_only, script),

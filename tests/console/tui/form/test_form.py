@@ -158,3 +158,13 @@ async def test_fixing_a_script_and_running_only_the_failed_tasks(cluster, work, 
             2 * GIB,
             "typed",
         )
+
+
+async def test_declining_the_changed_script_shows_in_the_twin(cluster, work):
+    cluster.ok("qsub", "job.pbs")
+    cluster.wait_for("1")
+    (work / "job.pbs").write_text("echo changed\n")
+    async with open_form(cluster, retry="1") as console:
+        await console.sees("$ qdeck retry 1  # with the changed script")
+        await console.click("Use the changed script")
+        await console.sees("$ qdeck retry 1 --as-submitted")
