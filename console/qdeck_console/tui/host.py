@@ -4,7 +4,9 @@ To go elsewhere, post one of the messages here. A key's action calls `open_job` 
 instead, so that the keys behind it reach the new screen.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from textual.app import App
@@ -69,9 +71,16 @@ class Host(App[None]):
         """The form for a new job, or for altering or retrying the job named."""
         raise NotImplementedError
 
-    def terminal_lent(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def terminal_lent(self) -> Iterator[None]:
         """While another program, such as an editor, has the screen and the keys."""
-        return nullcontext() if self.is_headless else self.suspend()
+        # Ctrl-C is for that program. Unlike SIG_IGN, a handler is not inherited.
+        before = signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            with nullcontext() if self.is_headless else self.suspend():
+                yield
+        finally:
+            signal.signal(signal.SIGINT, before)
 
     def tell(self, text: str, severity: SeverityLevel = "information") -> None:
         """Show a notice. Use this and never `notify`, which would read the text as markup."""

@@ -1,7 +1,6 @@
 """Handing the terminal to `qdeck shell`."""
 
 import os
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,14 +13,9 @@ def open_shell(app: Host, job: str) -> None:
     command = [sys.executable, "-P", "-m", "qdeck_console.cli", "shell", job]
     twin = f"qdeck shell {job}"
     app.twins.append(twin)
-    # Ctrl-C is for the shell. Unlike SIG_IGN, a handler is not inherited.
-    before = signal.signal(signal.SIGINT, lambda *_: None)
-    try:
-        with app.terminal_lent():
-            print(f"$ {twin}    (leave the shell to come back)", flush=True)
-            done = subprocess.run(command, env=os.environ | {"QDECK_HOME": app.link.home})
-            if done.returncode in (ExitStatus.REFUSED, ExitStatus.UNREACHABLE):
-                with suppress(EOFError):  # The console would cover what was said.
-                    input("Press Enter to go back to the console.")
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with app.terminal_lent():
+        print(f"$ {twin}    (leave the shell to come back)", flush=True)
+        done = subprocess.run(command, env=os.environ | {"QDECK_HOME": app.link.home})
+        if done.returncode in (ExitStatus.REFUSED, ExitStatus.UNREACHABLE):
+            with suppress(EOFError):  # The console would cover what was said.
+                input("Press Enter to go back to the console.")

@@ -168,3 +168,10 @@ async def test_declining_the_changed_script_shows_in_the_twin(cluster, work):
         await console.sees("$ qdeck retry 1  # with the changed script")
         await console.click("Use the changed script")
         await console.sees("$ qdeck retry 1 --as-submitted")
+
+
+async def test_ctrl_c_in_the_editor_leaves_the_console_running(cluster, work, monkeypatch):
+    monkeypatch.setenv("EDITOR", "kill -INT $PPID; sed -i s/ppn=./ppn=3/")
+    async with open_form(cluster) as console:
+        await console.press(*"job.pbs", "ctrl+g")
+        await console.sees("3 cores on one node")
