@@ -28,7 +28,7 @@ def report_end(
         job.faults += ((node, ending.note),)
     if node == run.shares[0].node:
         run.usage = usage
-        run.stopping = cancelled if cancelled and _runs_again(job, ending) else ending
+        run.stopping = cancelled if cancelled and runs_again(job, ending) else ending
         if ending.cause not in PASSING:
             began(core, run, now)
     else:
@@ -49,7 +49,7 @@ def finish_if_clear(core: Scheduler, run: Run, now: float) -> bool:
         return False
     job, ending, usage = core.jobs[run.key.number], run.stopping, run.usage
     for node in (core.pool.nodes[share.node] for share in run.shares):
-        if node.name not in run.cleared and (node.connected or _runs_again(job, ending)):
+        if node.name not in run.cleared and (node.connected or runs_again(job, ending)):
             return False
     if len(run.shares) > 1:
         cpu_seconds = usage.cpu_seconds + run.remote_cpu_seconds
@@ -57,7 +57,7 @@ def finish_if_clear(core: Scheduler, run: Run, now: float) -> bool:
         run.usage = replace(usage, cpu_seconds=cpu_seconds, memory_peak=peak)
     run.cleared = ()
     core.close_run(run, ending, now)
-    if _runs_again(job, ending):
+    if runs_again(job, ending):
         _requeue(core, job, run, ending, now)
     else:
         core.end_task(job, run, ending, now)
@@ -88,7 +88,7 @@ def _cancellation(run: Run) -> Ending | None:
     return run.stopping if run.stopping and run.stopping.cause is End.CANCELLED else None
 
 
-def _runs_again(job: Job, ending: Ending) -> bool:
+def runs_again(job: Job, ending: Ending) -> bool:
     request = job.request
     if ending.cause is End.EXIT_CODE:
         return ending.exit_code in (request.requeue_on, request.hold_on)

@@ -106,6 +106,8 @@ def cancel(core: Scheduler, target: Target, by: str, note: str, now: float) -> O
     dropped = core.drop(job, target.tasks, ending, now)
     _require(dropped or len(runs), f"Job {label} has already ended.")
     for run in runs:
+        if run.stopping and attempts.runs_again(job, run.stopping):
+            run.stopping = ending
         core.effects.stop(run, ending)
         attempts.finish_if_clear(core, run, now)  # It may have waited only to run again.
     if runs or job.is_array:

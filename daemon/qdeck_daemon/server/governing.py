@@ -38,10 +38,11 @@ async def reserve(engine: Engine, actor: Actor, call: Reserve) -> Outcome:
     if call.end and call.duration:
         raise Refusal(Fault.USAGE, "Give the reservation an end or a duration, not both.")
     now = time.time()
-    start = max(now, _moment(call.start, now))
+    asked = _moment(call.start, now)
+    start = max(now, asked)
     end = _moment(call.end, start) if call.end else None
     if call.duration:
-        end = start + parse_duration(call.duration)
+        end = asked + parse_duration(call.duration)
     users = tuple(dict.fromkeys(filter(None, map(parse_label, call.users))))
     name = parse_name(call.name) if call.name else ""
     wanted = Reserved(name, start, end, tuple(call.nodes), users, call.note, actor.user)

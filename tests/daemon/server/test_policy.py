@@ -82,3 +82,8 @@ async def test_a_job_sees_its_gpus_and_makes_way_for_a_higher_queue(start_cluste
     assert cluster.wait_for(low)["exit_status"] == "0"
     assert seen.read_text().split() == ["none:", "low:0,1", "high:0", "low:0,1"]
     assert "made way for job 3" in " ".join(cluster.ok("qdeck", "show", low).split())
+
+
+def test_a_reservation_that_is_already_over_is_refused(start_cluster):
+    done = start_cluster().run("qdeck", "reserve", "--at", "2020-01-31T08:00", "--for", "4h")
+    assert "must end after its start, and after now" in done.stderr
