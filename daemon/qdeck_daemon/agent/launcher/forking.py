@@ -128,7 +128,8 @@ def _detach(pipe: int) -> None:
     signal.set_wakeup_fd(-1)
     os.setsid()
     os.dup2(pipe, _REPORT, inheritable=False)
-    os.closerange(_REPORT + 1, 2**31 - 1)
+    # A Python built without close_range tries every number up to the bound.
+    os.closerange(_REPORT + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
 
 
 def _become_program(recipe: Recipe, pipe: int) -> NoReturn:

@@ -4,6 +4,7 @@ import os
 import re
 import stat
 import subprocess
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -111,7 +112,7 @@ def _execute(command: list[str], variables: dict[str, str]) -> Outcome:
         if flaw := _flaw_in(path) or _flaw_in(Path(command[0]).absolute().parent.resolve()):
             return Outcome(None, f"was not run, because {flaw}")
         # A file, since a pipe would be held open by a service that the script starts.
-        with open(os.memfd_create("output"), "w+b") as output:
+        with tempfile.TemporaryFile() as output:
             code = subprocess.call(
                 command,
                 executable=path,
