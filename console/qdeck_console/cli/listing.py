@@ -106,7 +106,7 @@ def nodes(
     elif rows:
         print_nodes(rows)
     else:
-        warn("No node has joined. Start this machine's with: qdeck up")
+        warn("No node has joined. Make this machine one with: qdeck up --reset")
 
 
 async def named_nodes(service: Service, names: list[str] | None) -> list[NodeRow]:

@@ -10,6 +10,11 @@ from qdeck_daemon.reading.site_file import read_site
 from qdeck_protocol.home import SETTINGS_FILE, is_shared
 from qdeck_protocol.refusal import Fault, Refusal
 
+_AS_IN_THE_FILE = {
+    **dict.fromkeys(("features", "gpus", "node_queues"), "nodes"),
+    "terms": "limits, shares or access lists",
+}
+
 
 def read_settings(home: str) -> Site:
     path, shared = Path(home, SETTINGS_FILE), is_shared(home)
@@ -26,4 +31,5 @@ def read_settings(home: str) -> Site:
 
 
 def differences(old: Site, new: Site) -> list[str]:
-    return [name for name in Site.__struct_fields__ if getattr(old, name) != getattr(new, name)]
+    changed = (name for name in Site.__struct_fields__ if getattr(old, name) != getattr(new, name))
+    return list(dict.fromkeys(_AS_IN_THE_FILE.get(name, name) for name in changed))

@@ -33,7 +33,8 @@ def for_retry(stored: Submission, call: Retry, tasks: Indexes | None, throttle: 
     """With `tasks`, only those of the array run again."""
     settings = [each for each in stored.settings if each.key not in _FIRST_TIME_ONLY]
     if tasks is not None:
-        value = f"{tasks}" + f"%{throttle}" * bool(throttle)
+        # A lone number would get a note that it is not a count of tasks.
+        value = f"{tasks}" + f"-{tasks}" * (len(tasks) == 1) + f"%{throttle}" * bool(throttle)
         settings.append(Setting(Key.ARRAY, value, f"retry of job {JobId.parse(call.job).number}"))
     script = stored.script if call.script is None else call.script
     return replace(stored, settings=settings + call.settings, script=script, notes=[])

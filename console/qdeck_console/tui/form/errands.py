@@ -83,14 +83,17 @@ class NewJob(Errand):
         return submission.settings
 
     def plan(self, changed: Mapping[str, str], ticked: set[str]) -> Plan:
-        settings, target = settings_for(changed), self._target
+        settings, target, remark = settings_for(changed), self._target, ""
         if isinstance(target, Command):
             words = ["qdeck", "run", *qdeck_options(changed), "--", *target.words]
         else:
             place = target.arguments.index(target.path) if target.path else 0
             given = target.arguments
-            words = ["qsub", *given[:place], *qsub_options(settings), *given[place:]]
-        twin = shlex.join(words)
+            typed = (each for each in settings if each.value)
+            words = ["qsub", *given[:place], *qsub_options(typed), *given[place:]]
+            if cleared := [str(each.key) for each in settings if not each.value]:
+                remark = f"  # without the script's {', '.join(cleared)}"
+        twin = shlex.join(words) + remark
         submission = replace(
             self._submission, settings=self._submission.settings + settings, command_line=twin
         )
