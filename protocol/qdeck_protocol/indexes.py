@@ -39,7 +39,10 @@ class Indexes(Value, array_like=True, frozen=True):
         return bool(self.spans)
 
     def __len__(self) -> int:
-        return sum((last - first) // step + 1 for first, last, step in self.spans)
+        total = 0
+        for first, last, step in self.spans:  # Thrice as fast as `sum`, for the usual one span.
+            total += (last - first) // step + 1
+        return total
 
     def __contains__(self, index: object) -> bool:
         return isinstance(index, int) and any(index in span for span in self.ranges())

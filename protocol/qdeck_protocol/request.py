@@ -88,7 +88,7 @@ class Part(Value, frozen=True):
     gpus: float = 0  # On each; less than one is a share of one.
 
 
-class Demand(Value, frozen=True):
+class Demand(Value, frozen=True, cache_hash=True):
     """All that placement needs to know of a job."""
 
     parts: tuple[Part, ...] = (Part(),)

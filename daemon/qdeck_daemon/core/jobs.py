@@ -95,13 +95,13 @@ class Job(Record, gc=False):
 
     @property
     def is_held(self) -> bool:
-        return bool(self.holds or (self.set_aside and not self.ready and not self.awaiting))
+        return bool(self.holds or (self.set_aside.spans and not (self.ready or self.awaiting)))
 
     @property
     def waits_for_others(self) -> bool:
-        if self.request.awaits > len(self.imposed) or (self.awaiting and not self.ready):
+        if self.request.awaits > len(self.imposed) or (self.awaiting.spans and not self.ready):
             return True
-        return any(condition.kind is not After.TASK for condition in self.unmet)
+        return bool(self.unmet) and any(each.kind is not After.TASK for each in self.unmet)
 
     @property
     def tally(self) -> Tally:

@@ -134,24 +134,29 @@ class Scheduler:
 
     def gates(self, job: Job, now: float) -> list[Wait]:
         """All that keeps a job out of line, the longest-lasting first."""
-        closed = (
-            (Wait.QUEUE_GONE, job.request.queue not in self.site.queues),
-            (Wait.HELD, job.is_held),
-            (Wait.DEPENDENCY, job.waits_for_others),
-            (Wait.START_TIME, job.request.start_after > now),
-            (Wait.THROTTLE, 0 < job.request.throttle <= job.running),
-        )
-        return [gate for gate, applies in closed if applies]
+        request, closed = job.request, []
+        if request.queue not in self.site.queues:
+            closed.append(Wait.QUEUE_GONE)
+        if job.is_held:
+            closed.append(Wait.HELD)
+        if job.waits_for_others:
+            closed.append(Wait.DEPENDENCY)
+        if request.start_after > now:
+            closed.append(Wait.START_TIME)
+        if 0 < request.throttle <= job.running:
+            closed.append(Wait.THROTTLE)
+        return closed
 
     def refile(self, job: Job, now: float) -> None:
         """Take in any change to a job."""
-        gate = next(iter(self.gates(job, now)), None) if job.unstarted else None
+        unstarted = job.unstarted
+        gate = closed[0] if unstarted and (closed := self.gates(job, now)) else None
         if gate and gate is not Wait.THROTTLE:
             job.eligible_since, job.promised = None, False
-        elif job.eligible_since is None and job.unstarted:
+        elif job.eligible_since is None and unstarted:
             job.eligible_since = now
         # A job that joins or leaves a line may start, or may free its reservation.
-        if bool(self.backlog.line_of(job)) != (job.unstarted and not gate):
+        if bool(self.backlog.line_of(job)) != (unstarted and not gate):
             self.needs_pass = True
         self.backlog.file(job, gate)
         self.effects.jobs[job.number] = job
@@ -213,7 +218,7 @@ class Scheduler:
             before.promised, self.effects.jobs[before.number] = False, before
         if job:
             job.promised, self.effects.jobs[job.number] = True, job
-            text = "It has waited long, so it is promised a start: no other job may delay it now."
+            text = "It has waited long, so it is promised a start: room is now kept for it first."
             self.record(job, "promised", text, now)
 
     def _preempt(self, now: float) -> None:

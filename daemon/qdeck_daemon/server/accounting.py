@@ -8,6 +8,7 @@ from typing import Any
 from qdeck_daemon.core.booking import charge_for
 from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.nodes import WHOLE_GPU
+from qdeck_daemon.server.columns import listed_row
 from qdeck_protocol.codec import decode
 from qdeck_protocol.jobs import State
 from qdeck_protocol.policy import GetReport, Party, PastJob, PastJobs, Report, ReportRow
@@ -64,12 +65,12 @@ def _part(used: float, asked: float) -> float | None:
 
 
 def past_jobs(db: Connection, after: int) -> PastJobs:
-    sql = """SELECT runs.rowid, runs.record, submitted, owner, queue FROM runs
+    sql = """SELECT runs.rowid, runs.record, listed FROM runs
              JOIN jobs USING (number)
              WHERE runs.rowid > ? AND runs.state != 'running' ORDER BY runs.rowid LIMIT ?"""
     page = PastJobs([], after)
-    for page.after, record, submitted, owner, queue in db.execute(sql, (after, _PAGE)):
-        run = decode(record, Run)
+    for page.after, record, listed in db.execute(sql, (after, _PAGE)):
+        run, job = decode(record, Run), listed_row(listed)
         amounts = run.usage.seconds, charge_for(run).cores, run.walltime
-        page.jobs.append(PastJob(run.key.number, submitted, *amounts, owner, queue))
+        page.jobs.append(PastJob(run.key.number, job.submitted, *amounts, job.owner, job.queue))
     return page

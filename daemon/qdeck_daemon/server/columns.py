@@ -3,22 +3,25 @@
 import re
 from typing import Any
 
-from msgspec.structs import astuple
+import msgspec
 
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.explain.ending import brief_ending
-from qdeck_protocol.codec import decode, encode
+from qdeck_protocol.codec import encode
 from qdeck_protocol.indexes import Indexes
-from qdeck_protocol.jobs import JobRow, State, Tally
+from qdeck_protocol.jobs import JobRow, State
 from qdeck_protocol.runs import Run
 from qdeck_protocol.text import natural_key, printable
 
 NO_TASK = -1
 ENDED = 3
+NEVER = 9e18  # Sorts after every time.
 PHASES = {State.RUNNING: 0, State.WAITING: 1, State.HELD: 2}
-LISTED = JobRow.__struct_fields__[:-1]  # All but a sweep's parameter.
-JOB = ("number", "phase", "place", "name_order", "task_count", *LISTED, "record")
-_STATES = {state.value: state for state in State}
+# Kept apart because SQLite rewrites the index of every column that an update names.
+OF_REQUEST = ("words", "name", "name_order", "owner", "queue", "cores", "memory", "task_count")
+OF_STATE = ("phase", "place", "state", "started", "hosts", "listed", "number")
+# A row's text is printable, so it can do without the slower codec that carries any bytes.
+listed_row = msgspec.msgpack.Decoder(JobRow).decode
 
 
 def hosts(run: Run) -> str:
@@ -26,7 +29,7 @@ def hosts(run: Run) -> str:
 
 
 def row_of_job(job: Job, hosts: str) -> JobRow:
-    request, demand, ending = job.request, job.request.demand, job.ending
+    request, ending, demand = job.request, job.ending, job.request.demand
     row = JobRow(
         job.label,
         printable(request.name),
@@ -53,17 +56,21 @@ def row_of_job(job: Job, hosts: str) -> JobRow:
     return row
 
 
-def of_job(job: Job, hosts: str) -> tuple[Any, ...]:
-    row = row_of_job(job, hosts)
+def of_request(row: JobRow) -> tuple[Any, ...]:
+    name, owner, queue = row.name, row.owner, row.queue
+    words, tasks = f"{row.id} {name} {owner} {queue}", row.tasks.total if row.tasks else 1
+    return words, name, natural_key(name), owner, queue, row.cores, row.memory, tasks
+
+
+def of_state(row: JobRow, number: int) -> tuple[Any, ...]:
     return (
-        job.number,
         PHASES.get(row.state, ENDED),
-        -row.ended if row.ended else job.number,
-        natural_key(row.name),
-        row.tasks.total if row.tasks else 1,
-        *astuple(row)[:-2],
-        encode(row.tasks) if row.tasks else None,
-        encode(job),
+        -row.ended if row.ended else number,
+        str(row.state),
+        row.started or NEVER,
+        row.hosts,
+        msgspec.msgpack.encode(row),
+        number,
     )
 
 
@@ -77,12 +84,4 @@ def of_run(run: Run) -> tuple[Any, ...]:
         line = printable(ending.error_lines[-1]) if ending.error_lines else ""
         pattern = re.sub(r"\d+", "0", line)  # Tasks fail alike even if their numbers differ.
     task = NO_TASK if key.task is None else key.task
-    return key.number, task, key.attempt, state.value, failure, line, pattern, encode(run)
-
-
-def listed_row(values: tuple[Any, ...]) -> JobRow:
-    row = JobRow(*values)
-    row.state = _STATES[row.state]
-    if values[-1]:
-        row.tasks = decode(values[-1], Tally)
-    return row
+    return key.number, task, key.attempt, str(state), failure, line, pattern, encode(run)

@@ -12,6 +12,7 @@ from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.site import Site
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.codec import typed
+from qdeck_protocol.jobs import State
 from qdeck_protocol.policy import Party
 
 
@@ -37,9 +38,10 @@ def restore(site: Site, store: Store) -> Scheduler:
         else:
             tab = core.ledger.tab(Party(kind), name)
             tab.recent, tab.at = value
-    for owner, name, cores, walltime, seconds, succeeded in store.recent_run_times():
-        core.habits.add(owner, cores, walltime, seconds)
-        if succeeded:
-            core.run_times.add(owner, name, seconds)
+    for row in store.lately_run():
+        if row.started and row.ended and not row.tasks:
+            core.habits.add(row.owner, row.cores, row.walltime, row.ended - row.started)
+            if row.state is State.DONE:
+                core.run_times.add(row.owner, row.name, row.ended - row.started)
     core.restore(_sharing_requests(store.live_jobs()), store.live_runs(), now)
     return core

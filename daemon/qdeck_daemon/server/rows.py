@@ -33,7 +33,7 @@ def list_jobs(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRow]:
     for row in page.rows:
         if row.ended is None:
             job = core.jobs[int(row.id.removesuffix("[]"))]
-            _add_live(engine, row, Subject(job, None), query.explain, now)
+            _add_live(engine, row, job, None, query.explain, now)
     return page
 
 
@@ -47,7 +47,7 @@ def row_of(
         parameters = engine.store.submission(job.number).parameters if actor.may_see(job) else []
         row.parameter = parameters[task - 1] if 0 < task <= len(parameters) else ""
     if row.ended is None:
-        _add_live(engine, row, subject, explain, time.time())
+        _add_live(engine, row, job, task, explain, time.time())
     return row
 
 
@@ -72,10 +72,12 @@ def _narrow_to_task(row: JobRow, subject: Subject, runs: list[Run]) -> None:
             row.cpu_seconds, row.memory_peak = run.usage.cpu_seconds, run.usage.memory_peak
 
 
-def _add_live(engine: Engine, row: JobRow, subject: Subject, explain: bool, now: float) -> None:
-    core, (job, task) = engine.core, subject
+def _add_live(
+    engine: Engine, row: JobRow, job: Job, task: int | None, explain: bool, now: float
+) -> None:
+    core = engine.core
     if row.state is State.RUNNING:
-        runs = live_runs(engine, subject)
+        runs = live_runs(engine, subject := Subject(job, task))
         row.cpu_seconds += sum(run.usage.cpu_seconds for run in runs)
         row.memory_peak = max(row.memory_peak, *(run.usage.memory_peak for run in runs))
         row.reason_code, row.reason = brief_progress(core, runs)

@@ -1,32 +1,30 @@
 """The store's tables and their version.
 
-A `record` column holds the truth, as msgpack. The other columns repeat what listings search by.
+A `record` column holds the truth, as msgpack. The other columns repeat what listings search by,
+and `listed` what they show. `jobs_by_state` is wide so that a search for text reads only it.
 """
 
 import sqlite3
 
 from qdeck_protocol.refusal import Fault, Refusal
 
+# Part of the first step. The Slurm back end searches a table of the same columns.
+JOB_COLUMNS = """
+    number INTEGER PRIMARY KEY, phase INTEGER, place REAL, state TEXT, started REAL, words TEXT,
+    name TEXT, name_order TEXT, owner TEXT COLLATE NOCASE, queue TEXT COLLATE NOCASE,
+    cores INTEGER, memory INTEGER, task_count INTEGER, hosts TEXT, listed BLOB
+"""
 # Step N takes a store from version N to N + 1. A released step is never edited.
 _STEPS = [
-    """
-    CREATE TABLE jobs (
-        words TEXT AS (id || ' ' || name || ' ' || owner || ' ' || queue) STORED,
-        number INTEGER PRIMARY KEY, phase INTEGER, place REAL, name_order TEXT, task_count INTEGER,
-        id TEXT, name TEXT, owner TEXT, queue TEXT, state TEXT, cores INTEGER, memory INTEGER,
-        nodes INTEGER, walltime INTEGER, submitted REAL, started REAL, ended REAL,
-        cpu_seconds REAL, memory_peak INTEGER, reason_code TEXT, reason TEXT, hosts TEXT,
-        gpus REAL, tasks BLOB, record BLOB NOT NULL
-    );
-    CREATE INDEX jobs_by_state ON jobs (phase, place);
+    f"""
+    CREATE TABLE jobs ({JOB_COLUMNS}, record BLOB NOT NULL);
+    CREATE INDEX jobs_by_state ON jobs (phase, place, number, state, words);
+    CREATE INDEX jobs_by_owner ON jobs (owner, phase, place);
+    CREATE INDEX jobs_by_queue ON jobs (queue, phase, place);
     CREATE INDEX jobs_by_name ON jobs (name_order);
-    CREATE INDEX jobs_by_owner ON jobs (owner);
-    CREATE INDEX jobs_by_queue ON jobs (queue);
     CREATE INDEX jobs_by_cores ON jobs (cores);
     CREATE INDEX jobs_by_memory ON jobs (memory);
-    CREATE INDEX jobs_in_start_order ON jobs (coalesce(started, 9e18));
-    CREATE INDEX jobs_in_end_order ON jobs (coalesce(ended, 9e18));
-    CREATE INDEX jobs_by_start ON jobs (started) WHERE started IS NOT NULL;
+    CREATE INDEX jobs_by_start ON jobs (started);
     CREATE TABLE runs (
         number INTEGER, task INTEGER, attempt INTEGER, state TEXT,
         failure TEXT, last_line TEXT, line_pattern TEXT, record BLOB NOT NULL,

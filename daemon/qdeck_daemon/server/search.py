@@ -24,12 +24,12 @@ _ORDERS = {
     Order.STATE: ["phase", "place"],
     Order.ID: [],
     Order.NAME: ["name_order"],
-    Order.OWNER: ["owner"],
-    Order.QUEUE: ["queue"],
+    Order.OWNER: ["owner", "phase", "place"],
+    Order.QUEUE: ["queue", "phase", "place"],
     Order.CORES: ["cores"],
     Order.MEMORY: ["memory"],
-    Order.STARTED: ["coalesce(started, 9e18)"],
-    Order.ENDED: ["coalesce(ended, 9e18)"],
+    Order.STARTED: ["started"],
+    Order.ENDED: ["phase", "place"],  # Read backwards.
 }
 _MOST_TERMS = 200
 JobsOnNode = Callable[[str], Iterable[int]]
@@ -78,32 +78,33 @@ def find_jobs(db: Connection, query: ListJobs, jobs_on: JobsOnNode) -> Page[JobR
         terms = [_term(word.field, value, jobs_on) for value in word.values]
         clauses.append(f"{'NOT ' * word.negated}({' OR '.join(sql for sql, _ in terms)})")
         values += (value for _, term_values in terms for value in term_values)
-    if query.after:
-        clauses.append("number > ? AND coalesce(ended, 9e18) >= ?")
-        values += JobId.parse(query.after).number, query.ended_since
-    elif query.ended_since:  # By index, so that a long history costs nothing.
-        clauses.append(
-            f"""number IN (SELECT number FROM jobs WHERE phase < {columns.ENDED} UNION ALL
-                           SELECT number FROM jobs WHERE phase = {columns.ENDED} AND place <= ?)"""
-        )
+    if query.ended_since:
+        clauses.append(f"(phase, place) <= ({columns.ENDED}, ?)")
         values.append(-query.ended_since)
-    source = f"FROM jobs WHERE {' AND '.join(clauses)}" if len(clauses) > 1 else "FROM jobs"
+    where = " AND ".join(clauses)
     if query.after:
-        rows = _select(db, source, values, ["number"], False, query.limit, 0)
+        following = f"SELECT listed FROM jobs NOT INDEXED WHERE number > ? AND {where}"
+        values = [JobId.parse(query.after).number, *values, query.limit]
+        rows = _rows(db, f"{following} ORDER BY number LIMIT ?", values)
         return Page(rows, len(rows))
-    keys = [*_ORDERS[query.order], "number"]
+    source = f"FROM jobs WHERE {where}" if len(clauses) > 1 else "FROM jobs"
+    # The plus has SQLite find recent jobs by index and sort them, and not read the whole history.
+    keys = [*_ORDERS[query.order], "+number" if _is_recent_by_id(query) else "number"]
+    descending = query.descending != (query.order is Order.ENDED)
     (total,) = db.execute(f"SELECT count(*) {source}", values).fetchone()
     offset = query.offset
-    if query.around and (place := _place_of(db, " AND ".join(clauses), values, keys, query)) >= 0:
+    if query.around and (place := _place_of(db, where, values, keys, descending, query)) >= 0:
         offset = max(0, min(place - query.limit // 2, total - query.limit))
     size = max(0, min(query.limit, total - offset))
     if offset <= total // 2:
-        return Page(
-            _select(db, source, values, keys, query.descending, size, offset), total, offset
-        )
+        return Page(_select(db, source, values, keys, descending, size, offset), total, offset)
     # Near the end it is cheaper to count from there.
-    rows = _select(db, source, values, keys, not query.descending, size, total - offset - size)
+    rows = _select(db, source, values, keys, not descending, size, total - offset - size)
     return Page(rows[::-1], total, offset)
+
+
+def _is_recent_by_id(query: ListJobs) -> bool:
+    return bool(query.ended_since) and query.order is Order.ID
 
 
 def _select(
@@ -118,20 +119,27 @@ def _select(
     order = ", ".join(key + " DESC" * descending for key in keys)
     # Sorting bare numbers first spares the sorter the rest of every row.
     window = f"SELECT number {source} ORDER BY {order} LIMIT ? OFFSET ?"
-    query = (
-        f"SELECT {', '.join(columns.LISTED)} FROM jobs WHERE number IN ({window}) ORDER BY {order}"
-    )
-    return [columns.listed_row(row) for row in db.execute(query, [*values, limit, offset])]
+    query = f"SELECT listed FROM jobs NOT INDEXED WHERE number IN ({window}) ORDER BY "
+    return _rows(db, query + order.removeprefix("+"), [*values, limit, offset])
+
+
+def _rows(db: Connection, query: str, values: list[Any]) -> list[JobRow]:
+    return [columns.listed_row(row) for (row,) in db.execute(query, values)]
 
 
 def _place_of(
-    db: Connection, where: str, values: list[Any], keys: list[str], query: ListJobs
+    db: Connection,
+    where: str,
+    values: list[Any],
+    keys: list[str],
+    descending: bool,
+    query: ListJobs,
 ) -> int:
     key_list, number = ", ".join(keys), JobId.parse(query.around).number
     own = db.execute(f"SELECT {key_list} FROM jobs WHERE {where} AND number = ?", [*values, number])
     if not (row := own.fetchone()):
         return -1
-    before = f"({key_list}) {'>' if query.descending else '<'} ({', '.join('?' * len(keys))})"
+    before = f"({key_list}) {'>' if descending else '<'} ({', '.join('?' * len(keys))})"
     counted = db.execute(f"SELECT count(*) FROM jobs WHERE {where} AND {before}", [*values, *row])
     return int(counted.fetchone()[0])
 
@@ -141,11 +149,11 @@ def _term(field: str, value: str, jobs_on: JobsOnNode) -> tuple[str, list[Any]]:
     like = "LIKE ? ESCAPE '\\'"
     match field:
         case "user":
-            return "owner = ? COLLATE NOCASE", [value]
+            return "owner = ?", [value]
         case "queue":
-            return "queue = ? COLLATE NOCASE", [value]
+            return "queue = ?", [value]
         case "name":
-            return f"name {like}", [f"%{literal}%"]
+            return f"words {like} AND name {like}", [f"%{literal}%"] * 2  # The first is indexed.
         case "id":
             return "number = ?", [JobId.parse(value).number]
         case "node":

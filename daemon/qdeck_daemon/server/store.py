@@ -11,14 +11,14 @@ from qdeck_daemon.server import accounting, columns
 from qdeck_daemon.server.schema import open_database
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.ids import JobId
-from qdeck_protocol.jobs import Event, State
+from qdeck_protocol.jobs import Event, JobRow, State
 from qdeck_protocol.request import Submission
 from qdeck_protocol.runs import Run
 
-_SAVE_JOB = f"""
-    INSERT INTO jobs ({", ".join(columns.JOB)}) VALUES ({", ".join("?" * len(columns.JOB))})
-    ON CONFLICT (number) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in columns.JOB[1:])}
-"""
+_CHANGING = ("record", *columns.OF_STATE)
+_EVERY = (*columns.OF_REQUEST, *_CHANGING)
+_SAVE_JOB = f"REPLACE INTO jobs ({', '.join(_EVERY)}) VALUES ({', '.join('?' * len(_EVERY))})"
+_SAVE_STATE = f"UPDATE jobs SET {' = ?, '.join(_CHANGING[:-1])} = ? WHERE number = ?"
 _NO_TASK = columns.NO_TASK
 
 
@@ -52,9 +52,17 @@ class Store:
             for run in runs
             if run.key.task is None and not run.again
         }
-        nodes = effects.nodes.items()
+        nodes, whole, changed = effects.nodes.items(), [], []
+        for number, job in effects.jobs.items():
+            row = columns.row_of_job(job, hosts.get(number, ""))
+            state = encode(job), *columns.of_state(row, number)
+            if number in submissions:
+                whole.append(columns.of_request(row) + state)
+            else:
+                changed.append(state)
         batches: list[tuple[str, list[Any]]] = [
-            (_SAVE_JOB, [columns.of_job(j, hosts.get(n, "")) for n, j in effects.jobs.items()]),
+            (_SAVE_JOB, whole),
+            (_SAVE_STATE, changed),
             (
                 "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 [columns.of_run(r) for r in runs],
@@ -104,13 +112,11 @@ class Store:
     def live_runs(self) -> Iterator[Run]:
         return self._records(Run, "SELECT record FROM runs WHERE state = 'running'")
 
-    def recent_run_times(self) -> list[tuple[str, str, int, int, float, bool]]:
-        """Owner, name, cores, walltime, seconds and success of the last jobs, oldest first."""
-        return self.db.execute(
-            f"""SELECT owner, name, cores, walltime, ended - started, state = 'done' FROM jobs
-                WHERE phase = {columns.ENDED} AND ended > started AND tasks IS NULL
-                ORDER BY place LIMIT 5000"""
-        ).fetchall()[::-1]
+    def lately_run(self) -> list[JobRow]:
+        """The last jobs that ran, oldest first."""
+        query = f"""SELECT listed FROM jobs WHERE phase = {columns.ENDED} AND -place > started
+                    ORDER BY place LIMIT 5000"""
+        return [columns.listed_row(row) for (row,) in self.db.execute(query)][::-1]
 
     def number_for(self, owner: str, token: str) -> int | None:
         query = "SELECT number FROM tokens WHERE token = ?"
@@ -153,12 +159,13 @@ class Store:
         """The latest jobs that came after this one and started while it was in line."""
         if job.eligible_since is None:
             return []
-        query = """SELECT record FROM jobs INDEXED BY jobs_by_start
-                   WHERE started >= ? AND number > ? ORDER BY started DESC LIMIT ?"""
+        query = f"""SELECT record FROM jobs INDEXED BY jobs_by_start
+                    WHERE started >= ? AND started < {columns.NEVER} AND number > ?
+                    ORDER BY started DESC LIMIT ?"""
         return list(self._records(Job, query, job.eligible_since, job.number, most))
 
     def ended_by_queue(self, since: float) -> dict[str, int]:
-        query = f"""SELECT queue, sum(task_count) FROM jobs
+        query = f"""SELECT queue, sum(task_count) FROM jobs INDEXED BY jobs_by_state
                     WHERE phase = {columns.ENDED} AND place <= ? GROUP BY queue"""
         return dict(self.db.execute(query, (-since,)))
 

@@ -3,49 +3,38 @@
 import sqlite3
 from collections.abc import Iterable
 
-from msgspec.structs import astuple
-
 from qdeck_daemon.server import columns
+from qdeck_daemon.server.schema import JOB_COLUMNS
 from qdeck_daemon.server.search import JobsOnNode, Word, find_jobs, states_named
 from qdeck_daemon.server.task_search import find_tasks
 from qdeck_daemon.slurm import fields
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_daemon.slurm.jobs import Job, row_of
 from qdeck_protocol.calls import ListJobs
-from qdeck_protocol.codec import encode
 from qdeck_protocol.jobs import JobRow
 from qdeck_protocol.pages import Page
-from qdeck_protocol.text import natural_key
 
-_COLUMNS = ("number INTEGER PRIMARY KEY", "phase", "place", "name_order", *columns.LISTED)
+_COLUMNS = (*columns.OF_REQUEST, *columns.OF_STATE)
+_SAVE = f"REPLACE INTO jobs ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 
 
 class Listing:
     def __init__(self) -> None:
         self._db = sqlite3.connect(":memory:")
-        self._db.execute(f"CREATE TABLE jobs ({', '.join(_COLUMNS)})")
+        self._db.execute(f"CREATE TABLE jobs ({JOB_COLUMNS})")
         self._db.execute("CREATE INDEX jobs_by_state ON jobs (phase, place)")
 
     def update(self, jobs: Iterable[Job], gone: Iterable[int] = ()) -> None:
         with self._db as db:
             db.executemany("DELETE FROM jobs WHERE number = ?", ((number,) for number in gone))
-            marks = ", ".join("?" * len(_COLUMNS))
-            db.executemany(f"REPLACE INTO jobs VALUES ({marks})", map(_values, jobs))
+            db.executemany(_SAVE, map(_values, jobs))
 
     def window(self, query: ListJobs, jobs_on: JobsOnNode) -> Page[JobRow]:
         return find_jobs(self._db, query, jobs_on)
 
 
 def _values(job: Job) -> tuple[object, ...]:
-    row = job.row
-    return (
-        job.number,
-        columns.PHASES.get(row.state, columns.ENDED),
-        -row.ended if row.ended else job.number,
-        natural_key(row.name),
-        *astuple(row)[: len(columns.LISTED) - 1],
-        encode(row.tasks) if row.tasks else None,
-    )
+    return columns.of_request(job.row) + columns.of_state(job.row, job.number)
 
 
 def task_window(job: Job, query: ListJobs) -> Page[JobRow]:

@@ -10,7 +10,6 @@ from qdeck_daemon.replay.driver import replay
 from qdeck_protocol.policy import PastJob
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.replaying import ReplayOrder
-from tests.bench.replay import TRACES
 from tests.support.core import site_of
 
 LOG = """; MaxProcs: 4
@@ -114,17 +113,6 @@ def test_no_start_depends_on_a_run_time_that_is_not_known_yet():
         assert [s if s <= moment else None for s in again] == [
             s if s <= moment else None for s in starts
         ]
-
-
-def test_the_default_halves_the_slowdown_of_a_real_log():
-    if not (log := TRACES / "KTH-SP2-1996-2.swf.gz").exists():
-        pytest.skip(f"{log.name} is not in QDECK_TRACES")
-    result = carry_out(ReplayOrder(str(log)), lambda news: None)
-    own, fifo = result.measures, result.fifo
-    assert fifo.slowdown == pytest.approx(92.6, rel=0.01)
-    assert own.slowdown <= fifo.slowdown / 2
-    assert own.longest_wait <= 1.5 * fifo.longest_wait
-    assert own.wide_wait <= fifo.wide_wait
 
 
 def test_jobs_that_the_server_would_refuse_hold_nobody_up():

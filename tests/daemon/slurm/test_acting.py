@@ -112,6 +112,13 @@ def test_limits_come_with_their_numbers(login):
     assert f"qalter -l walltime=00:10:00 {job}" in said
 
 
+def test_jobs_are_found_by_free_text_and_by_name(login):
+    wanted = login.qsub("-h", "-N", "Needle", script=LONG)
+    login.qsub("-h", "-N", "hay", script=LONG)
+    for search in "needle", "name:eedl":
+        assert [row["id"] for row in login.json("jobs", search)] == [wanted.partition(".")[0]]
+
+
 def test_endings_are_explained(login):
     missing = login.qsub(script="echo before >&2\nno-such-program\n")
     crashed = login.slurm.sbatch("-o", login.work / "crash", script="kill -SEGV $$")
