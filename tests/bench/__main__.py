@@ -15,14 +15,16 @@ from tests.bench import contenders, report
 from tests.bench.workloads import WORKLOADS
 from tests.support.installing import ROOT, install
 
+TOOLS = "matplotlib", "pip", "pyte", "pytest"
 # Parts that are programs of their own, with their arguments.
 PROGRAMS = {
     "core": ("the scheduler and its explanations at scale, with no I/O", []),
     "console": ("the console on a real terminal", ["--seconds", "5", "--rounds", "1"]),
-    "gridengine": ("the Grid Engine flavour's commands, with 10 and 100,000 jobs", []),
+    "everyday": ("every kind of command, on a small and a large cluster", []),
     "slurm": ("qdeck serving a Slurm cluster", []),
     "replay": ("the default policy against EASY backfill, on workload logs", []),
-    "scale": ("a real server with 5,000 synthetic nodes and 500,000 waiting jobs", []),
+    "scale": ("a real server with up to 5,000 synthetic nodes", ["--plot", "docs/scale.svg"]),
+    "soak": ("the server's memory through 600,000 jobs", []),
 }
 
 
@@ -53,11 +55,12 @@ def read_options():
 
 def start_contenders(stack, folder, commands, peers):
     started = [stack.enter_context(contenders.qdeck(folder / "qdeck", commands))]
-    contained = stack.enter_context(contenders.qdeck(folder / "contained", commands, cgroups=True))
-    if contenders.gives_cgroups(contained, folder):
-        started.append(contained)
+    if os.geteuid():
+        print("The shared qdeck cluster is left out: it needs root")
+    elif shared := stack.enter_context(contenders.shared_qdeck()):
+        started.append(shared)
     else:
-        print("qdeck with cgroups is left out: its jobs get none here")
+        print("The shared qdeck cluster is left out: its jobs get no cgroups here")
     for name in peers:
         if obstacle := contenders.obstacle(name):
             print(f"{report.TITLES[name]} is left out: {obstacle}")
@@ -109,7 +112,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="qdeck-bench-") as name:
         folder = Path(name)
         # The hook of an editable install would slow every start of Python, the bare one included.
-        commands = install(ROOT, folder / "venv", also=["pyte"])
+        commands = install(ROOT, folder / "venv", also=TOOLS)
         if sizes:
             with ExitStack() as stack:
                 peers = () if options.no_peers else contenders.PEER_PACKAGES

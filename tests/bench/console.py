@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import math
 import random
 import signal
 import sys
@@ -15,12 +14,13 @@ import psutil
 from qdeck_protocol.calls import Act, GetStatus, ListJobs, Verb
 from qdeck_protocol.client import Client
 from qdeck_protocol.units import MIB
+from tests.bench.report import Figure, percentile, print_figures
+from tests.bench.stores import NAMES
 from tests.bench.synthetic import submit, synthetic_cluster
 from tests.support.terminal import PtyConsole
 
 SIZE = 160, 48
 CORES = 8
-NAMES = ("align", "assemble", "climate", "fold", "relax", "render", "sample", "train")
 CHANGES_PER_SECOND = 100
 QUIET_SECONDS = 0.5
 DOWN, UP, PAGE_DOWN, PAGE_UP, ERASE = "\x1b[B", "\x1b[A", "\x1b[6~", "\x1b[5~", "\x7f"
@@ -62,10 +62,6 @@ async def churn(home, seconds):
             waits.append(time.perf_counter() - asked)
             await asyncio.sleep(began + step / 10 - time.perf_counter())
     return percentile(waits, 0.5), 2 * ends_per_step * len(waits) / (time.perf_counter() - began)
-
-
-def percentile(values, share):
-    return sorted(values)[math.ceil(share * len(values)) - 1]
 
 
 def listen(console, seconds):
@@ -161,19 +157,13 @@ def main():
     )
     options = parser.parse_args()
     print(f"Console at {SIZE[0]}x{SIZE[1]}: {options.jobs:,} jobs, {options.nodes:,} nodes")
-    missed = 0
     with tempfile.TemporaryDirectory(prefix="qdeck-bench-") as folder:
         home = Path(folder, "cluster")
         with synthetic_cluster(home, options.nodes, CORES) as server:
             steady_at = time.monotonic() + options.settle
             asyncio.run(fill(home, options.jobs))
-            figures = measure(home, psutil.Process(server.pid), options, steady_at)
-            for label, value, unit, target in figures:
-                verdict = ""
-                if target is not None:
-                    missed += value > target
-                    verdict = f"target {target:.3g}: {'MISSED' if value > target else 'met'}"
-                print(f"  {label:<44}{value:9.2f} {unit:<5} {verdict}", flush=True)
+            figures = measure(home, server, options, steady_at)
+            missed = print_figures(Figure(*each) for each in figures)
     return int(missed > 0)
 
 

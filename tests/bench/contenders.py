@@ -7,7 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support.shared import shared_cluster
+from tests.support.users import unix_user
+
 SLOTS = 16
+SIZE = "--nodes", "1", "--cores", str(SLOTS), "--memory", "8090mb"
 PEER_SCRIPTS = Path(__file__).parent / "peers"
 PEER_PACKAGES = {
     "slurm": "munge slurmctld slurmd slurm-client",
@@ -25,7 +29,8 @@ login_shell = true
 class Contender(NamedTuple):
     name: str
     version: str
-    variables: dict[str, str]  # RACE_CONTROLLER is the process whose memory is measured.
+    # RACE_CONTROLLER is the process whose memory is measured, and RACE_USER runs the commands.
+    variables: dict[str, str]
     enter: list[str] = []  # Goes before a command that is to reach it.
 
 
@@ -44,31 +49,33 @@ def obstacle(peer):
 
 
 @contextmanager
-def qdeck(folder, commands, cgroups=False):
+def qdeck(folder, commands):
     folder.mkdir(mode=0o700)
-    (folder / "qdeck.toml").write_text(f"cgroups = {json.dumps(cgroups)}\n{QDECK_SETTINGS}")
+    (folder / "qdeck.toml").write_text(f"cgroups = false\n{QDECK_SETTINGS}")
     variables = base_variables() | {"QDECK_HOME": str(folder), "PATH": f"{commands}:/usr/bin:/bin"}
 
-    def run(line):
-        return subprocess.check_output(["qdeck", *line.split()], env=variables)
+    def run(*words):
+        return subprocess.check_output(["qdeck", *words], env=variables)
 
     try:
-        run(f"up --nodes 1 --cores {SLOTS} --memory 8090mb")
-        server = json.loads(run("status --json"))["server"]
+        run("up", *SIZE)
+        server = json.loads(run("status", "--json"))["server"]
         controller = {"RACE_CONTROLLER": str(server["pid"])}
-        name, note = ("contained", " with cgroups") if cgroups else ("qdeck", "")
-        yield Contender(name, f"qdeck {server['version']}{note}", variables | controller)
+        yield Contender("qdeck", f"qdeck {server['version']}", variables | controller)
     finally:
-        run("down --cancel")
+        run("down", "--cancel")
 
 
-def gives_cgroups(contender, folder):
-    """Whether this qdeck's jobs really get a cgroup: with no right to make one, they do not."""
-    seen = folder / "cgroup"
-    for line in ["run", "--output", seen, "--", "cat", "/proc/self/cgroup"], ["wait"]:
-        words = ["qdeck", *line]
-        subprocess.run(words, env=contender.variables, cwd=folder, check=True, capture_output=True)
-    return seen.read_text() != Path("/proc/self/cgroup").read_text()
+@contextmanager
+def shared_qdeck():
+    """Used by an ordinary user. None if a probe shows that jobs get no cgroup."""
+    with unix_user("racer") as user, shared_cluster(QDECK_SETTINGS, *SIZE) as cluster:
+        login = cluster.login(user)
+        login.ok("qdeck", "run", "--output", "seen", "--", "cat", "/proc/self/cgroup")
+        login.ok("qdeck", "wait")
+        contained = (user.home / "seen").read_text() != Path("/proc/self/cgroup").read_text()
+        variables = login.env | {"RACE_USER": user.name}
+        yield Contender("contained", "qdeck shared", variables) if contained else None
 
 
 def xargs():

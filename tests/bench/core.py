@@ -7,9 +7,8 @@ import sys
 from time import process_time
 
 from qdeck_protocol.units import MINUTE
+from tests.bench.report import Figure, print_figures
 from tests.support.core import Rig
-
-TARGET_MS = 50
 
 
 def loaded(nodes=1000, waiting=100_000, shapes=1000):
@@ -52,13 +51,13 @@ def main():
         if job.unstarted:
             answers.append(timed(lambda: rig.why(job)))  # noqa: B023
     print(f"{len(rig.core.pool.nodes):,} nodes, {len(queued):,} waiting jobs")
-    print(f"a job ends and the next start: median {statistics.median(passes):.1f} ms")
-    print(
-        f"a full explanation with remedies: median {statistics.median(answers):.1f} ms, worst "
-        f"{max(answers):.1f} ms (target {TARGET_MS} ms: "
-        f"{'met' if max(answers) <= TARGET_MS else 'MISSED'})"
+    return print_figures(
+        [
+            Figure("a job ends and the next start: median", statistics.median(passes), "ms"),
+            Figure("a full explanation with remedies: median", statistics.median(answers), "ms"),
+            Figure("a full explanation with remedies: worst", max(answers), "ms", 50),
+        ]
     )
-    return max(answers) > TARGET_MS
 
 
 if __name__ == "__main__":

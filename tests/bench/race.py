@@ -6,6 +6,7 @@ A job counts as run only when it has written its own line to a file.
 import getpass
 import os
 import shlex
+import shutil
 import statistics
 import subprocess
 import time
@@ -70,6 +71,9 @@ class Race:
         self.folder, self.output, self.marks = folder, folder / "output", folder / "marks"
         self.output.mkdir()
         self.marks.touch()
+        self.user = os.environ.get("RACE_USER")
+        for path in (folder, self.output, self.marks) if self.user else ():
+            shutil.chown(path, self.user)
         self.job = self.script("job", 'exec >"$1.out" 2>"$1.err"' if name == "xargs" else "")
 
     def script(self, name, prelude):
@@ -80,8 +84,8 @@ class Race:
         return str(path)
 
     def run(self, command, stdin=""):
-        words = shlex.split(command)
-        done = subprocess.run(words, input=stdin.encode(), capture_output=True, cwd=self.output)
+        words, place = shlex.split(command), {"cwd": self.output, "user": self.user}
+        done = subprocess.run(words, input=stdin.encode(), capture_output=True, **place)
         if done.returncode:
             raise RuntimeError(f"{command}: exit {done.returncode}: {done.stderr[-300:]!r}")
         return done.stdout.decode()

@@ -1,10 +1,11 @@
-"""The race's figures as a table, and qdeck's against its targets."""
+"""Figures against their targets, and the race's table."""
 
+import math
 from typing import NamedTuple
 
 TITLES = {
     "qdeck": "qdeck",
-    "contained": "+ cgroups",
+    "contained": "shared",
     "slurm": "Slurm",
     "gridengine": "Grid Engine",
     "xargs": "xargs",
@@ -29,6 +30,33 @@ LABELS = {
 }
 
 
+class Figure(NamedTuple):
+    label: str
+    value: float
+    unit: str = ""
+    at_most: float | None = None
+    at_least: float | None = None
+
+
+def percentile(values, share):
+    return sorted(values)[math.ceil(share * len(values)) - 1]
+
+
+def print_figures(figures):
+    """Return how many missed their targets."""
+    missed = 0
+    for label, value, unit, at_most, at_least in figures:
+        goal, met = "", True
+        if at_most is not None:
+            goal, met = f"at most {at_most:.4g}", value <= at_most
+        if at_least is not None:
+            goal, met = f"at least {at_least:.4g}", value >= at_least
+        verdict = goal and f"{goal}: {'met' if met else 'MISSED'}"
+        print(f"  {label:<48}{value:9.2f} {unit:<5} {verdict}".rstrip(), flush=True)
+        missed += not met
+    return missed
+
+
 class Target(NamedTuple):
     """qdeck's `figure`, divided by the lowest `yardstick` among `systems` if any are named."""
 
@@ -43,20 +71,17 @@ class Target(NamedTuple):
 
 QDECK, XARGS, SLURM, GRID_ENGINE = ("qdeck",), ("xargs",), ("slurm",), ("gridengine",)
 TARGETS = [
-    Target("qsub / python -c pass", "submit_ms", QDECK, "python_ms", at_most=2),
     Target("qsub / python -c pass", "submit_ms", QDECK, "python_ms", at_most=1.7),
     Target("submit to start / Grid Engine", "start_ms", GRID_ENGINE, at_most=1),
     Target(
         "client's submit to start / Grid Engine",
         "client_start_ms", GRID_ENGINE, "start_ms", at_most=0.5,
     ),
-    Target("array rate / xargs", "array_rate", XARGS, at_least=1 / 3),
     Target("array rate / xargs", "array_rate", XARGS, at_least=0.7),
     Target("array rate / Slurm", "array_rate", SLURM, at_least=10),
-    Target("array rate with cgroups / Slurm", "array_rate", SLURM, at_least=5, subject="contained"),
+    Target("array rate, shared / Slurm", "array_rate", SLURM, at_least=5, subject="contained"),
     Target("array rate with a login shell / Slurm without", "login_rate", SLURM, "array_rate"),
     Target("one-by-one rate / Slurm", "separate_rate", SLURM),
-    Target("a link in a chain, ms", "link_ms", at_most=10),
     Target("a link in a chain / Slurm", "link_ms", SLURM, at_most=0.1),
     # "As fast as", allowing for the noise in timing two commands.
     Target("a huge array / one job", "huge_ms", QDECK, "one_ms", at_most=1.1),
@@ -92,12 +117,5 @@ def print_targets(figures):
             print(f"  {target.label:<48}not measured")
             continue
         value /= min(yardsticks, default=1)
-        goal, met = "", True
-        if target.at_most is not None:
-            goal, met = f"at most {target.at_most:.3g}", value <= target.at_most
-        if target.at_least is not None:
-            goal, met = f"at least {target.at_least:.3g}", value >= target.at_least
-        verdict = f"{goal}: {'met' if met else 'MISSED'}" if goal else "no target"
-        print(f"  {target.label:<48}{value:6.2f}  {verdict}")
-        missed += not met
+        missed += print_figures([Figure(target.label, value, "", target.at_most, target.at_least)])
     return missed

@@ -1,115 +1,34 @@
 """A real server at scale, with synthetic agents and watching consoles.
 
-`python -m tests.bench.scale [FRACTION...]`: 1 is 5,000 nodes, 50,000 running jobs, 500,000 waiting
-ones of 1,000 shapes from 200 users, and 50 consoles. A thousand jobs end every second throughout.
+Size 1 is 5,000 nodes, 50,000 running jobs, 500,000 waiting ones of 1,000 shapes from 200 users, a
+million ended ones, and 50 consoles. A thousand jobs end every second throughout.
 """
 
+import argparse
 import asyncio
-import gc
 import multiprocessing
-import os
-import random
-import resource
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from pathlib import Path
-from statistics import quantiles
 
-import psutil
 import uvloop
 
-from qdeck_daemon.reading.request import applied_settings
-from qdeck_daemon.server.store import Store
-from qdeck_protocol import agents, calls
+from qdeck_protocol import calls
 from qdeck_protocol.client import Client
-from qdeck_protocol.cluster import Load
-from qdeck_protocol.home import STORE_FILE
-from qdeck_protocol.reasons import End
-from qdeck_protocol.request import Submission, Submitter
-from qdeck_protocol.runs import Ending, Machine, Setup, Usage
-from qdeck_protocol.units import GIB, KIB, MINUTE
-from qdeck_protocol.wire import Disconnected
-from tests.bench.synthetic import connected, submit
-from tests.support.core import Rig, settings_of
+from qdeck_protocol.units import KIB
+from tests.bench.report import Figure, percentile, print_figures
+from tests.bench.stores import USERS, fill_store
+from tests.bench.synthetic import Fleet, connected, new_home, serving, submit
 
 SETTINGS = 'name = "srv"\nfair_share = true\n'
 CORES = 24  # With jobs of 2.4 cores on average, ten run on a node.
 ENDS_PER_SECOND = 1000
-SECONDS = 15
+SECONDS = 20
 
 
-def fill_store(home, jobs):
-    """Through the core and the store directly, since one connection is only ever one user."""
-    rng, rig, store = random.Random(1), Rig((), SETTINGS), Store(str(home / STORE_FILE))
-    shapes = []
-    for _ in range(1000):
-        values = {"cores": rng.choice([1, 1, 2, 4, 4]), "pmem": f"{rng.randrange(500, 4000)}mb"}
-        reading = rig.read(settings_of(values | {"walltime": rng.randrange(10, 2880) * MINUTE}))
-        submission = Submission(applied_settings(reading), b"true\n", Submitter("login", "/tmp"))
-        shapes.append((reading.request, submission))
-    gc.disable()
-    for number in range(1, jobs + 1):
-        request, submission = rng.choice(shapes)
-        job = rig.core.submit(f"user{rng.randrange(200)}", request, {}, time.time())
-        store.stage(job, submission)
-        if number % 10_000 == 0 or number == jobs:
-            store.write(rig.core.take_effects())
-    store.close()
-
-
-async def fleet(home, nodes, launches, ending):
-    """Counts its `launches`, and ends jobs at random while `ending` is set."""
-    running, rng = [], random.Random(2)
-
-    async def beat(channel, runs):
-        await asyncio.sleep(rng.random() * agents.HEARTBEAT_SECONDS)
-        while True:
-            now = time.monotonic()
-            usage = [
-                (key, Usage(now - began, now - began, GIB, GIB)) for key, began in runs.items()
-            ]
-            channel.send(agents.Heartbeat(Load(len(runs), GIB, len(runs), GIB), usage))
-            await asyncio.sleep(agents.HEARTBEAT_SECONDS)
-
-    async def serve(channel, name):
-        runs = {}
-        channel.send(agents.Join(name, CORES, 4 * CORES * GIB, Machine(), os.getpid(), name))
-        beating = asyncio.create_task(beat(channel, runs))
-        with suppress(Disconnected):
-            while True:
-                if isinstance(order := await channel.receive(agents.Order), agents.Launch):
-                    runs[order.key] = time.monotonic()
-                    running.append((channel, runs, order.key))
-                    launches.value += 1
-                    channel.send(agents.Started(order.key, Setup()))
-        beating.cancel()
-
-    async with asyncio.TaskGroup() as group:
-        for number in range(1, nodes + 1):
-            group.create_task(serve(await connected(home, "agent"), f"n{number}"))
-        while not ending.is_set():
-            await asyncio.sleep(0.05)
-        began, ended = time.monotonic(), 0
-        while True:
-            while running and ended < (time.monotonic() - began) * ENDS_PER_SECOND:
-                place = rng.randrange(len(running))
-                running[place], running[-1] = running[-1], running[place]
-                channel, runs, key = running.pop()
-                usage = Usage(time.monotonic() - runs.pop(key))
-                channel.send(agents.Ended(key, Ending(End.SUCCESS, time.time(), 0), usage))
-                ended += 1
-            await asyncio.sleep(0.005)
-
-
-def run_fleet(*arguments):
-    gc.disable()
-    uvloop.run(fleet(*arguments))
-
-
-async def console(home, job):
+async def console(home, user, job):
     """The watches of a console on its first screen."""
 
     async def follow(query):
@@ -117,94 +36,115 @@ async def console(home, job):
             async for _ in answers:
                 pass
 
-    queries = calls.ListJobs(limit=100), calls.GetOverview(), calls.Why(job, nodes=False)
+    mine = f"user:{user} state:ended"
+    endings = calls.ListJobs(mine, calls.Order.ENDED, True, limit=5, ended_since=time.time())
+    queries = calls.ListJobs(limit=100), calls.GetOverview(), calls.Why(job, nodes=False), endings
     async with Client(await connected(home, "user")) as client:
         await asyncio.gather(*map(follow, queries))
 
 
-async def measure(home, nodes, jobs, consoles, launches, ending):
+def run_consoles(home, number, last_job):
+    async def all_of_them():
+        each = (console(home, f"user{n % USERS}", str(last_job - n)) for n in range(number))
+        await asyncio.gather(*each)
+
+    uvloop.run(all_of_them())
+
+
+async def until_full(home, cores):
     async with Client(await connected(home, "user")) as client:
-        while (await client.call(calls.GetOverview())).totals.cores_used < 0.95 * nodes * CORES:
+        while (await client.call(calls.GetOverview())).totals.cores_used < 0.95 * cores:
             await asyncio.sleep(1)
-        watching = [asyncio.create_task(console(home, str(jobs - n))) for n in range(consoles)]
+
+
+async def measure(home, fleet, server):
+    """One user takes turns at submitting and asking, while jobs end and start."""
+    async with Client(await connected(home, "user")) as client:
         await asyncio.sleep(3)
-        ending.set()
-        began, before, waits = time.monotonic(), launches.value, {"submit": [], "status": []}
+        fleet.ends_per_second.value = ENDS_PER_SECOND
+        await asyncio.sleep(3)
+        began, before, waits = time.monotonic(), fleet.launches.value, {"submit": [], "status": []}
+        used = sum(server.cpu_times()[:2])
         while time.monotonic() < began + SECONDS:
             asked = time.monotonic()
             job = await submit(client, walltime=600)
-            waits["submit"].append((answered := time.monotonic()) - asked)
+            waits["submit"].append(time.monotonic() - asked)
+            await asyncio.sleep(0.01)
+            asked = time.monotonic()
             await client.call(calls.GetRow(job))
-            waits["status"].append(time.monotonic() - answered)
-            await asyncio.sleep(0.02)
-        figures = {"starts a second": (launches.value - before) / (time.monotonic() - began)}
-        for watch in watching:
-            watch.cancel()
-    for name, seconds in waits.items():
-        slow = quantiles(seconds, n=100, method="inclusive")[-1]
-        figures[f"{name}, 99th percentile, ms"] = 1000 * slow
-    return figures
+            waits["status"].append(time.monotonic() - asked)
+            await asyncio.sleep(0.01)
+    seconds = time.monotonic() - began
+    # Starts follow the ends, which come at random; 2% is allowed for that.
+    rate, least = (fleet.launches.value - before) / seconds, 0.98 * ENDS_PER_SECOND
+    return [
+        Figure("starts", rate, "/s", at_least=least),
+        Figure("server's CPU", 100 * (sum(server.cpu_times()[:2]) - used) / seconds, "%"),
+        *(
+            Figure(f"{name}: {label}", 1000 * percentile(times, share), "ms", most)
+            for name, times in waits.items()
+            for label, share, most in (("median", 0.5, None), ("99th percentile", 0.99, 50))
+        ),
+    ]
 
 
-def start_server(home):
-    """The server once it answers, and how long that took."""
-
-    async def answered():
-        async with Client(await connected(home, "user")) as client:
-            await client.call(calls.GetStatus())
-
-    began, words = time.monotonic(), ["-m", "qdeck_daemon.server", "--home", home]
-    server = psutil.Popen([sys.executable, *words], stderr=subprocess.DEVNULL)
-    asyncio.run(answered())
-    return server, time.monotonic() - began
-
-
-def run(home, fraction):
-    nodes, consoles = round(5000 * fraction), round(50 * fraction)
-    jobs = round(550_000 * fraction) + SECONDS * ENDS_PER_SECOND
-    (home / "qdeck.toml").write_text(SETTINGS)
-    launches, ending = multiprocessing.Value("q", 0, lock=False), multiprocessing.Event()
-    agents_process = multiprocessing.Process(target=run_fleet, args=(home, nodes, launches, ending))
-    server, _ = start_server(home)
-    try:
+def run(home, size):
+    nodes, ended = round(5000 * size), round(1_000_000 * size)
+    jobs = round(550_000 * size) + (SECONDS + 3) * ENDS_PER_SECOND
+    with serving(home) as server:
         empty = server.memory_info().rss
-        server.terminate()
-        server.wait()
-        (filling := multiprocessing.Process(target=fill_store, args=(home, jobs))).start()
-        filling.join()
-        server, _ = start_server(home)
+    fill_store(home, ended, jobs)
+    consoles = multiprocessing.Process(
+        target=run_consoles, args=(home, round(50 * size), ended + jobs)
+    )
+    fleet = Fleet(home, nodes, CORES, reports_usage=True)
+    with serving(home) as server:
         each = (server.memory_info().rss - empty) / jobs
-        agents_process.start()
-        figures = asyncio.run(measure(home, nodes, jobs, consoles, launches, ending))
-        agents_process.kill()
-        server.kill()
-        server.wait()
-        server, seconds = start_server(home)
-    finally:
-        server.kill()
-        if agents_process.is_alive():
-            agents_process.kill()
-    return figures | {
-        "KiB for a waiting job": each / KIB,
-        "seconds to serve after kill -9": seconds,
-    }
+        with fleet.joined():
+            asyncio.run(until_full(home, nodes * CORES))
+            consoles.start()
+            try:
+                figures = asyncio.run(measure(home, fleet, server))
+            finally:
+                consoles.kill()
+            server.kill()
+    began = time.monotonic()
+    with serving(home):
+        return [
+            *figures,
+            Figure("memory for a waiting job", each / KIB, "KiB", 2),
+            Figure("serving again after kill -9", time.monotonic() - began, "s", 10),
+        ]
+
+
+def plot(results, path):
+    from matplotlib import pyplot
+
+    pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "qdeck", "font.size": 9}
+    shown = [row for row in zip(*results.values(), strict=True) if "median" not in row[0].label]
+    picture, panels = pyplot.subplots(2, 3, figsize=(9, 4.6), sharex=True, layout="constrained")
+    for panel, figures in zip(panels.flat, shown, strict=True):
+        first, values = figures[0], [figure.value for figure in figures]
+        panel.plot([5000 * size for size in results], values, marker="o")
+        if target := first.at_most or first.at_least:
+            panel.axhline(target, color="grey", linestyle="--")
+        panel.set(title=f"{first.label} ({first.unit})", ylim=(0, 1.15 * max(*values, target or 0)))
+    picture.supxlabel("Nodes, each with 10 running, 100 waiting and 200 ended jobs. Dashed: target")
+    picture.savefig(path, metadata={"Date": None, "Creator": None})
 
 
 def main():
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    # Starts follow the ends, which come at random; 2% is allowed for that.
-    targets, missed = (0.98 * ENDS_PER_SECOND, 50, 50, 2, 10), 0
-    for fraction in map(float, sys.argv[1:] or ["1"]):
-        with tempfile.TemporaryDirectory(prefix="qdeck-scale-") as folder:
-            figures = run(Path(folder), fraction)
-        print(f"{round(5000 * fraction):,} nodes, {round(500_000 * fraction):,} waiting jobs")
-        for (name, value), target in zip(figures.items(), targets, strict=True):
-            met = value >= target if name.startswith("starts") else value <= target
-            print(
-                f"  {name:<34}{value:>9,.1f}   target {target:,.0f}: {'met' if met else 'MISSED'}"
-            )
-            missed += not met
+    parser = argparse.ArgumentParser("python -m tests.bench.scale", description=__doc__)
+    parser.add_argument("sizes", nargs="*", type=float, default=[0.1, 0.25, 0.5, 1])
+    parser.add_argument("--plot", metavar="FILE", help="draw cost against size")
+    options, results, missed = parser.parse_args(), {}, 0
+    for size in options.sizes:
+        print(f"{round(5000 * size):,} nodes, {round(500_000 * size):,} waiting jobs", flush=True)
+        with tempfile.TemporaryDirectory(prefix="qdeck-bench-") as folder:
+            results[size] = run(new_home(Path(folder, "cluster"), SETTINGS), size)
+        missed += print_figures(results[size])
+    if options.plot:
+        plot(results, options.plot)
     return int(missed > 0)
 
 

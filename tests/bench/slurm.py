@@ -14,7 +14,9 @@ from pathlib import Path
 from qdeck_daemon.slurm.commands import Commands
 from qdeck_daemon.slurm.mirror import Mirror, read_config
 from qdeck_daemon.slurm.store import Store
-from tests.bench.console import NAMES, ROUNDS, SIZE, percentile, time_round
+from tests.bench.console import ROUNDS, SIZE, time_round
+from tests.bench.report import Figure, percentile, print_figures
+from tests.bench.stores import NAMES
 from tests.support.slurm import Slurm, SlurmLogin
 from tests.support.terminal import PtyConsole
 
@@ -78,19 +80,13 @@ def main():
         print("Not measured: root is needed to start Slurm.")
         return 0
     print(f"qdeck on Slurm: {options.jobs:,} jobs, all the user's own")
-    missed = 0
     with (
         tempfile.TemporaryDirectory(prefix="qdeck-bench-") as folder,
         Slurm(False, SETTINGS) as slurm,
     ):
         fill(slurm, options.jobs)
         login = SlurmLogin(slurm, Path(folder), refresh_seconds=1)
-        for label, value, unit, target in measure(login, options.rounds):
-            verdict = ""
-            if target is not None:
-                missed += value > target
-                verdict = f"target {target}: {'MISSED' if value > target else 'met'}"
-            print(f"  {label:<44}{value:9.2f} {unit:<5} {verdict}", flush=True)
+        missed = print_figures(Figure(*each) for each in measure(login, options.rounds))
     return int(missed > 0)
 
 

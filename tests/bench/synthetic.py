@@ -1,58 +1,114 @@
-"""Synthetic agents: they speak the real protocol to a real server, but start no process.
-
-A job "runs" on one until it is killed. `python -m tests.bench.synthetic HOME NODES CORES`
-"""
+"""Synthetic agents: they speak the real protocol to a real server, but start no process."""
 
 import asyncio
+import gc
+import multiprocessing
 import os
+import random
 import resource
-import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from secrets import token_hex
 
+import psutil
+import uvloop
+
 from qdeck_protocol import agents
-from qdeck_protocol.calls import ListNodes, Submit
+from qdeck_protocol.calls import GetStatus, ListNodes, Submit
 from qdeck_protocol.client import Client, open_channel
-from qdeck_protocol.cluster import Load
+from qdeck_protocol.cluster import Load, NodeState
+from qdeck_protocol.reasons import End
 from qdeck_protocol.request import Key, Setting, Submission, Submitter
-from qdeck_protocol.runs import Machine, Setup, Usage
+from qdeck_protocol.runs import Ending, Machine, Setup, Usage
 from qdeck_protocol.units import GIB
 from qdeck_protocol.wire import Disconnected
 
 MEMORY_PER_CORE = 4 * GIB
 BUSY_SHARE = 0.75
-ROOT = Path(__file__).parents[2]
+_SPAWN = multiprocessing.get_context("spawn")
 
 
-async def serve_node(channel, name, cores):
-    runs = {}
+class Fleet:
+    """All the agents, in one process. A job "runs" until it is killed, or is drawn to end."""
 
-    async def beat():
+    def __init__(self, home, nodes, cores, reports_usage=False):
+        self.home, self.nodes, self.cores, self.reports_usage = home, nodes, cores, reports_usage
+        self.launches = _SPAWN.Value("q", 0, lock=False)
+        self.ends_per_second = _SPAWN.Value("q", 0, lock=False)
+        self._running = []
+
+    @contextmanager
+    def joined(self):
+        process = _SPAWN.Process(target=self._run)
+        process.start()
+        try:
+            asyncio.run(self._all_up())
+            yield self
+        finally:
+            process.kill()
+            process.join()
+
+    async def _all_up(self):
+        async with Client(await connected(self.home, "user")) as client, asyncio.timeout(120):
+            while True:
+                rows = (await client.call(ListNodes())).rows
+                if sum(row.state is NodeState.UP for row in rows) == self.nodes:
+                    return
+                await asyncio.sleep(0.1 + self.nodes / 5000)
+
+    def _run(self):
+        gc.disable()
+        uvloop.run(self._serve_all())
+
+    async def _serve_all(self):
+        async with asyncio.TaskGroup() as group:
+            for number in range(1, self.nodes + 1):
+                group.create_task(self._serve(await connected(self.home, "agent"), f"n{number}"))
+            await self._end_at_random()
+
+    async def _serve(self, channel, name):
+        runs, memory = {}, self.cores * MEMORY_PER_CORE
+        channel.send(agents.Join(name, self.cores, memory, Machine(), os.getpid(), name))
+        beating = asyncio.create_task(self._beat(channel, runs))
+        with suppress(Disconnected):
+            while not isinstance(order := await channel.receive(agents.Order), agents.Leave):
+                if isinstance(order, agents.Launch):
+                    runs[order.key] = time.monotonic(), len(order.slots), order.memory
+                    self._running.append((channel, runs, order.key))
+                    self.launches.value += 1
+                    channel.send(agents.Started(order.key, Setup()))
+                elif isinstance(order, agents.Kill) and runs.pop(order.key, None):
+                    channel.send(agents.Ended(order.key, order.ending, Usage()))
+        beating.cancel()
+
+    async def _beat(self, channel, runs):
+        pause = random.random() * agents.HEARTBEAT_SECONDS  # Real nodes are not in step.
         while True:
-            busy = BUSY_SHARE * sum(len(launch.slots) for launch in runs.values())
-            memory = int(BUSY_SHARE * sum(launch.memory for launch in runs.values()))
-            channel.send(agents.Heartbeat(Load(busy, memory, busy, memory)))
-            await asyncio.sleep(agents.HEARTBEAT_SECONDS)
+            now, usage = time.monotonic(), []
+            for key, (began, cores, memory) in runs.items() if self.reports_usage else ():
+                age, used = now - began, int(BUSY_SHARE * memory)
+                usage.append((key, Usage(age, BUSY_SHARE * cores * age, used, used)))
+            busy = BUSY_SHARE * sum(cores for _, cores, _ in runs.values())
+            memory = int(BUSY_SHARE * sum(memory for _, _, memory in runs.values()))
+            channel.send(agents.Heartbeat(Load(busy, memory, busy, memory), usage))
+            await asyncio.sleep(pause)
+            pause = agents.HEARTBEAT_SECONDS
 
-    channel.send(agents.Join(name, cores, cores * MEMORY_PER_CORE, Machine(), os.getpid(), name))
-    beating = asyncio.create_task(beat())
-    with suppress(Disconnected):
-        while not isinstance(order := await channel.receive(agents.Order), agents.Leave):
-            if isinstance(order, agents.Launch):
-                runs[order.key] = order
-                channel.send(agents.Started(order.key, Setup()))
-            elif isinstance(order, agents.Kill) and runs.pop(order.key, None):
-                channel.send(agents.Ended(order.key, order.ending, Usage()))
-    beating.cancel()
-
-
-async def serve_fleet(home, nodes, cores):
-    async with asyncio.TaskGroup() as group:
-        for number in range(1, nodes + 1):
-            group.create_task(serve_node(await connected(home, "agent"), f"n{number}", cores))
+    async def _end_at_random(self):
+        rng, running, owed, last = random.Random(2), self._running, 0.0, time.monotonic()
+        while True:
+            await asyncio.sleep(0.005 if self.ends_per_second.value else 0.1)
+            now = time.monotonic()
+            owed, last = owed + (now - last) * self.ends_per_second.value, now
+            while running and owed >= 1:
+                place = rng.randrange(len(running))
+                running[place], running[-1] = running[-1], running[place]
+                channel, runs, key = running.pop()
+                if run := runs.pop(key, None):
+                    ending = Ending(End.SUCCESS, time.time(), 0)
+                    channel.send(agents.Ended(key, ending, Usage(now - run[0])))
+                    owed -= 1
 
 
 async def connected(home, role):
@@ -63,38 +119,38 @@ async def connected(home, role):
         except Disconnected:
             if time.monotonic() > deadline:
                 raise
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.02)
 
 
-async def all_joined(home, nodes):
-    async with Client(await connected(home, "user")) as client, asyncio.timeout(120):
-        while (await client.call(ListNodes())).total < nodes:
-            await asyncio.sleep(0.1)
+@contextmanager
+def serving(home):
+    """A real server, once it answers. It ends by `kill -9`."""
+
+    async def answered():
+        async with Client(await connected(home, "user")) as client:
+            await client.call(GetStatus())
+
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    words = sys.executable, "-m", "qdeck_daemon.server", "--home", home
+    with open(home / "server.log", "ab") as log, psutil.Popen(words, stderr=log) as server:
+        try:
+            asyncio.run(answered())
+            yield server
+        finally:
+            server.kill()
+
+
+def new_home(home, settings='name = "srv"\n'):
+    home.mkdir(mode=0o700)
+    (home / "qdeck.toml").write_text(settings)
+    return home
 
 
 @contextmanager
 def synthetic_cluster(home, nodes, cores, settings='name = "srv"\n'):
-    """A real server in `home`, with its synthetic agents in one other process."""
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    home.mkdir(mode=0o700)
-    (home / "qdeck.toml").write_text(settings)
-    commands = (
-        ["qdeck_daemon.server", "--home", str(home)],
-        ["tests.bench.synthetic", str(home), str(nodes), str(cores)],
-    )
-    with open(home / "server.log", "wb") as log:
-        started = [
-            subprocess.Popen([sys.executable, "-m", *words], cwd=ROOT, stderr=log)
-            for words in commands
-        ]
-    try:
-        asyncio.run(all_joined(home, nodes))
-        yield started[0]
-    finally:
-        for process in reversed(started):
-            process.terminate()
-            process.wait()
+    with serving(new_home(home, settings)) as server, Fleet(home, nodes, cores).joined():
+        yield server
 
 
 async def submit(client, **settings):
@@ -102,7 +158,3 @@ async def submit(client, **settings):
     typed = [Setting(Key(key), str(value), "command line") for key, value in settings.items()]
     submission = Submission(typed, b"true\n", Submitter("login", "/tmp"))
     return (await client.call(Submit(submission, token_hex(8)))).job
-
-
-if __name__ == "__main__":
-    asyncio.run(serve_fleet(sys.argv[1], int(sys.argv[2]), int(sys.argv[3])))

@@ -10,9 +10,8 @@ def test_targets_are_judged_in_the_right_direction_and_against_the_faster_peer(c
     assert print_targets(figures) == 2
     assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()[2:]] == [
         "array rate / xargs not measured",
-        "array rate / xargs not measured",
         "array rate / Slurm 5.00 at least 10: MISSED",
-        "array rate with cgroups / Slurm not measured",
+        "array rate, shared / Slurm not measured",
         "list all / the faster peer 0.60 at most 0.5: MISSED",
         "delete all / the faster peer 0.50 at most 0.5: met",
     ]

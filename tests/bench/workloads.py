@@ -4,7 +4,6 @@ Each gets a process of its own, which can be put inside a peer's namespaces once
 them is not timed with every command. It ends by deleting all jobs, so the cluster must be private.
 """
 
-import asyncio
 import json
 import os
 import shlex
@@ -15,19 +14,15 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from secrets import token_hex
 from time import perf_counter as now
 from typing import NamedTuple
 
 import psutil
 
-from qdeck_protocol.calls import Submit
-from qdeck_protocol.client import Client
-from qdeck_protocol.request import Key, Setting, Submission, Submitter
+from qdeck import Cluster, Job
 from qdeck_protocol.units import MIB
 from tests.bench.race import Race, medians, milliseconds
 
-IN_FLIGHT = 256
 LIMIT_SECONDS = 600
 
 
@@ -53,7 +48,7 @@ def latency(race, size):
         race.await_idle()
     figures = {"start_ms": statistics.median(samples)}
     if race.name == "qdeck":
-        figures["client_start_ms"] = asyncio.run(_client_latency(race, size))
+        figures["client_start_ms"] = _client_latency(race, size)
     race.verify(size * len(figures))
     return figures
 
@@ -120,7 +115,7 @@ def backlog(race, size):
     """many held jobs: accept, list all, show one, delete all; the controller's memory"""
     lines, began = race.commands, now()
     if race.name == "qdeck":
-        jobs = asyncio.run(_client_fill(race, size))
+        jobs = _client_fill(race, size)
     else:
         fill = f"xargs -d '\\n' -n 1 -P 4 {lines.submit} {lines.hold}"
         jobs = race.run(fill, f"{race.job}\n" * size).split()
@@ -134,33 +129,20 @@ def backlog(race, size):
     return figures | {"delete_ms": milliseconds(race.delete_all)}
 
 
-def _submission(race, *settings):
-    submitter = Submitter("localhost", str(race.output))
-    return Submission(list(settings), Path(race.job).read_bytes(), submitter, race.job)
-
-
-async def _client_latency(race, size):
-    samples, submission = [], _submission(race)
-    async with await Client.connect() as client:
+def _client_latency(race, size):
+    samples, job = [], Job([race.job], folder=race.output)
+    with Cluster() as cluster:
         for count in range(race.started() + 1, race.started() + size + 1):
-            await asyncio.sleep(0.1)
+            time.sleep(0.1)
             began = now()
-            await client.call(Submit(submission, token_hex(16)))
+            cluster.submit(job)
             samples.append(1000 * (race.await_started(count) - began))
     return statistics.median(samples)
 
 
-async def _client_fill(race, size):
-    submission = _submission(race, Setting(Key.HOLD, "yes", "command line"))
-    turns, jobs = iter(range(size)), []
-
-    async def keep_submitting(client):
-        for _ in turns:
-            jobs.append((await client.call(Submit(submission, token_hex(16)))).job)
-
-    async with await Client.connect() as client:
-        await asyncio.gather(*(keep_submitting(client) for _ in range(IN_FLIGHT)))
-    return jobs
+def _client_fill(race, size):
+    with Cluster() as cluster:
+        return cluster.submit_all(Job([race.job, str(n)], hold=True) for n in range(size))
 
 
 class Workload(NamedTuple):
