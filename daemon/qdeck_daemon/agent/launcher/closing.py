@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from qdeck_daemon.agent.launcher import endings, hooks
 from qdeck_daemon.agent.launcher.forking import Fork, in_child
 from qdeck_daemon.agent.launcher.job import Job
-from qdeck_daemon.agent.launcher.premises import remove_if_empty, remove_scratch
+from qdeck_daemon.agent.launcher.scratch import Scratch, remove_scratch
 from qdeck_protocol.agents import Configure
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, Usage
@@ -17,10 +17,10 @@ from qdeck_protocol.runs import Ending, Usage
 _ERROR_FILE_PATIENCE = 2.0
 
 
-def close_at_once(job: Job, ending: Ending, settings: Configure) -> bool:
+def close_at_once(job: Job, ending: Ending, settings: Configure, scratch: Scratch) -> bool:
     """False if there is more to do than the loop can wait for."""
     slow = _has_evidence(job, ending) or _has_epilogue(job, settings)
-    return not slow and remove_if_empty(job.booked.scratch)
+    return not slow and scratch.take_back(job.booked.scratch, job.account)
 
 
 def close(fork: Fork, job: Job, ending: Ending, usage: Usage, settings: Configure) -> Ending:

@@ -1,28 +1,21 @@
 """What a run is given on this node before it begins, and what is taken back after it."""
 
 import os
-import subprocess
 import time
 from collections.abc import Collection
-from contextlib import suppress
-from functools import partial
 
 from qdeck_daemon.agent.launcher import hooks, processes, surroundings
 from qdeck_daemon.agent.launcher.accounts import PATH, Account
 from qdeck_daemon.agent.launcher.after_profile import between
 from qdeck_daemon.agent.launcher.cgroups import Cgroups
-from qdeck_daemon.agent.launcher.files import SCRATCH_PREFIX, JobFiles, make_folder
-from qdeck_daemon.agent.launcher.forking import Fork, in_child
+from qdeck_daemon.agent.launcher.files import SCRATCH_PREFIX, JobFiles
 from qdeck_daemon.agent.launcher.job import Job
 from qdeck_daemon.agent.launcher.ledger import Booked
 from qdeck_daemon.agent.launcher.pinning import Processors
 from qdeck_daemon.agent.launcher.recipe import Context
+from qdeck_daemon.agent.launcher.scratch import Scratch
 from qdeck_protocol.agents import Configure, Launch
 from qdeck_protocol.errands import INTERACTIVE_SCRIPT
-
-_REMOVAL_SECONDS = 300.0
-# Build tools leave folders that even their owner cannot write to.
-_REMOVE = 'rm -rf -- "$0" || { find "$0" -xdev -type d -exec chmod u+rwx {} \\; ; rm -rf -- "$0"; }'
 
 
 def book(launch: Launch, settings: Configure) -> Booked:
@@ -49,6 +42,7 @@ def book(launch: Launch, settings: Configure) -> Booked:
 class Premises:
     def __init__(self, spool: str, found_gpus: bool) -> None:
         self.files = JobFiles(spool)
+        self.scratch = Scratch()
         self.settings = Configure(cgroups=False)
         self._home = os.path.dirname(os.path.dirname(spool))
         self._found_gpus = found_gpus
@@ -63,9 +57,7 @@ class Premises:
     def furnish(self, job: Job, launch: Launch, account: Account) -> Context:
         """Raises `OSError`."""
         scratch, settings = job.booked.scratch, self.settings
-        make_folder(scratch, 0o700)
-        if account.foreign:
-            os.chown(scratch, account.uid, account.gid, follow_symlinks=False)
+        self.scratch.make(scratch, account)
         # With nothing to enforce, the agent's own user is spared the cost of a fork.
         if settings.cgroups and (account.foreign or launch.memory):
             job.group = self._cgroups.create(job.name, launch.memory, len(launch.slots))
@@ -101,27 +93,5 @@ class Premises:
 
     def sweep(self, jobs: Collection[Job]) -> None:
         self.files.sweep({job.key.number for job in jobs}, any(job.adopted for job in jobs))
+        self.scratch.sweep()
         self._cgroups.sweep({job.name for job in jobs})
-
-
-def remove_if_empty(scratch: str) -> bool:
-    """Safe for root, because it neither follows a link nor looks inside."""
-    try:
-        os.rmdir(scratch)
-    except FileNotFoundError:
-        pass
-    except OSError:
-        return False
-    return True
-
-
-def remove_scratch(fork: Fork, scratch: str, account: Account | None) -> str:
-    """What went wrong, if anything. May block."""
-    if account and not remove_if_empty(scratch):
-        command, quiet = ("/bin/sh", "-c", _REMOVE, scratch), subprocess.DEVNULL
-        remove = partial(
-            subprocess.call, command, cwd="/", env={"PATH": PATH}, stdout=quiet, stderr=quiet
-        )
-        with suppress(OSError):
-            in_child(fork, account, remove, int, _REMOVAL_SECONDS)
-    return "" if remove_if_empty(scratch) else f"its TMPDIR {scratch} could not be removed"

@@ -20,7 +20,8 @@ from qdeck_daemon.agent.launcher.family import Family
 from qdeck_daemon.agent.launcher.job import FIRST_LOOK_SECONDS, Job, Phase
 from qdeck_daemon.agent.launcher.lanes import Lane, Mailbox
 from qdeck_daemon.agent.launcher.ledger import Booked, Born, Entry, Ledger
-from qdeck_daemon.agent.launcher.premises import Premises, book, remove_scratch
+from qdeck_daemon.agent.launcher.premises import Premises, book
+from qdeck_daemon.agent.launcher.scratch import remove_scratch
 from qdeck_daemon.agent.launcher.starting import Starter, read_start
 from qdeck_daemon.agent.launcher.vitals import Vitals
 from qdeck_protocol.agents import Ended, Heartbeat, Kill, Launch, SendSignal, SetWalltime, Started
@@ -292,7 +293,7 @@ class Supervisor:
         job.look_at = job.terminate_at = job.kill_at = math.inf
         job.give_up_group()
         settings = self.premises.settings
-        if closing.close_at_once(job, ending, settings):
+        if closing.close_at_once(job, ending, settings, self.premises.scratch):
             self._finish(job, ending, ending)
         else:
             usage = job.usage(time.monotonic())
