@@ -162,6 +162,7 @@ class Node:
 
 
 _Entry = tuple[int, int, int, str, Node]
+_FirstEnd = tuple[float, str, Node]
 
 
 class Pool:
@@ -176,6 +177,9 @@ class Pool:
         self._kinds = range(2)
         self._with_room: SortedList[_Entry] = SortedList()
         self._entries: dict[Node, _Entry] = {}
+        self._by_first_end: SortedList[_FirstEnd] = SortedList()
+        self._first_ends: dict[Node, _FirstEnd] = {}
+        self._changed: set[Node] = set()  # Since `_by_first_end` was last brought up to date.
 
     def update(self, node: Node) -> None:
         """Add a node, or take in a change to its size or availability."""
@@ -219,6 +223,17 @@ class Pool:
             for entry in self._with_room.irange((kind, cores), (kind + 1,)):  # type: ignore[arg-type]
                 yield entry[-1]
 
+    def by_first_end(self) -> Iterator[_FirstEnd]:
+        """The busy nodes in service, by the first moment that anything is sure to come free."""
+        while self._changed:
+            if entry := self._first_ends.pop(node := self._changed.pop(), None):
+                self._by_first_end.remove(entry)
+            if node.takes_jobs and node.bookings:
+                entry = min(map(_END, node.bookings.values())), node.order, node
+                self._first_ends[node] = entry
+                self._by_first_end.add(entry)
+        return iter(self._by_first_end)
+
     def scratch_copy(self) -> "Pool":
         pool = Pool()
         pool.cores, pool._kinds, pool.obstacles = self.cores, self._kinds, self.obstacles
@@ -230,6 +245,7 @@ class Pool:
 
     def _index(self, node: Node) -> None:
         node.ready_times.clear()
+        self._changed.add(node)
         if entry := self._entries.pop(node, None):
             self._with_room.remove(entry)
             self.free_cores -= entry[1]

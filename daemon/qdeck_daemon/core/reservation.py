@@ -1,9 +1,14 @@
 """The room kept for the first job that cannot start."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
 from math import inf
+from operator import attrgetter
 
 from qdeck_daemon.core.fitting import (
+    BUSY,
     NOT_OPEN,
     Kept,
     Need,
@@ -11,11 +16,16 @@ from qdeck_daemon.core.fitting import (
     Shape,
     assign,
     grant,
+    judge,
     loose_cores,
     spread,
     suitable,
 )
 from qdeck_daemon.core.nodes import Booking, Node, Pool, Room, freed, taken
+from qdeck_protocol.reasons import Fit
+
+_ORDER = attrgetter("order")
+_Ending = tuple[float, int, Booking, Node]
 
 
 @dataclass(slots=True)
@@ -49,14 +59,25 @@ def reserve(pool: Pool, shape: Shape, now: float, closed: frozenset[Node]) -> Re
     return Reservation(max(start, now), placement, spare)
 
 
-def _in_parts(pool: Pool, shape: Shape, kept: Kept) -> tuple[float, Placement] | None:
-    def soonest(need: Need) -> list[Node]:
-        nodes = list(suitable(pool, need, NOT_OPEN, kept))
-        if len(nodes) > 1:
-            nodes.sort(key=lambda node: (node.ready_at(need.on(node)), node.order))
-        return nodes
+def soonest(pool: Pool, need: Need, kept: Kept) -> Iterator[Node]:
+    """The open nodes in the order that they will have room. Few are looked at to find the first."""
+    if need.host or len(pool.nodes) == 1:
+        yield from suitable(pool, need, NOT_OPEN, kept)
+        return
+    ready = (n for n in pool.with_free_cores(need.cores) if judge(n, need, kept) is Fit.FITS)
+    yield from sorted(ready, key=_ORDER)
+    known: list[tuple[tuple[float, float], str, Node]] = []
+    for first_end, order, node in pool.by_first_end():
+        while known and known[0][0][0] < first_end:
+            yield heappop(known)[2]
+        if judge(node, need, kept) in BUSY:
+            heappush(known, (node.ready_at(need.on(node)), order, node))
+    while known:
+        yield heappop(known)[2]
 
-    if not (chosen := assign(shape, soonest)):
+
+def _in_parts(pool: Pool, shape: Shape, kept: Kept) -> tuple[float, Placement] | None:
+    if not (chosen := assign(shape, lambda need: soonest(pool, need, kept))):
         return None
     start, placement = 0.0, []
     for node, need in chosen:
@@ -68,15 +89,28 @@ def _in_parts(pool: Pool, shape: Shape, kept: Kept) -> tuple[float, Placement] |
 
 
 def _loose(pool: Pool, need: Need, kept: Kept) -> tuple[float, Placement] | None:
-    nodes = list(suitable(pool, need, NOT_OPEN, kept))
+    nodes = (n for n in pool.with_free_cores(1) if judge(n, need, kept) not in NOT_OPEN)
     room = {node: node.room for node in nodes}
     missing = need.count * need.cores - sum(loose_cores(need, n, free) for n, free in room.items())
-    bookings = [(booking, node) for node in nodes for booking in node.bookings.values()]
-    start = 0.0
-    for booking, node in sorted(bookings, key=lambda pair: pair[0].end):
-        if missing <= 0:
-            break
-        start, before = booking.end, room[node]
+    start, endings = 0.0, _endings(pool, need, kept)
+    while missing > 0:
+        if not (ending := next(endings, None)):
+            return None
+        start, _, booking, node = ending
+        before = room.get(node, node.room)
         room[node] = freed(before, booking)
         missing -= loose_cores(need, node, room[node]) - loose_cores(need, node, before)
-    return None if missing > 0 else (start, spread(need, nodes, room.__getitem__)[0])
+    return start, spread(need, sorted(room, key=_ORDER), room.__getitem__)[0]
+
+
+def _endings(pool: Pool, need: Need, kept: Kept) -> Iterator[_Ending]:
+    """The bookings on the open nodes, by their ends."""
+    known, tiebreak = list[_Ending](), count()
+    for first_end, _, node in pool.by_first_end():
+        while known and known[0][0] <= first_end:
+            yield heappop(known)
+        if judge(node, need, kept) not in NOT_OPEN:
+            for booking in node.bookings.values():
+                heappush(known, (booking.end, next(tiebreak), booking, node))
+    while known:
+        yield heappop(known)
