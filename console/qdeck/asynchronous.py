@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
-from itertools import islice
 from typing import Self
 
 from qdeck.job import Job, Path, python_settings
@@ -20,7 +19,7 @@ from qdeck_protocol.request import Submission
 from qdeck_protocol.service import all_jobs
 
 # Submissions sent together share a commit.
-_IN_FLIGHT = 200
+_IN_FLIGHT = 400
 
 
 class PartlySubmitted(Refusal):
@@ -53,17 +52,21 @@ class AsyncCluster:
 
     async def submit_all(self, jobs: Iterable[Job]) -> list[str]:
         """Queue many, in order, and give their ids."""
-        here, ids = Surroundings.current(), list[str | None]()
-        submissions = iter([job.submission(here) for job in jobs])
-        while batch := list(islice(submissions, _IN_FLIGHT)):
-            first = len(ids)
-            results = await asyncio.gather(*map(self._submit, batch), return_exceptions=True)
-            ids += (result if isinstance(result, str) else None for result in results)
-            for place, result in enumerate(results, first):
-                if isinstance(result, Refusal):
-                    raise PartlySubmitted(place, result, ids + [None for _ in submissions])
-                if isinstance(result, BaseException):
-                    raise result
+        here, refusals = Surroundings.current(), dict[int, Refusal]()
+        submissions = [job.submission(here) for job in jobs]
+        ids: list[str | None] = [None] * len(submissions)
+        places = iter(range(len(submissions)))
+
+        async def keep_submitting() -> None:
+            while not refusals and (place := next(places, None)) is not None:
+                try:
+                    ids[place] = await self._submit(submissions[place])
+                except Refusal as refusal:
+                    refusals[place] = refusal
+
+        await asyncio.gather(*(keep_submitting() for _ in ids[:_IN_FLIGHT]))
+        if refusals:
+            raise PartlySubmitted(min(refusals), refusals[min(refusals)], ids)
         return [job for job in ids if job]
 
     async def qsub(self, *arguments: Path) -> str:

@@ -73,10 +73,12 @@ class Client:
         await asyncio.wait([self._reader])
 
     async def call(self, call: Call[Answer]) -> Answer:
-        replies: asyncio.Queue[Reply | Refusal] = asyncio.Queue()
-        ask_id = self._ask("call", call, replies.put_nowait)
+        reply: asyncio.Future[Reply | Refusal] = asyncio.get_running_loop().create_future()
+        ask_id = self._ask(
+            "call", call, lambda got: None if reply.done() else reply.set_result(got)
+        )
         try:
-            answer: Answer = _answer(await replies.get(), call)
+            answer: Answer = _answer(await reply, call)
         finally:
             del self._listeners[ask_id]
         return answer
@@ -116,7 +118,7 @@ class Client:
         if self._reader.done():
             raise Disconnected
         ask_id = next(self._ids)
-        self._channel.send(Ask(ask_id, mode, call))
+        self._channel.send_soon(Ask(ask_id, mode, call))
         self._listeners[ask_id] = listener
         return ask_id
 

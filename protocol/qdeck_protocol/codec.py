@@ -13,7 +13,8 @@ from qdeck_protocol.refusal import Fault, Refusal
 
 def encode(value: object) -> bytes:
     plain = msgspec.to_builtins(value, builtin_types=(bytes,))
-    packed: bytes = msgpack.packb(plain, unicode_errors="surrogateescape")
+    # The buffer grows as needed; the default's quarter megabyte costs more than a small message.
+    packed: bytes = msgpack.packb(plain, unicode_errors="surrogateescape", buf_size=512)  # type: ignore[call-arg]
     return packed
 
 

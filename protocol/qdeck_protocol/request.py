@@ -101,15 +101,15 @@ class Demand(Value, frozen=True, cache_hash=True):
 
     @property
     def cores(self) -> int:
-        return sum(part.count * part.cores for part in self.parts)
+        return sum([part.count * part.cores for part in self.parts])
 
     @property
     def nodes(self) -> int:
-        return sum(part.count for part in self.parts)
+        return sum([part.count for part in self.parts])
 
     @property
     def gpus(self) -> float:
-        return sum(part.count * part.gpus for part in self.parts)
+        return sum([part.count * part.gpus for part in self.parts])
 
 
 class After(StrEnum):

@@ -5,8 +5,10 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from qdeck_protocol.calls import MAX_PAGE_ROWS, Answer, Call, ListJobs, Order
+from qdeck_protocol.calls import Answer, Call, ListJobs, Order
 from qdeck_protocol.jobs import JobRow
+
+_PAGE_ROWS = 2000  # The server does nothing else while it makes a page.
 
 
 class Service(Protocol):
@@ -17,7 +19,7 @@ class Service(Protocol):
 
 async def all_jobs(service: Service, query: ListJobs) -> AsyncIterator[list[JobRow]]:
     """Every matching row in the order of ids, a page at a time."""
-    query = replace(query, order=Order.ID, limit=MAX_PAGE_ROWS)
+    query = replace(query, order=Order.ID, limit=_PAGE_ROWS)
     while rows := (await service.call(query)).rows:
         yield rows
         if len(rows) < query.limit:

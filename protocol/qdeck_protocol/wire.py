@@ -82,6 +82,7 @@ class Channel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.reader = reader
         self.writer = writer
+        self._gathered: list[bytes] = []
 
     async def receive(self, kind: Any, most: int = MAX_FRAME) -> Any:
         size = int.from_bytes(await self._read(4))
@@ -105,9 +106,17 @@ class Channel:
         """Queue messages as one write. A lost connection shows in `receive` and `drain`."""
         self.send_frames(map(frame, messages))
 
+    def send_soon(self, message: object) -> None:
+        """Share one write with whatever else is sent in this turn of the event loop."""
+        self._gathered.append(frame(message))
+        if len(self._gathered) == 1:
+            asyncio.get_running_loop().call_soon(self.send_frames, ())
+
     def send_frames(self, frames: Iterable[bytes]) -> None:
-        if not self.writer.is_closing():
-            self.writer.write(b"".join(frames))
+        data = b"".join([*self._gathered, *frames])
+        self._gathered.clear()
+        if data and not self.writer.is_closing():
+            self.writer.write(data)
 
     async def drain(self) -> None:
         """Wait while the other side is slow to read."""
@@ -117,4 +126,5 @@ class Channel:
             raise Disconnected from None
 
     def close(self) -> None:
+        self.send_frames(())
         self.writer.close()

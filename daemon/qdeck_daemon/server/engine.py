@@ -27,6 +27,9 @@ from qdeck_protocol.wire import Channel, frame
 log = logging.getLogger(__name__)
 _CLOCK_CHECK_SECONDS = 30  # Start times follow the wall clock, which may be set meanwhile.
 _PAUSE_AFTER_TROUBLE = 3
+_REST = 2  # Times as long as the last flush took.
+_SHORTEST_REST, _LONGEST_REST = 0.001, 0.03
+_MANY_RUNS = 8
 
 
 class Engine:
@@ -49,6 +52,7 @@ class Engine:
         self._news = asyncio.Event()
         self._waiting: list[asyncio.Future[None]] = []
         self._due: asyncio.Handle | None = None
+        self._rested_at = 0.0
         self._alarm: asyncio.TimerHandle | None = None
 
     @property
@@ -61,12 +65,24 @@ class Engine:
         self._news = asyncio.Event()
 
     def changed(self) -> None:
-        """Flush once the events that have already arrived are in, so they share one commit."""
-        self._due = self._due or self._loop.call_soon(self.flush)
+        """Flush once the events that have already arrived are in, so they share one commit.
+
+        While many jobs run, their events also wait out a rest, which lets more of them share it.
+        """
+        if not self._due:
+            rest = self._rested_at - time.monotonic()
+            if rest > _SHORTEST_REST and len(self.core.ledger.charges) >= _MANY_RUNS:
+                self._due = self._loop.call_later(rest, self.flush)
+            else:
+                self._due = self._loop.call_soon(self.flush)
 
     async def commit(self) -> None:
+        """Somebody is waiting, so there is no rest."""
+        if not self._waiting:
+            if self._due:
+                self._due.cancel()
+            self._due = self._loop.call_soon(self.flush)
         self._waiting.append(done := self._loop.create_future())
-        self.changed()
         await done
 
     def catch_up(self) -> None:
@@ -78,7 +94,7 @@ class Engine:
         if self._due:
             self._due.cancel()
         waiting, self._waiting, self._due = self._waiting, [], None
-        trouble = None
+        trouble, began = None, time.monotonic()
         try:
             if not self.closing:
                 self.core.schedule(time.time())
@@ -97,6 +113,8 @@ class Engine:
         self.announce()
         for observer in () if trouble else self.observers:
             observer(effects)
+        ended = time.monotonic()
+        self._rested_at = ended + min(_REST * (ended - began), _LONGEST_REST)
 
     def reconfigure(self, site: Site) -> None:
         self.catch_up()

@@ -1,5 +1,6 @@
 """The core, rebuilt from the store."""
 
+import gc
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -43,5 +44,10 @@ def restore(site: Site, store: Store) -> Scheduler:
             core.habits.add(row.owner, row.cores, row.walltime, row.ended - row.started)
             if row.state is State.DONE:
                 core.run_times.add(row.owner, row.name, row.ended - row.started)
-    core.restore(_sharing_requests(store.live_jobs()), store.live_runs(), now)
+    gc.disable()  # Nothing here is garbage, and looking for some would take half the time.
+    try:
+        core.restore(_sharing_requests(store.live_jobs()), store.live_runs(), now)
+    finally:
+        gc.freeze()
+        gc.enable()
     return core

@@ -63,7 +63,7 @@ def open_database(path: str) -> sqlite3.Connection:
             )
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
-        db.execute("PRAGMA cache_size = -32768")
+        db.execute("PRAGMA cache_size = -4096")
         db.execute("PRAGMA temp_store = MEMORY")
         for step in range(version, len(_STEPS)):
             db.executescript(f"BEGIN; {_STEPS[step]} PRAGMA user_version = {step + 1}; COMMIT;")

@@ -19,6 +19,7 @@ _CHANGING = ("record", *columns.OF_STATE)
 _EVERY = (*columns.OF_REQUEST, *_CHANGING)
 _SAVE_JOB = f"REPLACE INTO jobs ({', '.join(_EVERY)}) VALUES ({', '.join('?' * len(_EVERY))})"
 _SAVE_STATE = f"UPDATE jobs SET {' = ?, '.join(_CHANGING[:-1])} = ? WHERE number = ?"
+_SAVE_PROGRESS = "UPDATE jobs SET record = ?, listed = ? WHERE number = ?"
 _NO_TASK = columns.NO_TASK
 
 
@@ -29,6 +30,7 @@ class Store:
         self._submissions: dict[int, Submission] = {}
         self._tokens: dict[tuple[str, str], int] = {}
         self._links: list[tuple[int, int]] = []
+        self._running_arrays: set[int] = set()  # As stored. Their indexed columns stand still.
         # An array's tasks all need its script; nothing else is worth keeping in memory.
         self._stored_submission = lru_cache(maxsize=16)(self._read_submission)
 
@@ -52,17 +54,20 @@ class Store:
             for run in runs
             if run.key.task is None and not run.again
         }
-        nodes, whole, changed = effects.nodes.items(), [], []
+        nodes, whole, changed, progressed = effects.nodes.items(), [], [], []
         for number, job in effects.jobs.items():
             row = columns.row_of_job(job, hosts.get(number, ""))
             state = encode(job), *columns.of_state(row, number)
             if number in submissions:
                 whole.append(columns.of_request(row) + state)
+            elif job.running and number in self._running_arrays:
+                progressed.append((state[0], *state[-2:]))
             else:
                 changed.append(state)
         batches: list[tuple[str, list[Any]]] = [
             (_SAVE_JOB, whole),
             (_SAVE_STATE, changed),
+            (_SAVE_PROGRESS, progressed),
             (
                 "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 [columns.of_run(r) for r in runs],
@@ -89,6 +94,8 @@ class Store:
             for statement, rows in batches:
                 if rows:
                     self.db.executemany(statement, rows)
+        self._running_arrays.difference_update(effects.jobs)
+        self._running_arrays.update(n for n, j in effects.jobs.items() if j.running and j.is_array)
         if len(submissions) > len(tokens):  # One was altered.
             self._stored_submission.cache_clear()
         return submissions

@@ -3,8 +3,8 @@
 import json
 import time
 from collections.abc import Mapping
+from html import escape
 from typing import Any
-from xml.sax.saxutils import escape
 
 from qdeck_daemon.dialects.options import Option
 from qdeck_daemon.dialects.pbs.naming import TORQUE_VERSION
@@ -29,7 +29,7 @@ def nested(attributes: Mapping[str, object]) -> dict[str, Any]:
 def element(tag: str, value: object) -> str:
     if isinstance(value, dict):
         return f"<{tag}>{''.join(element(*member) for member in value.items())}</{tag}>"
-    return f"<{tag}>{escape(printable(str(value)))}</{tag}>"
+    return f"<{tag}>{escape(printable(str(value)), quote=False)}</{tag}>"
 
 
 def wants_json(options: list[Option]) -> bool:
