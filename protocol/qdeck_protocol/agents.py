@@ -113,6 +113,7 @@ class Configure(Record, tag=True):
     gpus: int = 0  # Found or declared. If it has any, a job that asked for none sees none.
     script_seconds: int = 300  # For prologue and epilogue.
     start_seconds: int = 60  # For a launch, after which a mount or the user database is hung.
+    heartbeat_every: int = 1  # Only one in so many is sent, unless the node's health changed.
 
 
 class RunCommand(Record, tag=True):

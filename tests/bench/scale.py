@@ -1,12 +1,13 @@
 """A real server at scale, with synthetic agents and watching consoles.
 
 Size 1 is 5,000 nodes, 50,000 running jobs, 500,000 waiting ones of 1,000 shapes from 200 users, a
-million ended ones, and 50 consoles. A thousand jobs end every second throughout.
+million ended ones, and 50 consoles. It is measured while 100 jobs end a second, then 1,000.
 """
 
 import argparse
 import asyncio
 import multiprocessing
+import re
 import sys
 import tempfile
 import time
@@ -17,15 +18,15 @@ import uvloop
 
 from qdeck_protocol import calls
 from qdeck_protocol.client import Client
-from qdeck_protocol.units import KIB
+from qdeck_protocol.units import DAY, KIB
 from tests.bench.report import Figure, percentile, print_figures
 from tests.bench.stores import USERS, fill_store
 from tests.bench.synthetic import Fleet, connected, new_home, serving, submit
 
 SETTINGS = 'name = "srv"\nfair_share = true\n'
 CORES = 24  # With jobs of 2.4 cores on average, ten run on a node.
-ENDS_PER_SECOND = 1000
-SECONDS = 20
+RATES = 100, 1000  # Jobs that end each second.
+SETTLING_SECONDS, SECONDS = 8, 20
 
 
 async def console(home, user, job):
@@ -57,12 +58,23 @@ async def until_full(home, cores):
             await asyncio.sleep(1)
 
 
-async def measure(home, fleet, server):
+async def memory_of_new_jobs(home, server, jobs):
+    """Bytes for each. Unlike restored ones, they share no request."""
+    before = server.memory_info().rss
+    async with Client(await connected(home, "user")) as client:
+        for first in range(0, jobs, 250):
+            numbers = range(first, first + 250)
+            await asyncio.gather(
+                *(submit(client, name=f"new-{n}", walltime=DAY + n % 50) for n in numbers)
+            )
+    return (server.memory_info().rss - before) / jobs
+
+
+async def measure(home, fleet, server, rate):
     """One user takes turns at submitting and asking, while jobs end and start."""
     async with Client(await connected(home, "user")) as client:
-        await asyncio.sleep(3)
-        fleet.ends_per_second.value = ENDS_PER_SECOND
-        await asyncio.sleep(3)
+        fleet.ends_per_second.value = rate
+        await asyncio.sleep(SETTLING_SECONDS)
         began, before, waits = time.monotonic(), fleet.launches.value, {"submit": [], "status": []}
         used = sum(server.cpu_times()[:2])
         while time.monotonic() < began + SECONDS:
@@ -76,9 +88,8 @@ async def measure(home, fleet, server):
             await asyncio.sleep(0.01)
     seconds = time.monotonic() - began
     # Starts follow the ends, which come at random; 2% is allowed for that.
-    rate, least = (fleet.launches.value - before) / seconds, 0.98 * ENDS_PER_SECOND
-    return [
-        Figure("starts", rate, "/s", at_least=least),
+    figures = [
+        Figure("starts", (fleet.launches.value - before) / seconds, "/s", at_least=0.98 * rate),
         Figure("server's CPU", 100 * (sum(server.cpu_times()[:2]) - used) / seconds, "%"),
         *(
             Figure(f"{name}: {label}", 1000 * percentile(times, share), "ms", most)
@@ -86,11 +97,12 @@ async def measure(home, fleet, server):
             for label, share, most in (("median", 0.5, None), ("99th percentile", 0.99, 50))
         ),
     ]
+    return [each._replace(label=f"{rate:,} ends a second: {each.label}") for each in figures]
 
 
 def run(home, size):
     nodes, ended = round(5000 * size), round(1_000_000 * size)
-    jobs = round(550_000 * size) + (SECONDS + 3) * ENDS_PER_SECOND
+    jobs = round(500_000 * size) + (SETTLING_SECONDS + SECONDS) * sum(RATES)
     with serving(home) as server:
         empty = server.memory_info().rss
     fill_store(home, ended, jobs)
@@ -99,12 +111,13 @@ def run(home, size):
     )
     fleet = Fleet(home, nodes, CORES, reports_usage=True)
     with serving(home) as server:
-        each = (server.memory_info().rss - empty) / jobs
+        restored = (server.memory_info().rss - empty) / jobs
+        submitted = asyncio.run(memory_of_new_jobs(home, server, round(50_000 * size)))
         with fleet.joined():
             asyncio.run(until_full(home, nodes * CORES))
             consoles.start()
             try:
-                figures = asyncio.run(measure(home, fleet, server))
+                figures = [f for r in RATES for f in asyncio.run(measure(home, fleet, server, r))]
             finally:
                 consoles.kill()
             server.kill()
@@ -112,7 +125,8 @@ def run(home, size):
     with serving(home):
         return [
             *figures,
-            Figure("memory for a waiting job", each / KIB, "KiB", 2),
+            Figure("memory for a restored job", restored / KIB, "KiB", 2),
+            Figure("memory for a waiting job", submitted / KIB, "KiB", 2),
             Figure("serving again after kill -9", time.monotonic() - began, "s", 10),
         ]
 
@@ -121,14 +135,18 @@ def plot(results, path):
     from matplotlib import pyplot
 
     pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "qdeck", "font.size": 9}
-    shown = [row for row in zip(*results.values(), strict=True) if "median" not in row[0].label]
-    picture, panels = pyplot.subplots(2, 3, figsize=(9, 4.6), sharex=True, layout="constrained")
+    rows = zip(*results.values(), strict=True)
+    shown = [row for row in rows if not re.search("median|restored|^100 .*starts", row[0].label)]
+    picture, panels = pyplot.subplots(3, 3, figsize=(10, 7), sharex=True, layout="constrained")
     for panel, figures in zip(panels.flat, shown, strict=True):
         first, values = figures[0], [figure.value for figure in figures]
         panel.plot([5000 * size for size in results], values, marker="o")
         if target := first.at_most or first.at_least:
             panel.axhline(target, color="grey", linestyle="--")
-        panel.set(title=f"{first.label} ({first.unit})", ylim=(0, 1.15 * max(*values, target or 0)))
+        panel.set(
+            title=f"{first.label} ({first.unit})".replace("second: ", "second:\n"),
+            ylim=(0, 1.15 * max(*values, target or 0)),
+        )
     picture.supxlabel("Nodes, each with 10 running, 100 waiting and 200 ended jobs. Dashed: target")
     picture.savefig(path, metadata={"Date": None, "Creator": None})
 

@@ -36,7 +36,7 @@ class Fleet:
         self.home, self.nodes, self.cores, self.reports_usage = home, nodes, cores, reports_usage
         self.launches = _SPAWN.Value("q", 0, lock=False)
         self.ends_per_second = _SPAWN.Value("q", 0, lock=False)
-        self._running = []
+        self._running, self._beat_seconds = [], agents.HEARTBEAT_SECONDS
 
     @contextmanager
     def joined(self):
@@ -78,12 +78,14 @@ class Fleet:
                     self._running.append((channel, runs, order.key))
                     self.launches.value += 1
                     channel.send(agents.Started(order.key, Setup()))
+                elif isinstance(order, agents.Configure):
+                    self._beat_seconds = order.heartbeat_every * agents.HEARTBEAT_SECONDS
                 elif isinstance(order, agents.Kill) and runs.pop(order.key, None):
                     channel.send(agents.Ended(order.key, order.ending, Usage()))
         beating.cancel()
 
     async def _beat(self, channel, runs):
-        pause = random.random() * agents.HEARTBEAT_SECONDS  # Real nodes are not in step.
+        pause = random.random() * self._beat_seconds  # Real nodes are not in step.
         while True:
             now, usage = time.monotonic(), []
             for key, (began, cores, memory) in runs.items() if self.reports_usage else ():
@@ -93,7 +95,7 @@ class Fleet:
             memory = int(BUSY_SHARE * sum(memory for _, _, memory in runs.values()))
             channel.send(agents.Heartbeat(Load(busy, memory, busy, memory), usage))
             await asyncio.sleep(pause)
-            pause = agents.HEARTBEAT_SECONDS
+            pause = self._beat_seconds
 
     async def _end_at_random(self):
         rng, running, owed, last = random.Random(2), self._running, 0.0, time.monotonic()

@@ -18,6 +18,7 @@ from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold
 from qdeck_protocol.reasons import End
 from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.request import Submission, Submitter
 from qdeck_protocol.runs import Ending, RunKey, Usage
 from qdeck_protocol.units import GIB
 from tests.support.core import ADMIN, Rig, check_invariants, settings_of
@@ -78,6 +79,9 @@ class Simulation(Rig):
 
     def commit(self):
         effects = self.core.take_effects()
+        for job in effects.jobs.values():
+            if job.number not in self.acknowledged:
+                self.store.stage(job, Submission([], b"", Submitter("login", "/")))
         self.store.write(effects)
         self.acknowledged |= effects.jobs.keys()
         launches = [

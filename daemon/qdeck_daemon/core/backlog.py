@@ -5,8 +5,8 @@ Fair share and limits change a whole lane at once, so neither ever reorders what
 """
 
 from bisect import bisect_left, insort
-from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
 from math import inf
 from operator import attrgetter
@@ -57,6 +57,15 @@ class Line:
     def rank(self, job: Job, share: float = 0) -> Rank:
         turn = 0 if self.shift is None else job.submitted + self.shift
         return self.tier[0], self.tier[1], turn + share, job.number
+
+    def note_first(self) -> None:
+        first = self.jobs[0]
+        self.head = self.rank(first)
+        self.front = max(self.front[0], first.eligible_since or 0), first.number
+
+
+# A job's gate, its ready, held and awaiting tasks, and its line, as they were counted.
+_Filed = tuple[Wait | None, int, int, int, Line | None]
 
 
 class Walk:
@@ -129,9 +138,9 @@ class Backlog:
         self.widths: dict[int, int] = {}  # How many lines there are of each number of cores.
         self.promised: Job | None = None
         # Unstarted tasks by queue and by what keeps them out of line; None for those in line.
-        self.census: Counter[tuple[str, Wait | None]] = Counter()
-        self.queued: Counter[str] = Counter()  # Jobs that have unstarted tasks, by owner.
-        self._filed: dict[int, tuple[Wait | None, int, int, int, Line | None]] = {}
+        self.census: defaultdict[tuple[str, Wait | None], int] = defaultdict(int)
+        self.queued: defaultdict[str, int] = defaultdict(int)  # Unstarted jobs, by owner.
+        self._filed: dict[int, _Filed] = {}
 
     def gate(self, job: Job) -> Wait | None:
         return self._filed[job.number][0]
@@ -143,8 +152,9 @@ class Backlog:
 
     def line_for(self, owner: str, request: Request) -> Line:
         """The line that such a job is in or would join; nothing is changed."""
-        if line := self.lines.get(_key(owner, request)):
-            return line
+        return self.lines.get(_key(owner, request)) or self._new_line(owner, request)
+
+    def _new_line(self, owner: str, request: Request) -> Line:
         payer = Payer(owner, request.account, request.queue)
         line = Line(self.lanes.get(payer) or Lane(payer), request.demand)
         self._weigh(line, owner, request)
@@ -161,8 +171,24 @@ class Backlog:
             line = None
         elif not line and not gate:
             line = self._enter(job)
-        self._filed[job.number] = gate, len(job.ready), len(job.set_aside), len(job.awaiting), line
-        self._count(job, 1)
+        self._count(job, gate, line)
+
+    def fill(self, gated: Iterable[tuple[Job, Wait | None]]) -> None:
+        """As `file` for each of these unstarted jobs in an empty backlog, but sorting only once."""
+        for job, gate in gated:
+            if line := None if gate else self._open(job):
+                line.jobs.append(job)
+            self._count(job, gate, line)
+        for line in self.lines.values():
+            line.jobs.sort(key=_NUMBER)
+            line.note_first()
+            line.lane.lines.append(line)
+        for lane in self.lanes.values():
+            lane.lines.sort(key=_HEAD)
+        self.by_front.update(self.lines.values())
+        for line in self.lines.values():
+            if not line.shape.walltime:  # Its place depends on the lane's other lines.
+                self.reweigh(line.jobs[0])
 
     def withdraw(self, job: Job) -> None:
         if line := self._uncount(job):
@@ -208,13 +234,21 @@ class Backlog:
         line.tier = -queue.priority if queue else 0, -strict
 
     def _uncount(self, job: Job) -> Line | None:
-        if job.number not in self._filed:
+        if not (filed := self._filed.pop(job.number, None)):
             return None
-        self._count(job, -1)
-        return self._filed.pop(job.number)[4]
+        self._add_up(job, filed, -1)
+        return filed[4]
 
-    def _count(self, job: Job, sign: int) -> None:
-        gate, ready, set_aside, awaiting, line = self._filed[job.number]
+    def _count(self, job: Job, gate: Wait | None, line: Line | None) -> None:
+        if job.request.array is None and job.ready.spans:
+            filed = gate, 1, 0, 0, line
+        else:
+            filed = gate, len(job.ready), len(job.set_aside), len(job.awaiting), line
+        self._filed[job.number] = filed
+        self._add_up(job, filed, 1)
+
+    def _add_up(self, job: Job, filed: _Filed, sign: int) -> None:
+        gate, ready, set_aside, awaiting, line = filed
         self.queued[job.owner] += sign
         self.census[job.request.queue, gate] += sign * ready
         if set_aside:
@@ -225,20 +259,24 @@ class Backlog:
             line.tasks += sign * ready
             line.lane.tasks += sign * ready
 
-    def _enter(self, job: Job) -> Line:
-        line = self.line_for(job.owner, job.request)
-        if not line.jobs:
-            self.lines[_key(job.owner, job.request)] = line
+    def _open(self, job: Job) -> Line:
+        """The line that the job is about to join."""
+        if not (line := self.lines.get(key := _key(job.owner, job.request))):
+            line = self.lines[key] = self._new_line(job.owner, job.request)
             self.lanes[line.lane.payer] = line.lane
             self.widths[line.shape.cores] = self.widths.get(line.shape.cores, 0) + 1
+        if job.promised:
+            self.promised = job
+        return line
+
+    def _enter(self, job: Job) -> Line:
+        line = self._open(job)
         leads = not line.jobs or job.number < line.jobs[0].number
         if leads and line.jobs:
             self._unlist(line)
         insort(line.jobs, job, key=_NUMBER)
         if leads:
             self._list(line)
-        if job.promised:
-            self.promised = job
         return line
 
     def _leave(self, line: Line, job: Job) -> None:
@@ -259,9 +297,7 @@ class Backlog:
             self.widths[line.shape.cores] = left
 
     def _list(self, line: Line) -> None:
-        first = line.jobs[0]
-        line.head = line.rank(first)
-        line.front = max(line.front[0], first.eligible_since or 0), first.number
+        line.note_first()
         insort(line.lane.lines, line, key=_HEAD)
         self.by_front.add(line)
 

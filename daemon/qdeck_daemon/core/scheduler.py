@@ -73,8 +73,11 @@ class Scheduler:
         """Take back what was stored, after the nodes."""
         for job in jobs:
             self.jobs[job.number] = job
-            self.dependents.add(job)
-            self.enrol(job, now)
+            if job.unmet:
+                self.dependents.add(job)
+            if job.request.start_after > now:
+                heappush(self._start_times, (job.request.start_after, job.number))
+        self._file_afresh(now)
         for run in runs:
             job = self.jobs[run.key.number]
             self.runs.setdefault(job.number, {})[run.key.task] = run
@@ -85,14 +88,16 @@ class Scheduler:
 
     def reconfigure(self, site: Site, now: float) -> None:
         """Take new settings. Requests stay as they were read, and running jobs go on."""
-        self.site, self.backlog = site, Backlog(site, self.habits)
+        self.site = site
         self.ledger.recount(site)
         for node in self.pool.nodes.values():
             self.equip(node)
-        unsaved = dict(self.effects.jobs)
-        for job in self.jobs.values():
-            self.refile(job, now)
-        self.effects.jobs, self.needs_pass = unsaved, True
+        self._file_afresh(now)
+
+    def _file_afresh(self, now: float) -> None:
+        self.backlog = Backlog(self.site, self.habits)
+        self.backlog.fill((j, self._gate(j, now)) for j in self.jobs.values() if j.unstarted)
+        self.needs_pass, self._survey = True, None
 
     def draft(self, owner: str, request: Request, parents: Parents, now: float) -> Job:
         """The job that this request would become; nothing is changed."""
@@ -147,14 +152,18 @@ class Scheduler:
             closed.append(Wait.THROTTLE)
         return closed
 
-    def refile(self, job: Job, now: float) -> None:
-        """Take in any change to a job."""
-        unstarted = job.unstarted
-        gate = closed[0] if unstarted and (closed := self.gates(job, now)) else None
+    def _gate(self, job: Job, now: float) -> Wait | None:
+        """An unstarted job's first gate. Its time in line begins when it has passed them."""
+        gate = closed[0] if (closed := self.gates(job, now)) else None
         if gate and gate is not Wait.THROTTLE:
             job.eligible_since, job.promised = None, False
-        elif job.eligible_since is None and unstarted:
+        elif job.eligible_since is None:
             job.eligible_since = now
+        return gate
+
+    def refile(self, job: Job, now: float) -> None:
+        """Take in any change to a job."""
+        gate = self._gate(job, now) if (unstarted := job.unstarted) else None
         # A job that joins or leaves a line may start, or may free its reservation.
         if bool(self.backlog.line_of(job)) != (unstarted and not gate):
             self.needs_pass = True

@@ -1,11 +1,13 @@
 """What the nodes lack for a job: a verdict on each, and the reasons that follow from them."""
 
 from collections import Counter
+from itertools import islice
 from math import inf
 
-from qdeck_daemon.core.fitting import BUSY, NEVER, Need, judge, loose_cores
+from qdeck_daemon.core.fitting import BUSY, NEVER, NOTHING_KEPT, Need, judge, loose_cores
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import WHOLE_GPU, Node, gpu_words, gpus_free
+from qdeck_daemon.core.reservation import soonest
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
 from qdeck_daemon.explain import phrases, standing
@@ -140,6 +142,8 @@ class Room:
 
     def _lacking(self, bad: frozenset[Fit]) -> Need:
         """The part of the job with the fewest good nodes to spare."""
+        if len(self.fits) == 1:
+            return self.shape.needs[0]
         return min(self.fits, key=lambda n: len(self._with(n, frozenset(Fit) - bad)) - n.count)
 
     def _unavailable(self, leading: bool) -> list[Reason]:
@@ -214,10 +218,12 @@ class Room:
             if block.code is Wait.SCATTERED:
                 text += f". {block.offered:,} cores are free in all, but not together"
             # The node that decides the start: the last of those that it needs to come free.
-            busy = sorted(self._with(need, BUSY), key=lambda n: (n.ready_at(need.on(n)), n.order))
-            named = busy[: max(1, need.count - len(ready))][-1:]
+            fits = self.fits[need]
+            busy = (n for n in soonest(self.core.pool, need, NOTHING_KEPT) if fits[n] in BUSY)
+            named = list(islice(busy, max(1, need.count - len(ready))))[-1:]
             if of_memory and need.count == 1:
-                near = [node for node in busy if self.fits[need][node] is Fit.SHORT_OF_MEMORY]
+                near = self._with(need, {Fit.SHORT_OF_MEMORY})
+                near.sort(key=lambda node: (node.ready_at(need.on(node)), node.order))
                 named = list(dict.fromkeys(near[:1] + named))
             for node in named:
                 text += f", {phrases.until_words(blockers, self.now)}" if blockers else ""

@@ -27,6 +27,7 @@ _HOME_CHECK_SECONDS = 1
 
 def main() -> int:
     os.umask(0o077)
+    gc.disable()  # Until the store is read: none of that is garbage.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     return run_server(
@@ -54,6 +55,7 @@ async def _serve(home: Path, site: Site) -> None:
 async def _work(home: Path, engine: Engine, listener: Listener) -> None:
     office, loop = Office(engine, listener), asyncio.get_running_loop()
     gc.freeze()
+    gc.enable()
     for number in signal.SIGTERM, signal.SIGINT:
         loop.add_signal_handler(number, engine.stopped.set)
     loop.add_signal_handler(signal.SIGHUP, office.reload_on_signal)

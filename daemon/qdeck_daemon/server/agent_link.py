@@ -44,14 +44,17 @@ async def serve_agent(engine: Engine, channel: Channel, may_be: Callable[[str], 
         async with asyncio.timeout(SILENCE_SECONDS) as silence:
             while True:
                 plain = await channel.receive(dict[str, Any])
-                if not link.is_current:
-                    return
                 if plain.get("type") not in _KINDS:
                     continue  # A later release may report more.
                 report = typed(plain, _Report)
-                link.take(report)
-                if isinstance(report, Heartbeat):
+                # Its heartbeat may be waiting behind endings.
+                if isinstance(report, Heartbeat) or engine.is_swamped:
                     silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
+                if isinstance(report, Ended):
+                    await engine.admit_ending()
+                if not link.is_current:
+                    return
+                link.take(report)
     except TimeoutError:
         log.warning("%s has been silent for %d seconds", hello.node, SILENCE_SECONDS)
     finally:
@@ -76,7 +79,7 @@ class AgentLink:
             earlier.close()
         engine.agents[self.node], engine.agent_pids[self.node] = self.channel, hello.pid
         membership.join(engine.core, hello, now)
-        engine.configure(self.node)
+        engine.welcome(self.node)
         engine.changed()
         log.info("%s joined", self.node)
         return True

@@ -17,9 +17,8 @@ NO_TASK = -1
 ENDED = 3
 NEVER = 9e18  # Sorts after every time.
 PHASES = {State.RUNNING: 0, State.WAITING: 1, State.HELD: 2}
-# Kept apart because SQLite rewrites the index of every column that an update names.
 OF_REQUEST = ("words", "name", "name_order", "owner", "queue", "cores", "memory", "task_count")
-OF_STATE = ("phase", "place", "state", "started", "hosts", "listed", "number")
+OF_STATE = ("listed", "phase", "place", "state", "hosts", "started", "number")
 # A row's text is printable, so it can do without the slower codec that carries any bytes.
 listed_row = msgspec.msgpack.Decoder(JobRow).decode
 
@@ -64,12 +63,12 @@ def of_request(row: JobRow) -> tuple[Any, ...]:
 
 def of_state(row: JobRow, number: int) -> tuple[Any, ...]:
     return (
+        msgspec.msgpack.encode(row),
         PHASES.get(row.state, ENDED),
         -row.ended if row.ended else number,
         str(row.state),
-        row.started or NEVER,
         row.hosts,
-        msgspec.msgpack.encode(row),
+        row.started or NEVER,
         number,
     )
 

@@ -1,6 +1,7 @@
 """Drives the core: gathers events, schedules, commits, and only then tells anybody."""
 
 import asyncio
+import gc
 import logging
 import sqlite3
 import time
@@ -30,6 +31,10 @@ _PAUSE_AFTER_TROUBLE = 3
 _REST = 2  # Times as long as the last flush took.
 _SHORTEST_REST, _LONGEST_REST = 0.001, 0.03
 _MANY_RUNS = 8
+_COLLECTION_SECONDS = 0.1
+_ENDINGS_IN_A_FLUSH = 1500
+_NODES_FOR_A_STEP = 1000
+_FEWEST_HEARTBEATS = 5  # One in five: three must fit in the time after which a node is silent.
 
 
 class Engine:
@@ -52,7 +57,9 @@ class Engine:
         self._news = asyncio.Event()
         self._waiting: list[asyncio.Future[None]] = []
         self._due: asyncio.Handle | None = None
-        self._rested_at = 0.0
+        self._rested_at = self._collected_at = 0.0
+        self._intake, self._admitted = asyncio.Semaphore(_ENDINGS_IN_A_FLUSH), 0
+        self._heartbeat_every = 1
         self._alarm: asyncio.TimerHandle | None = None
 
     @property
@@ -76,14 +83,29 @@ class Engine:
             else:
                 self._due = self._loop.call_soon(self.flush)
 
+    @property
+    def is_swamped(self) -> bool:
+        return self._intake.locked()
+
+    async def admit_ending(self) -> None:
+        """A flush takes only so many, so that a flood of them cannot stall the server for long."""
+        await self._intake.acquire()
+        self._admitted += 1
+        if self.is_swamped:
+            self._flush_soon()
+        else:
+            self.changed()
+
     async def commit(self) -> None:
         """Somebody is waiting, so there is no rest."""
-        if not self._waiting:
-            if self._due:
-                self._due.cancel()
-            self._due = self._loop.call_soon(self.flush)
+        self._flush_soon()
         self._waiting.append(done := self._loop.create_future())
         await done
+
+    def _flush_soon(self) -> None:
+        if self._due:
+            self._due.cancel()
+        self._due = self._loop.call_soon(self.flush)
 
     def catch_up(self) -> None:
         """Before reading: what is told to anybody is on disk."""
@@ -109,11 +131,18 @@ class Engine:
                 done.set_exception(trouble)
             else:
                 done.set_result(None)
+        for _ in range(self._admitted):
+            self._intake.release()
+        self._admitted = 0
         self._set_alarm()
         self.announce()
         for observer in () if trouble else self.observers:
             observer(effects)
         ended = time.monotonic()
+        if ended - self._collected_at > _COLLECTION_SECONDS:
+            # Python counts net growth only, so by itself it would let a long pause build up.
+            self._loop.call_soon(gc.collect, 1)
+            self._collected_at = ended
         self._rested_at = ended + min(_REST * (ended - began), _LONGEST_REST)
 
     def reconfigure(self, site: Site) -> None:
@@ -121,10 +150,18 @@ class Engine:
         self.site = site
         self.core.reconfigure(site, time.time())
         for node in self.agents:
-            self.configure(node)
+            self._configure(node)
         self.changed()
 
-    def configure(self, node: str) -> None:
+    def welcome(self, node: str) -> None:
+        """The more nodes there are, the less often each reports."""
+        every = min(_FEWEST_HEARTBEATS, 1 + len(self.core.pool.nodes) // _NODES_FOR_A_STEP)
+        told = self.agents if every != self._heartbeat_every else [node]
+        self._heartbeat_every = every
+        for name in told:
+            self._configure(name)
+
+    def _configure(self, node: str) -> None:
         site, found = self.site, self.core.pool.nodes[node]
         order = Configure(
             cgroups=site.cgroups,
@@ -134,6 +171,7 @@ class Engine:
             health_seconds=site.health_interval,
             cores=found.facts.cores,
             gpus=found.gpus,
+            heartbeat_every=self._heartbeat_every,
         )
         self.agents[node].send(order)
 

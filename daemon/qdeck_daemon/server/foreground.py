@@ -23,7 +23,7 @@ def run_server(module: str, serve: Callable[[Path], None]) -> int:
     start_logging()
     signal.signal(signal.SIGHUP, lambda *_: None)  # Unlike ignoring it, this is not inherited.
     # A full collection walks every job, and a server makes next to no cyclic garbage.
-    gc.set_threshold(50_000, 20, 1000)
+    gc.set_threshold(50_000, 20, 10_000)
     try:
         with open(home / SERVER_LOCK_FILE, "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

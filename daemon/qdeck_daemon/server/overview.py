@@ -34,7 +34,7 @@ from qdeck_protocol.units import GIB, MINUTE, duration_setting, size_setting, si
 HISTORY_SECONDS = 5
 HISTORY_LENGTH = 360
 _MOST_OF_A_KIND = 5
-_CHEAP_SECONDS = 0.002
+_CHEAP_SECONDS = 0.005
 Result = TypeVar("Result")
 _NO_LOAD = Load()
 
@@ -111,18 +111,10 @@ def overview(engine: Engine, history: list[Totals]) -> Overview:
     for (_, gate), tasks in core.backlog.census.items():
         if gate and tasks:
             waiting[gate] += tasks
-    unexamined = sum(lane.tasks for lane in core.backlog.lanes.values())
-    for line, block in core.survey(now).blocks.items():
-        waiting[block.code] += line.tasks
-        unexamined -= line.tasks
-    if unexamined:
-        waiting[Wait.PAUSED if CLUSTER in core.decrees.stopped else Wait.BEHIND] += unexamined
+    in_line, stuck = _lately(engine, _jobs_in_line)
+    waiting += in_line
     nodes = Counter(node.state for node in core.pool.nodes.values())
-    concerns = [
-        *_stuck_jobs(engine, now),
-        *_node_concerns(engine, now),
-        *_lately(engine, _idle_memory),
-    ]
+    concerns = [*stuck, *_node_concerns(engine, now), *_lately(engine, _idle_memory)]
     stops = {
         name: f"{f'Queue {name} was stopped' if name else 'The cluster was paused'} "
         f"{switch_words(order, now)}."
@@ -146,21 +138,33 @@ def _lately(engine: Engine, work: Callable[[Engine], Result]) -> Result:
     return cast(Result, result)
 
 
+def _jobs_in_line(engine: Engine) -> tuple[Counter[Wait], list[Concern]]:
+    core, now, waiting = engine.core, time.time(), Counter[Wait]()
+    for line, block in core.survey(now).blocks.items():
+        waiting[block.code] += line.tasks
+    unexamined = sum(lane.tasks for lane in core.backlog.lanes.values()) - waiting.total()
+    waiting[Wait.PAUSED if CLUSTER in core.decrees.stopped else Wait.BEHIND] += unexamined
+    return waiting, _stuck_jobs(engine, now)
+
+
 def _ended_by_queue(engine: Engine) -> dict[str, int]:
     return engine.store.ended_by_queue(time.time() - engine.site.keep_completed)
 
 
 def _totals(engine: Engine) -> Totals:
     """Without a time, so that an unchanged cluster gives an unchanged answer."""
-    nodes = [node for node in engine.core.pool.nodes.values() if node.connected]
-    cores, memory = sum(n.facts.cores for n in nodes), sum(n.facts.memory for n in nodes)
+    cores = free_cores = memory = free_memory = 0
+    for node in engine.core.pool.nodes.values():
+        if node.connected:
+            cores, free_cores = cores + node.facts.cores, free_cores + node.free_cores
+            memory, free_memory = memory + node.facts.memory, free_memory + node.free_memory
     return Totals(
         0,
         cores,
-        cores - sum(node.free_cores for node in nodes),
+        cores - free_cores,
         round(sum(load.job_cores for load in engine.loads.values()), 1),
         memory,
-        memory - sum(node.free_memory for node in nodes),
+        memory - free_memory,
         sum(load.job_memory for load in engine.loads.values()),
     )
 

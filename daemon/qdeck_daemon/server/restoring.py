@@ -1,28 +1,29 @@
 """The core, rebuilt from the store."""
 
-import gc
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from qdeck_daemon.core import membership
 from qdeck_daemon.core.decrees import Decrees
-from qdeck_daemon.core.jobs import Job
+from qdeck_daemon.core.jobs import ONLY_TASK, Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.site import Site
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.codec import typed
 from qdeck_protocol.jobs import State
 from qdeck_protocol.policy import Party
+from qdeck_protocol.request import Request
 
 
 def _sharing_requests(jobs: Iterable[Job]) -> Iterator[Job]:
     """Jobs come in batches of the same request; they can share one copy of it."""
-    known: dict[Any, Any] = {}
+    known: dict[Request, Request] = {}
     for job in jobs:
         job.request = known.setdefault(job.request, job.request)
-        job.owner, job.ready = sys.intern(job.owner), known.setdefault(job.ready, job.ready)
+        job.owner = sys.intern(job.owner)
+        if job.ready == ONLY_TASK:
+            job.ready = ONLY_TASK
         yield job
 
 
@@ -44,10 +45,5 @@ def restore(site: Site, store: Store) -> Scheduler:
             core.habits.add(row.owner, row.cores, row.walltime, row.ended - row.started)
             if row.state is State.DONE:
                 core.run_times.add(row.owner, row.name, row.ended - row.started)
-    gc.disable()  # Nothing here is garbage, and looking for some would take half the time.
-    try:
-        core.restore(_sharing_requests(store.live_jobs()), store.live_runs(), now)
-    finally:
-        gc.freeze()
-        gc.enable()
+    core.restore(_sharing_requests(store.live_jobs()), store.live_runs(), now)
     return core

@@ -18,9 +18,9 @@ JOB_COLUMNS = """
 _STEPS = [
     f"""
     CREATE TABLE jobs ({JOB_COLUMNS}, record BLOB NOT NULL);
-    CREATE INDEX jobs_by_state ON jobs (phase, place, number, state, words);
+    CREATE INDEX jobs_by_state ON jobs (phase, place, number, state, queue, words);
     CREATE INDEX jobs_by_owner ON jobs (owner, phase, place);
-    CREATE INDEX jobs_by_queue ON jobs (queue, phase, place);
+    CREATE INDEX jobs_by_queue ON jobs (queue);
     CREATE INDEX jobs_by_name ON jobs (name_order);
     CREATE INDEX jobs_by_cores ON jobs (cores);
     CREATE INDEX jobs_by_memory ON jobs (memory);
@@ -48,6 +48,12 @@ _STEPS = [
 ]
 
 
+def fit_cache(db: sqlite3.Connection) -> None:
+    """A small store gets by with little memory; a large one needs its busy indexes at hand."""
+    (pages,) = db.execute("PRAGMA page_count").fetchone()
+    db.execute(f"PRAGMA cache_size = {min(max(500, pages // 20), 30_000)}")
+
+
 def open_database(path: str) -> sqlite3.Connection:
     try:
         db = sqlite3.connect(path, timeout=1)
@@ -63,7 +69,7 @@ def open_database(path: str) -> sqlite3.Connection:
             )
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
-        db.execute("PRAGMA cache_size = -4096")
+        fit_cache(db)
         db.execute("PRAGMA temp_store = MEMORY")
         for step in range(version, len(_STEPS)):
             db.executescript(f"BEGIN; {_STEPS[step]} PRAGMA user_version = {step + 1}; COMMIT;")

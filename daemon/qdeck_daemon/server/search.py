@@ -25,7 +25,7 @@ _ORDERS = {
     Order.ID: [],
     Order.NAME: ["name_order"],
     Order.OWNER: ["owner", "phase", "place"],
-    Order.QUEUE: ["queue", "phase", "place"],
+    Order.QUEUE: ["queue"],
     Order.CORES: ["cores"],
     Order.MEMORY: ["memory"],
     Order.STARTED: ["started"],
@@ -151,7 +151,7 @@ def _term(field: str, value: str, jobs_on: JobsOnNode) -> tuple[str, list[Any]]:
         case "user":
             return "owner = ?", [value]
         case "queue":
-            return "queue = ?", [value]
+            return "+queue = ?", [value]  # Queues are few, so their index would narrow little.
         case "name":
             return f"words {like} AND name {like}", [f"%{literal}%"] * 2  # The first is indexed.
         case "id":

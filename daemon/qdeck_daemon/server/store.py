@@ -1,25 +1,32 @@
 """The SQLite store. One transaction holds everything that a batch of events changed."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import NodeFacts
 from qdeck_daemon.server import accounting, columns
-from qdeck_daemon.server.schema import open_database
+from qdeck_daemon.server.schema import fit_cache, open_database
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import Event, JobRow, State
 from qdeck_protocol.request import Submission
 from qdeck_protocol.runs import Run
 
-_CHANGING = ("record", *columns.OF_STATE)
-_EVERY = (*columns.OF_REQUEST, *_CHANGING)
+_EVERY = (*columns.OF_REQUEST, "record", *columns.OF_STATE)
 _SAVE_JOB = f"REPLACE INTO jobs ({', '.join(_EVERY)}) VALUES ({', '.join('?' * len(_EVERY))})"
-_SAVE_STATE = f"UPDATE jobs SET {' = ?, '.join(_CHANGING[:-1])} = ? WHERE number = ?"
-_SAVE_PROGRESS = "UPDATE jobs SET record = ?, listed = ? WHERE number = ?"
+# SQLite rewrites the index of every column that an update names, so each names as few as it can.
+_PROGRESS, _PHASE, _START = 2, 6, 7
+_UPDATES = {
+    width: f"UPDATE jobs SET {' = ?, '.join(('record', *columns.OF_STATE)[:width])} = ? "
+    "WHERE number = ?"
+    for width in (_PROGRESS, _PHASE, _START)
+}
+_WRITES_BETWEEN_FITTINGS = 1000
 _NO_TASK = columns.NO_TASK
 
 
@@ -30,6 +37,7 @@ class Store:
         self._submissions: dict[int, Submission] = {}
         self._tokens: dict[tuple[str, str], int] = {}
         self._links: list[tuple[int, int]] = []
+        self._writes = count(1)
         self._running_arrays: set[int] = set()  # As stored. Their indexed columns stand still.
         # An array's tasks all need its script; nothing else is worth keeping in memory.
         self._stored_submission = lru_cache(maxsize=16)(self._read_submission)
@@ -49,25 +57,9 @@ class Store:
         submissions, tokens, links = self._submissions, self._tokens, self._links
         self._submissions, self._tokens, self._links = {}, {}, []
         runs = effects.runs.values()
-        hosts = {
-            run.key.number: columns.hosts(run)
-            for run in runs
-            if run.key.task is None and not run.again
-        }
-        nodes, whole, changed, progressed = effects.nodes.items(), [], [], []
-        for number, job in effects.jobs.items():
-            row = columns.row_of_job(job, hosts.get(number, ""))
-            state = encode(job), *columns.of_state(row, number)
-            if number in submissions:
-                whole.append(columns.of_request(row) + state)
-            elif job.running and number in self._running_arrays:
-                progressed.append((state[0], *state[-2:]))
-            else:
-                changed.append(state)
+        nodes = effects.nodes.items()
         batches: list[tuple[str, list[Any]]] = [
-            (_SAVE_JOB, whole),
-            (_SAVE_STATE, changed),
-            (_SAVE_PROGRESS, progressed),
+            *self._job_rows(effects, submissions).items(),
             (
                 "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 [columns.of_run(r) for r in runs],
@@ -96,9 +88,30 @@ class Store:
                     self.db.executemany(statement, rows)
         self._running_arrays.difference_update(effects.jobs)
         self._running_arrays.update(n for n, j in effects.jobs.items() if j.running and j.is_array)
+        if not next(self._writes) % _WRITES_BETWEEN_FITTINGS:
+            fit_cache(self.db)
         if len(submissions) > len(tokens):  # One was altered.
             self._stored_submission.cache_clear()
         return submissions
+
+    def _job_rows(self, effects: Effects, staged: Container[int]) -> dict[str, list[Any]]:
+        """By statement. Only a staged job is new, or has a new request."""
+        rows: dict[str, list[Any]] = defaultdict(list)
+        runs = [run for run in effects.runs.values() if run.key.task is None]
+        hosts = {run.key.number: columns.hosts(run) for run in runs if not run.again}
+        begun = {run.key.number for run, _ in effects.launches}
+        for number, job in effects.jobs.items():
+            row = columns.row_of_job(job, hosts.get(number, ""))
+            state = encode(job), *columns.of_state(row, number)
+            if number in staged:
+                rows[_SAVE_JOB].append(columns.of_request(row) + state)
+                continue
+            if job.running and number in self._running_arrays:
+                width = _PROGRESS
+            else:
+                width = _PHASE if job.ending and number not in begun else _START
+            rows[_UPDATES[width]].append((*state[:width], number))
+        return rows
 
     def next_number(self) -> int:
         return int(self._one("SELECT coalesce(max(number), 0) + 1 FROM jobs"))

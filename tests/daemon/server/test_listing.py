@@ -104,7 +104,7 @@ def test_any_search_is_answered_or_refused_in_words(cluster, pieces, array):
     [
         (Order.STATE, "4 5[] 6 7 8 3 2 1"),
         (Order.NAME, "3 7 1 2 4 8 6 5[]"),
-        (Order.QUEUE, "4 5[] 7 3 2 1 6 8"),
+        (Order.QUEUE, "1 2 3 4 5[] 7 6 8"),
         (Order.CORES, "1 2 3 5[] 8 7 4 6"),
         (Order.MEMORY, "1 2 3 5[] 6 8 7 4"),
         (Order.STARTED, "1 2 4 5[] 3 6 7 8"),

@@ -18,6 +18,7 @@ from qdeck_daemon.agent.spool import WATCH_SECONDS, Lock
 from qdeck_protocol.agents import (
     Configure,
     Forget,
+    Heartbeat,
     Kill,
     Launch,
     Leave,
@@ -64,6 +65,8 @@ class Launcher:
         for source in *self._listeners, self._mailbox.fileno():
             self._events.register(source, select.POLLIN)
         self._needed_at = self._next_round = time.monotonic()
+        self._health: tuple[str, bool] | None = None  # As the server was last told.
+        self._unsent = 0
         self._leave_by: float | None = None
         self._code, self._outdated = _code_on_disk(), False
 
@@ -119,6 +122,7 @@ class Launcher:
         self._supervisor.spawner.sockets = (*self._listeners, self._agent.fileno())
         self._frames = Frames()
         self._ledger.retell()
+        self._health = None
         self._outdated = self._code != _code_on_disk()
 
     def _hang_up(self) -> None:
@@ -159,9 +163,16 @@ class Launcher:
                     self._supervisor.premises.configure(settings)
                     self._supervisor.check_vitals()
                 case Poll(machine):
-                    self._ledger.tell(self._supervisor.heartbeat(machine))
+                    self._beat(self._supervisor.heartbeat(machine))
                 case Leave(why):
                     self._leave(why)
+
+    def _beat(self, beat: Heartbeat) -> None:
+        health, self._unsent = (beat.load.unhealthy, beat.load.out_of_memory), self._unsent + 1
+        every = self._supervisor.premises.settings.heartbeat_every
+        if self._unsent >= every or health != self._health:
+            self._health, self._unsent = health, 0
+            self._ledger.tell(beat)
 
     def _turn_down(self, order: bytes, refusal: Refusal) -> None:
         """Or a launch that cannot be read would seem to run for ever."""
