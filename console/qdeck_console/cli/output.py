@@ -9,7 +9,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -85,20 +85,29 @@ def print_facts(facts: Sequence[tuple[str, str]], indent: str = "  ") -> None:
 
 
 def print_table(columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> None:
-    """Laid out here because rich's tables take minutes over a listing of 100,000 jobs."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = _fitted(columns, cells, line_width())
-    titles = _table_line(columns, widths, [column.title for column in columns])
-    print(styled(titles, bold=True))
-    for row in cells:
-        print(_table_line(columns, widths, row))
+    """Laid out here because rich's tables take minutes over a listing of 100,000 jobs.
+
+    Most columns hold few different texts, and each of those is worked on once.
+    """
+    cells = list(zip(*rows, strict=True))
+    texts = [{cell: printable(cell) for cell in set(column)} for column in cells]
+    titles, shown = [], []
+    for place, width in _fitted(columns, [each.values() for each in texts], line_width()).items():
+        column = columns[place]
+        titles.append(_padded(column, column.title, width))
+        padded = {cell: _padded(column, text, width) for cell, text in texts[place].items()}
+        shown.append(map(padded.__getitem__, cells[place]))
+    lines = (_GAP.join(row).rstrip() for row in zip(*shown, strict=True))
+    print("\n".join([styled(_GAP.join(titles).rstrip(), bold=True), *lines]))
 
 
-def _fitted(columns: Sequence[Column], cells: list[list[str]], room: int) -> dict[int, int]:
+def _fitted(
+    columns: Sequence[Column], texts: Sequence[Collection[str]], room: int
+) -> dict[int, int]:
     """The width of each column that is shown, by its place. An empty column is not."""
     widths = {
         place: max(len(columns[place].title), *map(cell_len, column))
-        for place, column in enumerate(zip(*cells, strict=True))
+        for place, column in enumerate(texts)
         if any(column)
     }
     least = {place: min(columns[place].least or width, width) for place, width in widths.items()}
@@ -117,17 +126,12 @@ def _fitted(columns: Sequence[Column], cells: list[list[str]], room: int) -> dic
     return widths
 
 
-def _table_line(columns: Sequence[Column], widths: dict[int, int], row: Sequence[str]) -> str:
-    shown = []
-    for place, width in widths.items():
-        column, cell = columns[place], row[place]
-        padding = " " * (width - cell_len(cell))
-        if cell_len(cell) > width:
-            cell = set_cell_size(cell, width - 3) + "..."
-        if colour := column.colours.get(cell):
-            cell = styled(cell, colour)
-        shown.append(padding + cell if column.right else cell + padding)
-    return _GAP.join(shown).rstrip()
+def _padded(column: Column, text: str, width: int) -> str:
+    if (room := width - cell_len(text)) < 0:
+        text = set_cell_size(text, width - 3) + "..."
+    if colour := column.colours.get(text):
+        text = styled(text, colour)
+    return " " * room + text if column.right else text + " " * room
 
 
 def print_json(value: object) -> None:

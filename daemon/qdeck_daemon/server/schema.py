@@ -1,7 +1,7 @@
 """The store's tables and their version.
 
 A `record` column holds the truth, as msgpack. The other columns repeat what listings search by,
-and `listed` what they show. `jobs_by_state` is wide so that a search for text reads only it.
+and `listed` what they show. `jobs_by_state` is wide so that any search can read just it.
 """
 
 import sqlite3
@@ -18,7 +18,7 @@ JOB_COLUMNS = """
 _STEPS = [
     f"""
     CREATE TABLE jobs ({JOB_COLUMNS}, record BLOB NOT NULL);
-    CREATE INDEX jobs_by_state ON jobs (phase, place, number, state, queue, words);
+    CREATE INDEX jobs_by_state ON jobs (phase, place, number, state, queue, words, hosts);
     CREATE INDEX jobs_by_owner ON jobs (owner, phase, place);
     CREATE INDEX jobs_by_queue ON jobs (queue);
     CREATE INDEX jobs_by_name ON jobs (name_order);

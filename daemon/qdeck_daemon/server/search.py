@@ -32,6 +32,7 @@ _ORDERS = {
     Order.ENDED: ["phase", "place"],  # Read backwards.
 }
 _MOST_TERMS = 200
+_READ_FOR_EACH_ROW = 25
 JobsOnNode = Callable[[str], Iterable[int]]
 
 
@@ -83,9 +84,7 @@ def find_jobs(db: Connection, query: ListJobs, jobs_on: JobsOnNode) -> Page[JobR
         values.append(-query.ended_since)
     where = " AND ".join(clauses)
     if query.after:
-        following = f"SELECT listed FROM jobs NOT INDEXED WHERE number > ? AND {where}"
-        values = [JobId.parse(query.after).number, *values, query.limit]
-        rows = _rows(db, f"{following} ORDER BY number LIMIT ?", values)
+        rows = _following(db, where, values, JobId.parse(query.after).number, query.limit)
         return Page(rows, len(rows))
     source = f"FROM jobs WHERE {where}" if len(clauses) > 1 else "FROM jobs"
     # The plus has SQLite find recent jobs by index and sort them, and not read the whole history.
@@ -101,6 +100,19 @@ def find_jobs(db: Connection, query: ListJobs, jobs_on: JobsOnNode) -> Page[JobR
     # Near the end it is cheaper to count from there.
     rows = _select(db, source, values, keys, not descending, size, total - offset - size)
     return Page(rows[::-1], total, offset)
+
+
+def _following(
+    db: Connection, where: str, values: list[Any], after: int, limit: int
+) -> list[JobRow]:
+    """Reads the next jobs one by one; if few of them match, an index finds the rest."""
+    last = after + _READ_FOR_EACH_ROW * limit
+    near = f"SELECT listed FROM jobs NOT INDEXED WHERE number > ? AND number <= ? AND {where}"
+    rows = _rows(db, f"{near} ORDER BY number LIMIT ?", [after, last, *values, limit])
+    if len(rows) < limit and db.execute("SELECT 1 FROM jobs WHERE number > ?", [last]).fetchone():
+        far = f"FROM jobs WHERE +number > ? AND {where}"
+        rows += _select(db, far, [last, *values], ["+number"], False, limit - len(rows), 0)
+    return rows
 
 
 def _is_recent_by_id(query: ListJobs) -> bool:
@@ -162,7 +174,7 @@ def _term(field: str, value: str, jobs_on: JobsOnNode) -> tuple[str, list[Any]]:
         case "state":
             states = states_named(value)
             phases = ", ".join({str(columns.PHASES.get(s, columns.ENDED)) for s in states})
-            if all(not state.ended for state in states):
+            if {state for state in states if state.ended} in (set(), {*_STATE_WORDS["ended"]}):
                 return f"phase IN ({phases})", []
             return f"phase IN ({phases}) AND state IN ({', '.join('?' * len(states))})", [*states]
     return f"words {like}", [f"%{literal}%"]
