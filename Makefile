@@ -1,4 +1,4 @@
-# Every target makes .venv and installs what it needs. To choose the Python: make PYTHON=python3.13
+# Every target makes .venv and installs what it needs. To choose the Python: make PYTHON=python3.15
 PYTHON ?= python3
 # Most tests spend their time waiting for real processes.
 WORKERS ?= 3
@@ -47,10 +47,10 @@ screenshots: .venv/has-tools
 	@touch $@ .venv/has-qdeck
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
-	    echo "qdeck needs Python 3.11 or later, and '$(PYTHON)' is older or missing."; \
-	    echo "Install one and name it, as in:  make $(MAKECMDGOALS) PYTHON=python3.11"; exit 1; } >&2
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null || { \
+	    echo "qdeck needs Python 3.15 or later, and '$(PYTHON)' is older or missing."; \
+	    echo "Install one and name it, as in:  make $(MAKECMDGOALS) PYTHON=python3.15"; exit 1; } >&2
 	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || { \
 	    echo "'$(PYTHON)' cannot make virtual environments."; \
-	    echo "On Debian and Ubuntu, add that with:  sudo apt-get install python3-venv"; exit 1; } >&2
+	    echo "On Debian and Ubuntu, add that with:  sudo apt-get install python3.15-venv"; exit 1; } >&2
 	@$(PYTHON) -m venv .venv

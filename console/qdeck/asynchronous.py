@@ -92,7 +92,7 @@ class AsyncCluster:
     async def nodes(self) -> list[NodeRow]:
         return (await self._client.call(calls.ListNodes())).rows
 
-    async def watch(self, job: str) -> AsyncGenerator[JobRow, None]:
+    async def watch(self, job: str) -> AsyncGenerator[JobRow]:
         """The job now and whenever it changes, until it has ended."""
         async with aclosing(self._client.watch(calls.GetRow(job))) as rows:
             async for row in rows:

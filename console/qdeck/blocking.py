@@ -2,22 +2,19 @@
 
 from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from qdeck.asynchronous import AsyncCluster
 from qdeck.job import Path
 from qdeck_console.threads import BackgroundLoop
 from qdeck_protocol.jobs import JobRow
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-def _blocking(
+def _blocking[**Arguments, Result](
     method: Callable[Concatenate[AsyncCluster, Arguments], Coroutine[Any, Any, Result]],
-) -> "Callable[Concatenate[Cluster, Arguments], Result]":
+) -> Callable[Concatenate[Cluster, Arguments], Result]:
     @wraps(method)
-    def call(self: "Cluster", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def call(self: Cluster, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return self._background.run(method(self._cluster, *args, **kwargs))
 
     return call

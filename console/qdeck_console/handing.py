@@ -111,7 +111,7 @@ class Hand:
         try:
             with open(path, "rb") as file:
                 self._files[path] = file.read(most)
-        except (FileNotFoundError, NotADirectoryError, ValueError):
+        except FileNotFoundError, NotADirectoryError, ValueError:
             pass
         except OSError as error:
             self._file_errors[path] = str(error.strerror)
@@ -130,7 +130,7 @@ def _look_at(path: str) -> tuple[str, bool]:
         mode = os.stat(path).st_mode
     except PermissionError:
         return "hidden", False
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return "missing", False
     if not stat.S_ISDIR(mode):
         return "file", os.access(path, os.W_OK)

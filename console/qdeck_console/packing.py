@@ -3,13 +3,11 @@
 Importing the msgpack package alone would add half to the time that qsub takes.
 """
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+lazy from typing import Any
 
 _CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
 # The first byte of a value gives its kind, and the width of the size or number that follows.
-_HEADS: "dict[int, tuple[type, int]]" = {
+_HEADS: dict[int, tuple[type, int]] = {
     0xC4: (bytes, 1), 0xC5: (bytes, 2), 0xC6: (bytes, 4),
     0xCC: (int, 1), 0xCD: (int, 2), 0xCE: (int, 4), 0xCF: (int, 8),
     0xD9: (str, 1), 0xDA: (str, 2), 0xDB: (str, 4),
@@ -35,11 +33,11 @@ def pack(value: object) -> bytes:
     return b"\xdd" + len(value).to_bytes(4) + b"".join(map(pack, value))
 
 
-def unpack(data: bytes) -> "Any":
+def unpack(data: bytes) -> Any:
     return _value(data, 0)[0]
 
 
-def _value(data: bytes, at: int) -> "tuple[Any, int]":
+def _value(data: bytes, at: int) -> tuple[Any, int]:
     head, at = data[at], at + 1
     kind: type
     if head < 0x80:

@@ -9,14 +9,12 @@ import _socket
 import os
 import sys
 import time
+lazy from typing import Any, NoReturn
 
 from qdeck_console.handing import Hand, Overreach, current_folder, submitter_variables
 from qdeck_console.packing import pack, unpack
 from qdeck_protocol import home as homes
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, NoReturn
+lazy from qdeck_console.reach.interactive import attend
 
 PROTOCOL_VERSION = 1
 RETRY_SECONDS = 30
@@ -47,7 +45,7 @@ class Interrupted(Exception):
     """A signal came while the command waited for its job's end."""
 
 
-def main(command: str, flavour: str = "pbs") -> "NoReturn":
+def main(command: str, flavour: str = "pbs") -> NoReturn:
     # Like any Unix tool, end quietly on Ctrl-C and when the reader of a pipe has gone.
     _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
@@ -153,8 +151,6 @@ class Conversation:
                 self.following = fields[0]
                 _on_interruption(_interrupt)
             elif step == "attend":
-                from qdeck_console.reach.interactive import attend
-
                 connection.close()
                 # The shell may end before the last of its input is sent; its status still counts.
                 _signal.signal(_signal.SIGPIPE, _signal.SIG_IGN)
@@ -197,7 +193,7 @@ def _send(connection: _socket.socket, data: bytes) -> None:
         return  # The next read finds the server's last words, or that it is gone.
 
 
-def _receive(connection: _socket.socket) -> "Any":
+def _receive(connection: _socket.socket) -> Any:
     return unpack(_read(connection, int.from_bytes(_read(connection, 4))))
 
 

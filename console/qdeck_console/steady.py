@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Self
 
-from qdeck_protocol.calls import Answer, Call, GetRow, Query, Retry, Submit
+from qdeck_protocol.calls import Call, GetRow, Query, Retry, Submit
 from qdeck_protocol.client import Client
 from qdeck_protocol.home import find_home
 from qdeck_protocol.jobs import JobRow
@@ -57,7 +57,7 @@ class SteadyClient:
         await self._client.close()
         await self._lost
 
-    async def call(self, call: Call[Answer]) -> Answer:
+    async def call[Answer](self, call: Call[Answer]) -> Answer:
         if self._lost.done():
             await self._reconnect(self._client)
         deadline = time.monotonic() + RECONNECT_SECONDS
@@ -73,7 +73,7 @@ class SteadyClient:
             except Disconnected:
                 raise _given_up(call) from None
 
-    async def watch(self, query: Query[Answer]) -> AsyncGenerator[Answer, None]:
+    async def watch[Answer](self, query: Query[Answer]) -> AsyncGenerator[Answer]:
         while True:
             client = self._client
             try:
@@ -83,7 +83,9 @@ class SteadyClient:
             except Disconnected:
                 await self._reconnect(client)
 
-    async def until(self, query: Query[Answer], reached: Callable[[Answer], bool]) -> Answer:
+    async def until[Answer](
+        self, query: Query[Answer], reached: Callable[[Answer], bool]
+    ) -> Answer:
         """The first answer to the query that is `reached`."""
         async with aclosing(self.watch(query)) as answers:
             while not reached(answer := await anext(answers)):
@@ -113,7 +115,7 @@ class SteadyClient:
                     raise
 
 
-def _given_up(call: Call[Answer]) -> Disconnected:
+def _given_up[Answer](call: Call[Answer]) -> Disconnected:
     if isinstance(call, Query):
         return Disconnected()
     outcome = "the job was queued" if isinstance(call, Submit | Retry) else "that was done"

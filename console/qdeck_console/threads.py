@@ -4,12 +4,10 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from threading import Thread
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
-async def off_thread(work: Callable[[], Result]) -> Result:
+async def off_thread[Result](work: Callable[[], Result]) -> Result:
     """For work that may never return, as on a hung mount.
 
     The threads of `asyncio.to_thread` would be waited for when the program ends.
@@ -35,7 +33,7 @@ class BackgroundLoop:
         self._thread = Thread(target=self.loop.run_forever, daemon=True)
         self._thread.start()
 
-    def run(self, work: Coroutine[Any, Any, Result]) -> Result:
+    def run[Result](self, work: Coroutine[Any, Any, Result]) -> Result:
         future = asyncio.run_coroutine_threadsafe(work, self.loop)
         try:
             return future.result()

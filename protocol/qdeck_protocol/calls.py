@@ -1,7 +1,7 @@
 """Everything a user's program can ask, each with the type of its answer."""
 
 from enum import StrEnum
-from typing import Annotated, Any, Generic, TypeVar, get_args
+from typing import Annotated, Any, get_args
 
 from msgspec import Meta, Struct
 
@@ -13,17 +13,16 @@ from qdeck_protocol.record import Record
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Reading, Setting, Submission
 
-Answer = TypeVar("Answer")
 MAX_PAGE_ROWS = 5000
 
 
-class Call(Struct, Generic[Answer], tag=True, omit_defaults=True, forbid_unknown_fields=True):
+class Call[Answer](Struct, tag=True, omit_defaults=True, forbid_unknown_fields=True):
     @classmethod
     def answer_type(cls) -> Any:
         return get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
 
-class Query(Call[Answer]):
+class Query[Answer](Call[Answer]):
     """A call that changes nothing, and so can be watched."""
 
 

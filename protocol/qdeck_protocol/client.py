@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any, Literal, Self
 
 from qdeck_protocol import home as homes
-from qdeck_protocol.calls import Answer, Call, Query
+from qdeck_protocol.calls import Call, Query
 from qdeck_protocol.codec import typed
 from qdeck_protocol.pages import Page, with_change
 from qdeck_protocol.refusal import Refusal
@@ -72,7 +72,7 @@ class Client:
         """Wait until the connection is gone."""
         await asyncio.wait([self._reader])
 
-    async def call(self, call: Call[Answer]) -> Answer:
+    async def call[Answer](self, call: Call[Answer]) -> Answer:
         reply: asyncio.Future[Reply | Refusal] = asyncio.get_running_loop().create_future()
         ask_id = self._ask(
             "call", call, lambda got: None if reply.done() else reply.set_result(got)
@@ -83,7 +83,7 @@ class Client:
             del self._listeners[ask_id]
         return answer
 
-    async def watch(self, query: Query[Answer]) -> AsyncGenerator[Answer, None]:
+    async def watch[Answer](self, query: Query[Answer]) -> AsyncGenerator[Answer]:
         """Yield the whole answer, now and whenever it changes. A slow reader gets the latest."""
         fresh = asyncio.Event()
         latest: Any = None

@@ -56,7 +56,7 @@ class Handed(Record):
     files: dict[str, bytes | None] = {}
     file_errors: dict[str, str] = {}  # For those that exist and could not be read.
 
-    def plus(self, more: "Handed") -> "Handed":
+    def plus(self, more: Handed) -> Handed:
         return Handed(
             self.script if more.script is None else more.script,
             self.script_error or more.script_error,

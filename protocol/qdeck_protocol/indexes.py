@@ -12,7 +12,7 @@ class Indexes(Value, array_like=True, frozen=True):
     spans: tuple[tuple[int, int, int], ...] = ()
 
     @staticmethod
-    def of_ranges(ranges: Iterable[range]) -> "Indexes":
+    def of_ranges(ranges: Iterable[range]) -> Indexes:
         """The union of ascending ranges."""
         ordered = sorted(filter(None, ranges), key=lambda span: span.start)
         if any(left[-1] >= right.start for left, right in pairwise(ordered)):
@@ -20,7 +20,7 @@ class Indexes(Value, array_like=True, frozen=True):
         return Indexes(tuple((s.start, s[-1], s.step if len(s) > 1 else 1) for s in ordered))
 
     @staticmethod
-    def of_numbers(numbers: Iterable[int]) -> "Indexes":
+    def of_numbers(numbers: Iterable[int]) -> Indexes:
         spans: list[tuple[int, int, int]] = []
         for number in sorted(set(numbers)):
             if spans and spans[-1][1] == number - 1:
@@ -53,12 +53,12 @@ class Indexes(Value, array_like=True, frozen=True):
             for first, last, step in self.spans
         )
 
-    def split_first(self) -> tuple[int, "Indexes"]:
+    def split_first(self) -> tuple[int, Indexes]:
         first, last, step = self.spans[0]
         rest = self.spans[1:]
         return first, Indexes(rest if first == last else ((first + step, last, step), *rest))
 
-    def plus(self, other: "Indexes") -> "Indexes":
+    def plus(self, other: Indexes) -> Indexes:
         if not self or not other:
             return self or other
         joined: list[range] = []
@@ -68,7 +68,7 @@ class Indexes(Value, array_like=True, frozen=True):
             joined.append(span)
         return Indexes.of_ranges(joined)
 
-    def without(self, other: "Indexes") -> "Indexes":
+    def without(self, other: Indexes) -> Indexes:
         if len(other.spans) != 1 or other.spans[0][2] != 1:
             return Indexes() if other == self else Indexes.of_numbers(set(self) - set(other))
         low, high, _ = other.spans[0]

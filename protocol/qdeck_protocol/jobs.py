@@ -24,7 +24,7 @@ class State(StrEnum):
         return self in (State.DONE, State.FAILED, State.CANCELLED)
 
     @staticmethod
-    def after(cause: End) -> "State":
+    def after(cause: End) -> State:
         if cause in (End.CANCELLED, End.DEPENDENCY_FAILED):
             return State.CANCELLED
         return State.DONE if cause is End.SUCCESS else State.FAILED
@@ -100,7 +100,7 @@ class Link(Record):
     state: State
     kind: str  # afterok and so on.
     met: bool
-    links: list["Link"] = []  # Further in the same direction, to a limited depth.
+    links: list[Link] = []  # Further in the same direction, to a limited depth.
 
 
 class FailureGroup(Record):

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from qdeck_protocol.calls import Answer, Call, ListJobs, Order
+from qdeck_protocol.calls import Call, ListJobs, Order
 from qdeck_protocol.jobs import JobRow
 
 _PAGE_ROWS = 2000  # The server does nothing else while it makes a page.
@@ -14,7 +14,7 @@ _PAGE_ROWS = 2000  # The server does nothing else while it makes a page.
 class Service(Protocol):
     """Answers as one user, and raises `Refusal`. A change is on disk before its answer comes."""
 
-    async def call(self, call: Call[Answer]) -> Answer: ...
+    async def call[Answer](self, call: Call[Answer]) -> Answer: ...
 
 
 async def all_jobs(service: Service, query: ListJobs) -> AsyncIterator[list[JobRow]]:

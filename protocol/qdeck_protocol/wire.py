@@ -95,7 +95,7 @@ class Channel:
     async def _read(self, size: int) -> bytes:
         try:
             return await self.reader.readexactly(size)
-        except (asyncio.IncompleteReadError, OSError):
+        except asyncio.IncompleteReadError, OSError:
             raise Disconnected from None
 
     async def read_some(self) -> bytes:

@@ -6,7 +6,6 @@ million ended ones, and 50 consoles. It is measured while 100 jobs end a second,
 
 import argparse
 import asyncio
-import multiprocessing
 import re
 import sys
 import tempfile
@@ -21,7 +20,7 @@ from qdeck_protocol.client import Client
 from qdeck_protocol.units import DAY, KIB
 from tests.bench.report import Figure, percentile, print_figures
 from tests.bench.stores import USERS, fill_store
-from tests.bench.synthetic import Fleet, connected, new_home, serving, submit
+from tests.bench.synthetic import SPAWN, Fleet, connected, new_home, serving, submit
 
 SETTINGS = 'name = "srv"\nfair_share = true\n'
 CORES = 24  # With jobs of 2.4 cores on average, ten run on a node.
@@ -106,9 +105,7 @@ def run(home, size):
     with serving(home) as server:
         empty = server.memory_info().rss
     fill_store(home, ended, jobs)
-    consoles = multiprocessing.Process(
-        target=run_consoles, args=(home, round(50 * size), ended + jobs)
-    )
+    consoles = SPAWN.Process(target=run_consoles, args=(home, round(50 * size), ended + jobs))
     fleet = Fleet(home, nodes, CORES, reports_usage=True)
     with serving(home) as server:
         restored = (server.memory_info().rss - empty) / jobs

@@ -1,7 +1,6 @@
 """Large stores, written directly: through the socket one connection is only ever one user."""
 
 import gc
-import multiprocessing
 import random
 import time
 
@@ -14,6 +13,7 @@ from qdeck_protocol.reasons import End
 from qdeck_protocol.request import Submission, Submitter
 from qdeck_protocol.runs import Ending, Run, RunKey, Share, Usage
 from qdeck_protocol.units import DAY, MINUTE
+from tests.bench.synthetic import SPAWN
 from tests.support.core import Rig, settings_of
 
 NAMES = ("align", "assemble", "climate", "fold", "relax", "render", "sample", "train")
@@ -23,7 +23,7 @@ HISTORY_SECONDS = 30 * DAY
 
 def fill_store(home, ended, waiting):
     """The ended jobs get the lowest numbers."""
-    filling = multiprocessing.Process(target=_fill, args=(home, ended, waiting))
+    filling = SPAWN.Process(target=_fill, args=(home, ended, waiting))
     filling.start()
     filling.join()
     assert filling.exitcode == 0

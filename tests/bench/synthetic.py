@@ -26,7 +26,7 @@ from qdeck_protocol.wire import Disconnected
 
 MEMORY_PER_CORE = 4 * GIB
 BUSY_SHARE = 0.75
-_SPAWN = multiprocessing.get_context("spawn")
+SPAWN = multiprocessing.get_context("spawn")  # The default would leave its server running.
 
 
 class Fleet:
@@ -34,13 +34,13 @@ class Fleet:
 
     def __init__(self, home, nodes, cores, reports_usage=False):
         self.home, self.nodes, self.cores, self.reports_usage = home, nodes, cores, reports_usage
-        self.launches = _SPAWN.Value("q", 0, lock=False)
-        self.ends_per_second = _SPAWN.Value("q", 0, lock=False)
+        self.launches = SPAWN.Value("q", 0, lock=False)
+        self.ends_per_second = SPAWN.Value("q", 0, lock=False)
         self._running, self._beat_seconds = [], agents.HEARTBEAT_SECONDS
 
     @contextmanager
     def joined(self):
-        process = _SPAWN.Process(target=self._run)
+        process = SPAWN.Process(target=self._run)
         process.start()
         try:
             asyncio.run(self._all_up())

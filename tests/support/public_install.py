@@ -1,7 +1,4 @@
-"""An install of this checkout that every Unix user can run.
-
-The tests' own Python may lie in a private folder, so this one is built on the system's.
-"""
+"""An install of this checkout that every Unix user can run."""
 
 import atexit
 import fcntl
@@ -15,10 +12,11 @@ import tomllib
 from functools import cache
 from pathlib import Path
 
+from qdeck_daemon.agent.launcher.files import is_public
 from tests.support.needs import need
 
 CHECKOUT = Path(__file__).parents[2]
-SYSTEM_PYTHON = "/usr/bin/python3"
+PYTHON = os.path.realpath(sys.executable)  # Links to it may lie in a private folder.
 
 
 def public_folder():
@@ -32,9 +30,9 @@ def public_folder():
 @cache
 def public_install():
     """The folder that holds `qdeck`, `qsub` and the rest. Made once for each run of the tests."""
-    need(os.path.exists(SYSTEM_PYTHON), "python3")
+    need(is_public(PYTHON), "a Python that every user can run")
     libraries, folder = _libraries(), public_folder()
-    _run(SYSTEM_PYTHON, "-m", "venv", "--without-pip", folder)
+    _run(PYTHON, "-m", "venv", "--without-pip", folder)
     (next(folder.glob("lib/*/site-packages")) / "libraries.pth").write_text(f"{libraries}\n")
     _pip(folder / "bin/python", "--no-deps", "--no-build-isolation", CHECKOUT)
     return folder / "bin"
@@ -44,7 +42,7 @@ def _libraries():
     """Kept between runs, for as long as the requirements and the Python stay the same."""
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     wanted = project["project"]["dependencies"] + project["build-system"]["requires"]
-    name = hashlib.sha256(repr([wanted, os.path.realpath(SYSTEM_PYTHON)]).encode()).hexdigest()
+    name = hashlib.sha256(repr([wanted, PYTHON]).encode()).hexdigest()
     folder = Path(f"/tmp/qdeck-test-libraries-{os.geteuid()}-{name[:12]}")
     folder.mkdir(exist_ok=True)
     assert folder.lstat().st_uid == os.geteuid(), f"{folder} belongs to somebody else"
@@ -52,7 +50,7 @@ def _libraries():
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
-            _run(SYSTEM_PYTHON, "-m", "venv", "--without-pip", folder)
+            _run(PYTHON, "-m", "venv", "--without-pip", folder)
             _pip(folder / "bin/python", *wanted)
             (folder / "complete").touch()
     return next(folder.glob("lib/*/site-packages"))

@@ -4,6 +4,7 @@ import asyncio
 import time
 from pathlib import Path
 from typing import Annotated, BinaryIO
+lazy import tarfile
 
 import typer
 
@@ -19,6 +20,9 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.saving import replacing
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, size_words
+lazy from qdeck_console.lifecycle import starting, stopping
+lazy from qdeck_console.lifecycle.stopping import restart_all
+lazy from qdeck_console.lifecycle.units import is_booted
 
 
 def reload() -> None:
@@ -29,8 +33,6 @@ def reload() -> None:
 
 def restart() -> None:
     """Restart this machine's server and agents, as after an upgrade. No job is stopped."""
-    from qdeck_console.lifecycle.stopping import restart_all
-
     started = asyncio.run(restart_all(Path(homes.find_home())))
     say(f"Restarted {listed(started, most=6)}. No job was stopped.")
 
@@ -54,8 +56,6 @@ def backup(file: Annotated[Path, argument("FILE")]) -> None:
 
 async def _archive(client: SteadyClient, archive: BinaryIO, name: str, size: int) -> None:
     """Written here, because tarfile cannot wait for a file that arrives in parts."""
-    import tarfile
-
     entry, offset = tarfile.TarInfo(name), 0
     entry.size, entry.mtime = size, int(time.time())
     entry.mode = 0o644 if name in (homes.SETTINGS_FILE, homes.SHARED_FILE) else 0o600
@@ -125,9 +125,6 @@ def units(
     ] = False,
 ) -> None:
     """Print the systemd units that start this machine's server and agents at boot."""
-    from qdeck_console.lifecycle import starting, stopping
-    from qdeck_console.lifecycle.units import is_booted
-
     home = Path(homes.find_home())
     if not homes.is_set_up(str(home)):
         raise Refusal(Fault.UNREACHABLE, homes.why_unreachable(str(home), FileNotFoundError()))

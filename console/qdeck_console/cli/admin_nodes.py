@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Annotated
 
 import typer
+lazy import asyncssh
 
 from qdeck_console.cli.acting import NodeNames
 from qdeck_console.cli.cluster import Cores, Memory, layout_changes, warn_if_closed
@@ -25,6 +26,10 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import parse_duration, quoted
 from qdeck_protocol.text import count, listed, natural_key
 from qdeck_protocol.units import HOUR, clock_words, duration_words
+lazy from qdeck_console.cli import ssh
+lazy from qdeck_console.lifecycle import joining, starting
+lazy from qdeck_console.lifecycle.layout import Layout, host_node
+lazy from qdeck_protocol.joining import DEFAULT_PORT, Token
 
 _AT_ONCE = 32
 _JOIN_SECONDS = 120
@@ -89,10 +94,6 @@ def add(
 
 async def _join_over_ssh(target: str, program: str, words: list[str], token: str) -> str:
     """The token travels on standard input, where no other user can see it."""
-    import asyncssh
-
-    from qdeck_console.cli import ssh
-
     # Failing PATH, the same place as here: installations are often on a shared file system.
     here = shlex.quote(os.path.join(os.path.dirname(sys.executable), "qdeck"))
     chosen = shlex.quote(program) if program else f'"$(command -v qdeck || echo {here})"'
@@ -137,8 +138,6 @@ def invite(
     ] = False,
 ) -> None:
     """Print the command with which another machine joins."""
-    from qdeck_protocol.joining import Token
-
     if withdraw:
         say(f"Withdrew {count(ask(admin.Withdraw()), 'invitation')}.")
         return
@@ -166,10 +165,6 @@ def join(
 
     On that machine, qdeck node invite prints the whole command.
     """
-    from qdeck_console.lifecycle import joining, starting
-    from qdeck_console.lifecycle.layout import Layout, host_node
-    from qdeck_protocol.joining import DEFAULT_PORT, Token
-
     match = re.fullmatch(r"(?:\[([^\]]+)\]|([^\s:]+))(?::([0-9]{1,5}))?", head.strip())
     if not match or int(match[3] or 0) > 65535:
         raise Refusal(Fault.BAD_VALUE, f"{quoted(head)} is not an address. Write head:7417.")

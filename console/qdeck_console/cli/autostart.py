@@ -11,6 +11,8 @@ from qdeck_console.cli.session import ask
 from qdeck_protocol import home as homes
 from qdeck_protocol.calls import GetStatus
 from qdeck_protocol.refusal import Fault, Refusal
+lazy from qdeck_console.lifecycle.processes import prepare_home
+lazy from qdeck_console.lifecycle.starting import bring_up
 
 
 def ensure_cluster() -> None:
@@ -29,8 +31,6 @@ def ensure_cluster() -> None:
 
 
 def _start_unasked(home: Path) -> None:
-    from qdeck_console.lifecycle.starting import bring_up
-
     is_new = not homes.is_set_up(str(home))
     if homes.is_shared(str(home)) or (home / homes.MEMBERSHIP_FILE).exists():
         raise Refusal(Fault.UNREACHABLE, homes.why_unreachable(str(home), FileNotFoundError()))
@@ -52,9 +52,6 @@ def _start_unasked(home: Path) -> None:
 
 
 def show_slurm(home: Path) -> str:
-    from qdeck_console.lifecycle.processes import prepare_home
-    from qdeck_console.lifecycle.starting import bring_up
-
     marker = home / homes.SLURM_FILE
     if (is_new := not marker.exists()) and homes.is_set_up(str(home)):
         raise Refusal(

@@ -24,6 +24,9 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import parse_size
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import duration_words, size_words
+lazy from qdeck_console.lifecycle import sharing, starting
+lazy from qdeck_console.lifecycle.sharing import closed_folder
+lazy from qdeck_console.lifecycle.stopping import take_down
 
 Cores = Annotated[
     int | None, text_option("N", "The cores that each node offers.", min=1, max=MAX_CORES)
@@ -56,8 +59,6 @@ def up(
     By default it has one node: this machine, with the cores and memory it really has.
     The options are remembered for the next start.
     """
-    from qdeck_console.lifecycle import sharing, starting
-
     changes = (asdict(Layout()) if reset else {}) | layout_changes(nodes, cores, memory)
     home = sharing.shared_home() if shared else Path(homes.find_home())
     if account and not shared:
@@ -100,8 +101,6 @@ def layout_changes(nodes: int | None, cores: int | None, memory: str | None) -> 
 
 
 def warn_if_closed(home: Path) -> None:
-    from qdeck_console.lifecycle.sharing import closed_folder
-
     if homes.is_shared(str(home)) and (folder := closed_folder()):
         warn(
             f"Other users cannot enter {folder}, where this qdeck or its Python is installed, so "
@@ -114,8 +113,6 @@ def down(
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the jobs that run.")] = False,
 ) -> None:
     """Stop the cluster. Waiting jobs are kept for the next start."""
-    from qdeck_console.lifecycle.stopping import take_down
-
     home = Path(homes.find_home())
     was_up = asyncio.run(take_down(home, cancel))
     if os.path.exists(home / homes.SLURM_FILE):

@@ -3,7 +3,6 @@
 import asyncio
 import os
 from contextlib import chdir
-from typing import TYPE_CHECKING
 
 from qdeck_console.cli.following import print_log
 from qdeck_console.cli.inspecting import print_explanation
@@ -12,9 +11,8 @@ from qdeck_console.cli.output import has_terminal, heading, print_facts, say
 from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import GetRow, Why
 from qdeck_protocol.jobs import JobRow
-
-if TYPE_CHECKING:
-    from qdeck_console.cli.demo_cluster import Demo
+lazy from qdeck_console.cli.demo_cluster import TOO_BIG, Demo, demo_cluster
+lazy from qdeck_console.tui.app import run_console
 
 _QUICK_JOBS = ("hosts", "index", "greedy", "plot", "scan")
 _EXPLAINED_JOBS = ("align", "climate", "report", "held", "greedy", "plot")
@@ -29,13 +27,9 @@ The demo cluster is gone. To run a command of your own:
 
 def demo() -> None:
     """Open the console on a throw-away cluster, busy with example jobs."""
-    from qdeck_console.cli.demo_cluster import demo_cluster
-
     print("Starting a throw-away cluster with example jobs...", flush=True)
     with demo_cluster() as cluster:
         if has_terminal():
-            from qdeck_console.tui.app import run_console
-
             # The console's form then offers the examples, and their output is thrown away too.
             with chdir(cluster.work):
                 os.environ["PWD"] = str(cluster.work)
@@ -50,9 +44,7 @@ def _has_news(row: JobRow) -> bool:
     return row.state.ended or bool(row.tasks and row.tasks.failed)
 
 
-async def _tour(cluster: "Demo") -> None:
-    from qdeck_console.cli.demo_cluster import TOO_BIG
-
+async def _tour(cluster: Demo) -> None:
     async with await SteadyClient.connect(str(cluster.home)) as client:
         quick = [
             asyncio.create_task(client.until(GetRow(cluster.jobs[job]), _has_news))

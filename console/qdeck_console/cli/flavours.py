@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy import psutil
 
 from qdeck_console.cli.mending import script_start, write_script
 from qdeck_console.cli.options import argument
@@ -121,8 +122,6 @@ def _script(command: str, flavour: Flavour) -> bytes:
 
 def _calling_shell() -> Shell:
     """The parent process, if it is a shell: a bash script may be run by someone with tcsh."""
-    import psutil
-
     for name in psutil.Process(os.getppid()).name(), os.environ.get("SHELL", ""):
         if name.endswith("sh"):
             return next((each for each in (Shell.CSH, Shell.FISH) if name.endswith(each)), Shell.SH)

@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import asyncssh
 
@@ -32,7 +32,6 @@ from qdeck_protocol.tunnel import splice
 from qdeck_protocol.units import KIB
 from qdeck_protocol.wire import Channel, Reply
 
-Result = TypeVar("Result")
 _BLOCK = 32 * KIB
 _LOOK = """look() {
     if [ -d "$1" ]; then [ -x "$1" ] && kind=folder || kind=hidden
@@ -139,7 +138,7 @@ class HeadNode(Workplace):
             with suppress(OSError):
                 self._on_files(file.close())
 
-    def _on_files(self, work: Coroutine[Any, Any, Result]) -> Result:
+    def _on_files[Result](self, work: Coroutine[Any, Any, Result]) -> Result:
         try:
             return self._background.run(work)
         except asyncssh.SFTPNoSuchFile:

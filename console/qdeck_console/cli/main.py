@@ -4,6 +4,7 @@ import io
 import signal
 import sys
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -36,6 +37,7 @@ from qdeck_protocol.calls import QueueVerb
 from qdeck_protocol.home import find_home
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
+lazy from qdeck_console.tui.app import run_console
 
 # Words that begin with a dash are arguments here: qsub's options, and negated search words.
 _DASHED_WORDS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
@@ -73,8 +75,6 @@ app.add_typer(node, name="node")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print(f"qdeck {version('qdeck')}")
         raise typer.Exit
 
@@ -100,8 +100,6 @@ def console(
         return
     autostart.ensure_cluster()
     if has_terminal():
-        from qdeck_console.tui.app import run_console
-
         run_console(find_home())
     else:
         with_cluster(listing.print_snapshot)

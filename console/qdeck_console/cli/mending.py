@@ -9,6 +9,7 @@ import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
+lazy from importlib.metadata import files
 
 from qdeck_protocol.saving import replacing
 
@@ -38,8 +39,6 @@ def mend_scripts() -> None:
     start = script_start()
     if start == os.fsencode(f"#!{sys.executable}\n"):
         return
-    from importlib.metadata import files  # Slow to import, and every qdeck command comes here.
-
     for installed in files("qdeck") or ():
         if installed.parent.name == "bin":
             with suppress(OSError):  # Only its owner can mend an installation.

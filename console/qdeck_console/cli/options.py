@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from qdeck_console.presenting import shell_id
-from qdeck_protocol.calls import Answer, ListJobs, ListNodes, ListQueues, Order, Query
+from qdeck_protocol.calls import ListJobs, ListNodes, ListQueues, Order, Query
 from qdeck_protocol.client import Client
 from qdeck_protocol.policy import ListReservations
 from qdeck_protocol.refusal import Refusal
@@ -15,7 +15,7 @@ from qdeck_protocol.refusal import Refusal
 _COMPLETION_SECONDS = 2
 
 
-def _ask_quietly(query: Query[Answer]) -> Answer | None:
+def _ask_quietly[Answer](query: Query[Answer]) -> Answer | None:
     """Completion must neither hang the shell nor print into it."""
 
     async def asking() -> Answer:
@@ -24,7 +24,7 @@ def _ask_quietly(query: Query[Answer]) -> Answer | None:
 
     try:
         return asyncio.run(asking())
-    except (Refusal, TimeoutError):
+    except Refusal, TimeoutError:
         return None
 
 

@@ -12,6 +12,7 @@ from qdeck_console.cli.options import text_option
 from qdeck_console.workplace import Whereabouts, work_at, workplace
 from qdeck_protocol import home as homes
 from qdeck_protocol.refusal import Fault, Refusal
+lazy from qdeck_console.cli.head_node import HeadNode
 
 Host = Annotated[
     str, text_option("USER@HEAD", "Use the cluster on that machine, over SSH.", envvar="QDECK_HOST")
@@ -31,8 +32,6 @@ def work_on(host: str, context: typer.Context) -> None:
             f"qdeck {command} acts on the machine it runs on, so it cannot go with --host or "
             f"QDECK_HOST. Log in to {host} and run it there.",
         )
-    from qdeck_console.cli.head_node import HeadNode
-
     head = HeadNode(host)
     context.call_on_close(head.close)
     work_at(head)

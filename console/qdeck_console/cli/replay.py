@@ -1,6 +1,7 @@
 """`qdeck replay`: what a policy would do with a log, or with the cluster's own history."""
 
 import json
+import locale
 import subprocess
 import sys
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from typing import Annotated
 
 import msgspec
 import typer
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from qdeck_console.cli.output import Column, heading, line_width, print_table, say, styled
 from qdeck_protocol.refusal import Fault, Refusal
@@ -71,9 +74,6 @@ def replay(
 
 def _run(order: ReplayOrder) -> Replayed:
     """In a process of its own, because the scheduler is the daemon's."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     command = [
         sys.executable,
         "-P",
@@ -130,7 +130,7 @@ def _resampled(measures: Measures, width: int) -> list[float]:
 
 
 def _plot(values: list[float], top: float, colour: str) -> None:
-    steps = " ▁▂▃▄▅▆▇█" if sys.stdout.encoding.lower().startswith("utf") else " ..::||##"
+    steps = " ▁▂▃▄▅▆▇█" if locale.getencoding() == "UTF-8" else " ..::||##"
     full = len(steps) - 1
     heights = [round(value / top * _PLOT_HEIGHT * full) for value in values]
     labels = {0: "0", _PLOT_HEIGHT - 1: f"{top:,.{int(top < 10)}f}"}

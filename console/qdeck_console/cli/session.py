@@ -2,19 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
 
 import typer
 
 from qdeck_console.cli.output import say, warn
 from qdeck_console.exit_status import ExitStatus
 from qdeck_console.steady import SteadyClient
-from qdeck_protocol.calls import Answer, Call, GetStatus, Outcome, Query
-
-Result = TypeVar("Result")
+from qdeck_protocol.calls import Call, GetStatus, Outcome, Query
 
 
-def with_cluster(work: Callable[[SteadyClient], Awaitable[Result]]) -> Result:
+def with_cluster[Result](work: Callable[[SteadyClient], Awaitable[Result]]) -> Result:
     async def connected() -> Result:
         async with await SteadyClient.connect() as client:
             return await work(client)
@@ -22,7 +19,7 @@ def with_cluster(work: Callable[[SteadyClient], Awaitable[Result]]) -> Result:
     return asyncio.run(connected())
 
 
-def ask(call: Call[Answer]) -> Answer:
+def ask[Answer](call: Call[Answer]) -> Answer:
     return with_cluster(lambda client: client.call(call))
 
 
@@ -36,11 +33,11 @@ def report(outcomes: Iterable[Outcome]) -> None:
         raise typer.Exit(ExitStatus.REFUSED)
 
 
-def look(query: Query[Answer]) -> Answer:
+def look[Answer](query: Query[Answer]) -> Answer:
     return looking(lambda client: client.call(query))
 
 
-def looking(fetch: Callable[[SteadyClient], Awaitable[Answer]]) -> Answer:
+def looking[Answer](fetch: Callable[[SteadyClient], Awaitable[Answer]]) -> Answer:
     """Warns if the answer is old, because the scheduler behind the server does not answer."""
 
     async def fetching(client: SteadyClient) -> Answer:

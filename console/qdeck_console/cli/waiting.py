@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Annotated
 
 import typer
+lazy from rich import progress
 
 from qdeck_console import presenting
 from qdeck_console.cli.options import Jobs, text_option
@@ -74,8 +75,6 @@ async def _wait_for(client: SteadyClient, row: JobRow) -> JobRow:
 
 @contextmanager
 def _progress(row: JobRow) -> Iterator[Callable[[JobRow], None]]:
-    from rich import progress
-
     columns: list[progress.ProgressColumn] = [
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(20) if row.tasks else progress.SpinnerColumn("line"),

@@ -38,7 +38,7 @@ class Daemon:
     _log_start: int = 0
 
     @staticmethod
-    def server(home: Path) -> "Daemon":
+    def server(home: Path) -> Daemon:
         module = "slurm" if (home / homes.SLURM_FILE).exists() else "server"
         lock, log = home / homes.SERVER_LOCK_FILE, Path(homes.state_folder(str(home)), "server.log")
         return Daemon(
@@ -46,7 +46,7 @@ class Daemon:
         )
 
     @staticmethod
-    def agent(home: Path, node: str, offer: Offer) -> "Daemon":
+    def agent(home: Path, node: str, offer: Offer) -> Daemon:
         arguments = ["--home", str(home), "--name", node]
         for option, amount in offer._asdict().items():
             arguments += [f"--{option}", str(amount)] if amount else []

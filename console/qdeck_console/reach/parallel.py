@@ -125,5 +125,5 @@ def _own_job() -> str:
 def _node_file() -> list[str]:
     try:
         return os.fsdecode(Path(os.environ["PBS_NODEFILE"]).read_bytes()).split()
-    except (KeyError, OSError):
+    except KeyError, OSError:
         raise Refusal(Fault.BAD_PATH, "PBS_NODEFILE does not name the job's node file.") from None

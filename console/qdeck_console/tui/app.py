@@ -30,6 +30,8 @@ from qdeck_console.tui.palette import Palette
 from qdeck_console.tui.squeeze import squeezed
 from qdeck_console.tui.terminal import AsciiFilter, ColourlessFilter, Terminal
 from qdeck_console.tui.themes import PALETTES, textual_theme
+lazy from qdeck_console.tui.form.form import SubmitForm
+lazy from qdeck_console.tui.job_page.page import JobPage
 
 _BY_THE_USER = (events.Key, events.MouseDown, events.MouseScrollUp, events.MouseScrollDown)
 
@@ -114,7 +116,7 @@ class Console(Host, inherit_bindings=False):
 
     async def run_action(
         self,
-        action: "str | ActionParseResult",
+        action: str | ActionParseResult,
         default_namespace: DOMNode | None = None,
         namespaces: Mapping[str, DOMNode] | None = None,
     ) -> bool:
@@ -156,13 +158,9 @@ class Console(Host, inherit_bindings=False):
     # These two screens are imported late, to keep them out of the time to the first paint.
 
     def open_job(self, job: str, tab: str = "why") -> None:
-        from qdeck_console.tui.job_page.page import JobPage
-
         self.push_screen(JobPage(job, tab=tab))
 
     def open_form(self, alter: str | None = None, retry: str | None = None) -> None:
-        from qdeck_console.tui.form.form import SubmitForm
-
         self.push_screen(SubmitForm(alter=alter, retry=retry))
 
     def action_help(self) -> None:

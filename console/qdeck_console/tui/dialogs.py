@@ -6,7 +6,6 @@ All text is shown as text.
 """
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -17,8 +16,6 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 
 from qdeck_protocol.text import printable
-
-Result = TypeVar("Result")
 
 
 def plain(text: str) -> Content:
@@ -34,7 +31,7 @@ class Field(Input):
         self.cursor_blink = False
 
 
-class Dialog(ModalScreen[Result | None]):
+class Dialog[Result](ModalScreen[Result | None]):
     """Esc, or a click outside, answers None."""
 
     BINDINGS = [Binding("escape,ctrl+c", "dismiss(None)")]

@@ -13,14 +13,13 @@ import time
 from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
-from typing import Generic
 
 from textual.widget import Widget
 from textual.worker import Worker
 
 from qdeck_console.tui.host import host
 from qdeck_console.tui.link import RETRY_SECONDS
-from qdeck_protocol.calls import Answer, Query
+from qdeck_protocol.calls import Query
 from qdeck_protocol.explaining import explanation_lines
 from qdeck_protocol.reasons import Explanation
 from qdeck_protocol.refusal import Refusal
@@ -48,7 +47,7 @@ def is_seen(widget: Widget) -> bool:
     )
 
 
-class Feed(Generic[Answer]):
+class Feed[Answer]:
     """Make it in `on_mount`. `show` gets each answer; a refusal ends the watch."""
 
     def __init__(

@@ -20,7 +20,7 @@ from qdeck_console.tui.keymap import Keymap
 from qdeck_console.tui.link import Link
 from qdeck_console.tui.looks import Looks
 from qdeck_console.tui.themes import PALETTES
-from qdeck_protocol.calls import Answer, Call, Outcome, Submitted
+from qdeck_protocol.calls import Call, Outcome, Submitted
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.text import printable
 
@@ -88,7 +88,7 @@ class Host(App[None]):
         seconds = min(12, 4 + len(safe) / 40)
         self.notify(safe, severity=severity, timeout=seconds, markup=False)
 
-    async def perform(self, call: Call[Answer], twin: str) -> Answer | None:
+    async def perform[Answer](self, call: Call[Answer], twin: str) -> Answer | None:
         """Make a change, and show what came of it with `twin`, the command that does the same.
 
         A refusal is shown too, and gives None.

@@ -66,7 +66,7 @@ def read_keymap(path: Path) -> Keymap:
         return Keymap()
     except tomllib.TOMLDecodeError as error:
         raise _refusal(path, f'{error}. Write each line like this: hold = "H"') from None
-    except (UnicodeDecodeError, RecursionError):
+    except UnicodeDecodeError, RecursionError:
         raise _refusal(path, 'save it as UTF-8, with lines like this: hold = "H"') from None
     except OSError as error:
         raise _refusal(path, f"{error.strerror}.") from None

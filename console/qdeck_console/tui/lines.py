@@ -202,7 +202,7 @@ def changed_spans(before: Line, after: Line) -> list[tuple[int, int]]:
     if not (_narrow(before) and _narrow(after)):
         return [(0, Segment.get_line_length(after))]
     spans: list[tuple[int, int]] = []
-    for x in compress(count(), map(ne, _cells(before), _cells(after))):
+    for x in compress(count(), map(ne, _cells(before), _cells(after), strict=False)):
         start = spans.pop()[0] if spans and x - spans[-1][1] < _WORTH_SKIPPING else x
         spans.append((start, x + 1))
     return spans

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from qdeck_console.tui.pace import Pace
-from qdeck_protocol.calls import Answer, Call, GetStatus
+from qdeck_protocol.calls import Call, GetStatus
 from qdeck_protocol.client import Client
 from qdeck_protocol.cluster import Status
 from qdeck_protocol.refusal import Refusal
@@ -55,7 +55,9 @@ class Link:
             self._client = None
             self._connected.clear()
 
-    async def _patiently(self, waited: Awaitable[Answer], changed: Callable[[], object]) -> Answer:
+    async def _patiently[Answer](
+        self, waited: Awaitable[Answer], changed: Callable[[], object]
+    ) -> Answer:
         alarm = asyncio.get_running_loop().call_later(
             PROBE_SECONDS, self._note_trouble, "The qdeck server is not answering.", changed
         )
@@ -75,7 +77,7 @@ class Link:
             await self._connected.wait()
         return self._client
 
-    async def call(self, call: Call[Answer]) -> Answer:
+    async def call[Answer](self, call: Call[Answer]) -> Answer:
         """Refuses while the connection is lost: an action must not happen at some later time."""
         if self.trouble:
             raise Disconnected(self.trouble)
@@ -108,7 +110,7 @@ class Link:
         await self.pace.wait()
         await self._flowing.wait()
 
-    def push(self, show: Callable[[Answer], object], answer: Answer) -> None:
+    def push[Answer](self, show: Callable[[Answer], object], answer: Answer) -> None:
         """Show an update that nobody asked for: what it paints counts against the pace."""
         self.pace.answered()
         show(answer)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 from textual import events
 from textual.message import Message
@@ -12,8 +11,6 @@ from qdeck_console.tui.layout import padded
 from qdeck_console.tui.lines import ScrollingLines
 from qdeck_console.tui.looks import Line
 
-Shown = TypeVar("Shown")
-
 
 @dataclass
 class Entry:
@@ -22,7 +19,7 @@ class Entry:
     heading: list[Line] = field(default_factory=list)  # Above it, and never selected.
 
 
-class Menu(ScrollingLines, Generic[Shown]):
+class Menu[Shown](ScrollingLines):
     BINDINGS = bindings("open")
     TITLE = ""
 

@@ -35,7 +35,7 @@ def main() -> int:
     offer.gpus = find_gpus()
     try:
         decode(encode(offer), Join)
-    except (Refusal, OverflowError):
+    except Refusal, OverflowError:
         parser.error(
             "a node needs a name of up to 63 letters, digits, dots, dashes and underscores, "
             "1 to 65,536 cores, and some memory"

@@ -51,7 +51,7 @@ class Door:
             await self._pass_on(channel, uid)
         except Refusal as refusal:
             channel.send(Reply(0, refusal=(refusal.fault, refusal.text)))
-        except (TimeoutError, asyncio.CancelledError):
+        except TimeoutError, asyncio.CancelledError:
             pass
         finally:
             self._open[uid] -= 1

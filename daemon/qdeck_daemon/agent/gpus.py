@@ -5,6 +5,8 @@ import logging
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+lazy import pynvml  # type: ignore[import-untyped]  # Large, and most nodes have no use for it.
+
 log = logging.getLogger(__name__)
 
 
@@ -24,9 +26,6 @@ class Gpus:
             ctypes.CDLL("libnvidia-ml.so.1")
         except OSError:
             return
-        import pynvml  # type: ignore[import-untyped]  # Large, and most nodes have no use for it.
-
-        self._nvml = pynvml
         try:
             pynvml.nvmlInit()
             cards = list(map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())))
@@ -39,13 +38,13 @@ class Gpus:
 
     def _measure(self, card: Any) -> GpuUse:
         """Not every model or mode answers every question."""
-        nvml, busy, memory, by_process = self._nvml, 0.0, 0, {}
-        with suppress(nvml.NVMLError):
-            busy = nvml.nvmlDeviceGetUtilizationRates(card).gpu / 100
-        with suppress(nvml.NVMLError):
-            memory = nvml.nvmlDeviceGetMemoryInfo(card).used
-        with suppress(nvml.NVMLError):
-            users = nvml.nvmlDeviceGetComputeRunningProcesses(card)
+        busy, memory, by_process = 0.0, 0, {}
+        with suppress(pynvml.NVMLError):
+            busy = pynvml.nvmlDeviceGetUtilizationRates(card).gpu / 100
+        with suppress(pynvml.NVMLError):
+            memory = pynvml.nvmlDeviceGetMemoryInfo(card).used
+        with suppress(pynvml.NVMLError):
+            users = pynvml.nvmlDeviceGetComputeRunningProcesses(card)
             by_process = {user.pid: user.usedGpuMemory or 0 for user in users}
         return GpuUse(busy, memory, by_process)
 

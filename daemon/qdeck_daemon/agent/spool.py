@@ -27,7 +27,7 @@ class Lock:
     def was_deleted(self) -> bool:
         try:
             return not os.path.samestat(os.stat(self._path), self._file)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return True
         except OSError:
             return False  # A file server's passing trouble is no reason to end jobs.

@@ -19,12 +19,12 @@ class Standing(NamedTuple):
     bad: int  # Failed or cancelled.
 
     @staticmethod
-    def of_job(job: Job) -> "Standing":
+    def of_job(job: Job) -> Standing:
         bad = job.failed + job.cancelled
         return Standing(job.tally.waiting, job.running, job.begun, job.done, bad)
 
     @staticmethod
-    def of_task(state: State, begun: bool) -> "Standing":
+    def of_task(state: State, begun: bool) -> Standing:
         running, good = state is State.RUNNING, state is State.DONE
         return Standing(not state.ended and not running, running, begun, good, state.ended - good)
 

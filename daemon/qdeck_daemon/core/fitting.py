@@ -135,7 +135,7 @@ def _lack(node: Node, need: Need, cores: int, memory: int, gpus: tuple[int, ...]
 def room_now(node: Node, kept: Kept) -> Room:
     if not (spare := kept.spare.get(node)):
         return node.room
-    gpus = tuple(map(min, spare[2], node.free_gpus)) if spare[2] else ()
+    gpus = tuple(map(min, spare[2], node.free_gpus, strict=False)) if spare[2] else ()
     return min(spare[0], node.free_cores), min(spare[1], node.free_memory), gpus
 
 

@@ -131,7 +131,7 @@ class Ledger:
         for payer, charge in self.charges.values():
             self._add(payer, charge, 1, None)
 
-    def scratch_copy(self) -> "Ledger":
+    def scratch_copy(self) -> Ledger:
         twin = Ledger(self.site)
         twin.groups, twin.charges = self.groups, dict(self.charges)
         twin.tabs = {key: replace(tab) for key, tab in self.tabs.items()}

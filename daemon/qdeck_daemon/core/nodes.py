@@ -50,7 +50,7 @@ class Booking(Value, frozen=True):
 class Grant(NamedTuple):
     """What one node gives to a job."""
 
-    node: "Node"
+    node: Node
     cores: int
     memory: int
     gpus: tuple[int, ...] = ()
@@ -234,7 +234,7 @@ class Pool:
                 self._by_first_end.add(entry)
         return iter(self._by_first_end)
 
-    def scratch_copy(self) -> "Pool":
+    def scratch_copy(self) -> Pool:
         pool = Pool()
         pool.cores, pool._kinds, pool.obstacles = self.cores, self._kinds, self.obstacles
         for node in self.nodes.values():

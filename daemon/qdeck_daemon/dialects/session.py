@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable
-from typing import Literal, TypeVar
+from typing import Literal
 
 from qdeck_daemon.dialects.asking import Lacking
 from qdeck_protocol.commands import Attend, Exit, Follow, Handed, Invocation, Print
@@ -12,7 +12,6 @@ from qdeck_protocol.service import Service
 from qdeck_protocol.text import printable
 from qdeck_protocol.wire import Channel
 
-Result = TypeVar("Result")
 _MOST_QUESTIONS = 24
 _CHUNK = 64 * 1024
 
@@ -27,7 +26,7 @@ class Session:
         self._pending: list[Print | Follow | Attend] = []
         self._pending_bytes = 0
 
-    async def read(self, reader: Callable[[Handed], Result]) -> Result:
+    async def read[Result](self, reader: Callable[[Handed], Result]) -> Result:
         """Run `reader`, fetching from the user's process whatever it lacks."""
         handed = Handed()
         for _ in range(_MOST_QUESTIONS):

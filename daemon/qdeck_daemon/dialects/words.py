@@ -38,12 +38,12 @@ class Origin(Value, frozen=True):
     line: str
 
     @staticmethod
-    def of(source: str, line: str) -> "Origin":
+    def of(source: str, line: str) -> Origin:
         """Of a huge line, only the start is ever shown."""
         return Origin(source, line[:_KEPT_CHARACTERS])
 
     @staticmethod
-    def at(script: str, place: int) -> "Origin":
+    def at(script: str, place: int) -> Origin:
         """The script's line that begins at this character."""
         number = script.count("\n", 0, place) + 1
         line = script[place : place + _KEPT_CHARACTERS].partition("\n")[0]
@@ -75,7 +75,7 @@ class Word(Value, frozen=True):
     unset: tuple[str, ...] = ()  # The variables in it that have no value, and stay as typed.
 
     @staticmethod
-    def plain(text: str) -> "Word":
+    def plain(text: str) -> Word:
         return Word(text, text)
 
 

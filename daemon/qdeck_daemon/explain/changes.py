@@ -30,7 +30,7 @@ class Change(NamedTuple):
     words: str  # "with 3 GiB"
     settings: tuple[Setting, ...]
 
-    def plus(self, other: "Change") -> "Change":
+    def plus(self, other: Change) -> Change:
         words = other.words.removeprefix("with ")
         words = f"{self.words} and {words}" if self.words else other.words
         return Change(words, self.settings + other.settings)

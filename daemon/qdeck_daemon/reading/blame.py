@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Key, Setting
 from qdeck_protocol.spelling import Misspelling, shortened
 from qdeck_protocol.text import listed, natural_key, printable
 
-Parsed = TypeVar("Parsed")
 _LONGEST_LINE = 200
 _RESOURCES = (Key.WALLTIME, Key.MEM, Key.PMEM, Key.NODES, Key.PROCS)
 
 
-def parsed(setting: Setting, parse: Callable[[str], Parsed]) -> Parsed:
+def parsed[Parsed](setting: Setting, parse: Callable[[str], Parsed]) -> Parsed:
     """`parse` the setting's value, blaming the setting if it is refused."""
     try:
         return parse(setting.value)

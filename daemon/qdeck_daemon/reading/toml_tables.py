@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator
 from datetime import time
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -14,7 +14,6 @@ from qdeck_protocol.spelling import quoted, shortened
 from qdeck_protocol.text import closest, printable
 from qdeck_protocol.units import MIB, size_words
 
-Parsed = TypeVar("Parsed")
 MAX_FILE_SIZE = 4 * MIB
 
 _KEY = re.compile(r"""[\w-]+|"([^"]*)"|'([^']*)'""")
@@ -59,7 +58,7 @@ class Table:
                 text += real_ones("setting", keys) + (f" Did you mean {guess}?" if guess else "")
                 raise self.refusal(key, text)
 
-    def table(self, key: str) -> "Table":
+    def table(self, key: str) -> Table:
         """An absent table is empty."""
         name = self._entries[key][0] if key in self else key
         path = (*self._path, name)
@@ -74,7 +73,7 @@ class Table:
         except msgspec.ValidationError:
             raise self.refusal(key, f"{shortened(self.spelling(key))} must be {wanted}.") from None
 
-    def parsed(self, key: str, parse: Callable[[str], Parsed]) -> Parsed:
+    def parsed[Parsed](self, key: str, parse: Callable[[str], Parsed]) -> Parsed:
         """Read a value as if it had been typed on a command line."""
         try:
             return parse(self.text(key))
@@ -105,7 +104,7 @@ def load(data: bytes, file: str) -> Table:
         return Table(file, lines, tomllib.loads("\n".join(lines)))
     except tomllib.TOMLDecodeError as error:
         raise _syntax_refusal(file, lines, str(error)) from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise _refusal(file, [], 0, "A value is too long or is nested too deeply.") from None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgpack
 
 from qdeck_daemon.server.backend import Answering
-from qdeck_protocol.calls import Act, Answer, Call
+from qdeck_protocol.calls import Act, Call
 from qdeck_protocol.codec import decode
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.units import KIB, MIB, size_words
@@ -157,7 +157,7 @@ class MeteredDesk:
     def news(self) -> asyncio.Event:
         return self._desk.news
 
-    async def call(self, call: Call[Answer]) -> Answer:
+    async def call[Answer](self, call: Call[Answer]) -> Answer:
         if isinstance(call, Act) and len(call.jobs or ()) > MOST_JOBS_NAMED:
             raise Refusal(Fault.BAD_VALUE, f"Name at most {MOST_JOBS_NAMED:,} jobs at once.")
         await self._allowance.turn()

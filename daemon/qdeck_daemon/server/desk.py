@@ -24,7 +24,7 @@ from qdeck_daemon.server import (
 from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.lookup import Subject
 from qdeck_protocol import calls, policy
-from qdeck_protocol.calls import Answer, Call, Query
+from qdeck_protocol.calls import Call, Query
 from qdeck_protocol.cluster import Status, Totals
 from qdeck_protocol.commands import ReadQsub
 from qdeck_protocol.ids import JobId
@@ -37,7 +37,7 @@ class Desk:
     def __init__(self, engine: Engine, history: deque[Totals], actor: Actor) -> None:
         self.engine, self.history, self.actor = engine, history, actor
 
-    async def call(self, call: Call[Answer]) -> Answer:
+    async def call[Answer](self, call: Call[Answer]) -> Answer:
         answer: Answer = self.look(call) if isinstance(call, Query) else await self._change(call)
         return answer
 

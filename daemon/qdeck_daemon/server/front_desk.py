@@ -20,7 +20,7 @@ from qdeck_daemon.server.gate import Gate
 from qdeck_daemon.server.people import People
 from qdeck_protocol import administration as admin
 from qdeck_protocol import calls
-from qdeck_protocol.calls import Answer, Call, Outcome, Query
+from qdeck_protocol.calls import Call, Outcome, Query
 from qdeck_protocol.cluster import Totals
 from qdeck_protocol.joining import Token
 from qdeck_protocol.refusal import Fault, Refusal
@@ -63,7 +63,7 @@ class FrontDesk:
     def news(self) -> asyncio.Event:
         return self._services.engine.news
 
-    async def call(self, call: Call[Answer]) -> Answer:
+    async def call[Answer](self, call: Call[Answer]) -> Answer:
         self._check_vouching()
         answer: Answer
         if isinstance(call, Query):

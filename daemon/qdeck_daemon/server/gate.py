@@ -19,6 +19,7 @@ from qdeck_protocol.joining import DEFAULT_PORT, Pass, Standing, Token, notice_p
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import quoted
 from qdeck_protocol.wire import USER_ROLES, Channel, Reply, Role
+lazy from qdeck_daemon.server.certificate import load_identity
 
 log = logging.getLogger(__name__)
 IDENTITY_FILE = "identity.pem"
@@ -91,8 +92,6 @@ class Gate:
             )
 
     async def _open(self, port: int) -> asyncio.Server:
-        from qdeck_daemon.server.certificate import load_identity  # Slow to import.
-
         try:
             context, self._fingerprint = load_identity(self._identity)
         except (OSError, ValueError) as error:

@@ -97,7 +97,7 @@ class Listener:
         self._callers[channel] = None
         try:
             await talk(channel)
-        except (Disconnected, TimeoutError, asyncio.CancelledError):
+        except Disconnected, TimeoutError, asyncio.CancelledError:
             pass
         except Exception as error:
             channel.send(Reply(0, refusal=refusal_of(error)))

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -35,7 +35,6 @@ HISTORY_SECONDS = 5
 HISTORY_LENGTH = 360
 _MOST_OF_A_KIND = 5
 _CHEAP_SECONDS = 0.005
-Result = TypeVar("Result")
 _NO_LOAD = Load()
 
 
@@ -128,7 +127,7 @@ def overview(engine: Engine, history: list[Totals]) -> Overview:
     )
 
 
-def _lately(engine: Engine, work: Callable[[Engine], Result]) -> Result:
+def _lately[Result](engine: Engine, work: Callable[[Engine], Result]) -> Result:
     """A figure that goes through every job is kept a hundred times as long as it took."""
     until, result = engine.kept.get(work, (0, None))
     if (now := time.monotonic()) >= until:

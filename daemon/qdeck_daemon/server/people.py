@@ -53,7 +53,7 @@ class People:
 def look_up(who: int | str) -> Person | None:
     try:
         entry = pwd.getpwuid(who) if isinstance(who, int) else pwd.getpwnam(who)
-    except (KeyError, ValueError):  # Containers often run under a number with no account.
+    except KeyError, ValueError:  # Containers often run under a number with no account.
         return None
     groups = set()
     for gid in os.getgrouplist(entry.pw_name, entry.pw_gid):

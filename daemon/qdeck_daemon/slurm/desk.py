@@ -17,7 +17,7 @@ from qdeck_daemon.slurm.listing import task_window
 from qdeck_daemon.slurm.poller import Poller
 from qdeck_daemon.slurm.submitting import Submitter
 from qdeck_protocol import calls
-from qdeck_protocol.calls import Answer, Call, Query
+from qdeck_protocol.calls import Call, Query
 from qdeck_protocol.cluster import Status, Totals
 from qdeck_protocol.commands import ReadQsub
 from qdeck_protocol.ids import JobId
@@ -45,7 +45,7 @@ class SlurmBackend:
         self._facts = mirror.config.name, os.getpid(), version("qdeck"), time.time(), mirror.user
         self._lacks = (*lacks, "tunnel", "usage")
 
-    def desk_for(self, caller: Caller) -> "SlurmDesk":
+    def desk_for(self, caller: Caller) -> SlurmDesk:
         return SlurmDesk(self)
 
     def status(self) -> Status:
@@ -92,7 +92,7 @@ class SlurmDesk:
         self._explainer.patient = False
         return self._poller.news
 
-    async def call(self, call: Call[Answer]) -> Answer:
+    async def call[Answer](self, call: Call[Answer]) -> Answer:
         if not isinstance(call, _SERVED):
             text = "qdeck cannot do this on a Slurm cluster. Use Slurm's own commands for it."
             raise Refusal(Fault.NOT_ALLOWED, text)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -29,8 +28,6 @@ from qdeck_protocol.request import Key
 from qdeck_protocol.runs import Usage
 from qdeck_protocol.text import count, listed, printable
 from qdeck_protocol.units import clock_words
-
-Extra = TypeVar("Extra")
 
 
 class Explainer:
@@ -139,7 +136,7 @@ class Explainer:
         said.remarks += remarks
         return said
 
-    async def _extra(
+    async def _extra[Extra](
         self, key: object, fetch: Callable[[], Awaitable[Extra]], needed: bool = False
     ) -> Extra | None:
         answer: Extra | None = await self._extras.get(key, fetch, self.patient, needed)

@@ -53,7 +53,7 @@ class Job(Struct, gc=False):
     row: JobRow
 
     @staticmethod
-    def of(entries: list[Entry]) -> "Job":
+    def of(entries: list[Entry]) -> Job:
         first = entries[0]
         if first.tasks is None:
             return Job(first.number, entries, row_of(first, None))

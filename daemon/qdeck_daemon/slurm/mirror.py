@@ -6,7 +6,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -26,7 +26,6 @@ from qdeck_protocol.text import printable
 from qdeck_protocol.units import DAY, MINUTE
 
 log = logging.getLogger(__name__)
-Derived = TypeVar("Derived")
 SLOW_ROUND_SECONDS = 60
 _FIRST_HISTORY = 7 * DAY
 _ACCOUNTING_LAG = 5 * MINUTE
@@ -69,7 +68,7 @@ class Mirror:
         self._slow_round_at = self._accounts_at = 0.0
         self._accounting_works = config.accounting
 
-    def derived(self, key: object, make: Callable[[], Derived]) -> Derived:
+    def derived[Derived](self, key: object, make: Callable[[], Derived]) -> Derived:
         """Work something out once, until the next change."""
         if key not in self._derived:
             self._derived[key] = make()

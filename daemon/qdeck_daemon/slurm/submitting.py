@@ -133,7 +133,7 @@ class Submitter:
             store.put_intent(label, sent)  # From here on, a repeat only looks for the job.
             try:
                 done = await self._sbatch(label, sent, script, words + more)
-            except (Refusal, OSError):
+            except Refusal, OSError:
                 store.drop_sent(label)
                 raise
         self._poller.changed()

@@ -28,7 +28,7 @@ def complete(line: str) -> Completion:
                 and entry.name.isprintable()
                 and (begun or not entry.name.startswith("."))
             )
-    except (OSError, ValueError):
+    except OSError, ValueError:
         names = []
     common = os.path.commonprefix(names)  # noqa: RUF071 (by letter, as meant)
     lines = [line + _SPECIAL.sub(r"\\\1", name[len(begun) :]) for name in (common, *names)]

@@ -18,7 +18,7 @@ class Look:
     search: str = ""
     search_from: int | None = None  # Unset: from the edge of the page.
     backwards: bool = False
-    known: "Sight | None" = None  # The answer, if the file has not changed.
+    known: Sight | None = None  # The answer, if the file has not changed.
 
 
 @dataclass

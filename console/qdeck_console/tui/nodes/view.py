@@ -65,7 +65,7 @@ class NodesView(Widget):
         if self.scene.take_verdicts(self.scene.job, verdicts):
             self._show()
 
-    def focus(self, scroll_visible: bool = True) -> "NodesView":
+    def focus(self, scroll_visible: bool = True) -> NodesView:
         self._current.focus()
         return self
 

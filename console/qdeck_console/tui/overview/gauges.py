@@ -75,7 +75,9 @@ class Gauge(Lines):
         ]
         booked = looks.chart([amount / max(total, 1) for amount, _, total in columns], height)
         used = looks.chart([amount / max(total, 1) for _, amount, total in columns], height)
-        return [list(map(self._cell, *rows)) for rows in zip(booked, used, strict=True)]
+        return [
+            list(map(self._cell, *rows, strict=True)) for rows in zip(booked, used, strict=True)
+        ]
 
     def _cell(self, booked: str, used: str) -> Segment:
         looks, empty, full = self.looks, " ", self.looks.glyphs.levels[-1]

@@ -46,7 +46,7 @@ class Queues(Menu[Overview]):
         return min(16, width - sum(self._columns(width)))
 
     def preface(self, overview: Overview, width: int) -> list[Line]:
-        titles = "".join(map(str.rjust, self._HEADINGS, self._columns(width)))
+        titles = "".join(map(str.rjust, self._HEADINGS, self._columns(width), strict=False))
         return [[self.looks.text(fit("QUEUE", self._name_width(width)) + titles, "muted bold")]]
 
     def entries(self, overview: Overview, width: int) -> list[Entry]:

@@ -74,7 +74,7 @@ class Desk:
         starter: Starter,
         files: JobFiles,
         mailbox: Mailbox,
-        events: "select.poll",
+        events: select.poll,
         main_began: Callable[[Job, int], None],
         main_left: Callable[[Job], None],
     ) -> None:
@@ -98,7 +98,7 @@ class Desk:
                 self._obey(visitor, decode(message[4:], _Message))
         except BlockingIOError:
             return
-        except (OSError, Refusal):
+        except OSError, Refusal:
             data = b""
         if not data:
             self._dismiss(visitor)

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from errno import EINVAL
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from qdeck_daemon.agent.launcher.accounts import Account
 from qdeck_daemon.agent.launcher.cgroups import write_control
@@ -22,7 +22,6 @@ from qdeck_daemon.agent.launcher.recipe import WRITE, Recipe, Step
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.units import KIB
 
-Result = TypeVar("Result")
 Fork = Callable[[], int]
 _REPORT = 3  # The child's end of its pipe.
 _FAILED = 255  # Followed by the error's number.
@@ -69,7 +68,7 @@ def start(recipe: Recipe, fork: Fork) -> tuple[int, Progress]:
     return pid, Progress(pipe, recipe)
 
 
-def in_child(
+def in_child[Result](
     fork: Fork,
     account: Account | None,
     work: Callable[[], Result],

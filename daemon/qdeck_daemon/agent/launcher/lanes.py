@@ -9,11 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeVar
 
 log = logging.getLogger(__name__)
 Chore = Callable[[], object]
-Result = TypeVar("Result")
 STALL_SECONDS = 0.1
 
 
@@ -31,7 +29,7 @@ class Mailbox:
         """It is read the next time the loop wakes, for whatever reason."""
         self._letters.append(letter)
 
-    def aside(
+    def aside[Result](
         self, work: Callable[[], Result], then: Callable[[Result | Exception], object]
     ) -> None:
         """Do `work` on a thread of its own, and post what it returns or raises."""

@@ -87,7 +87,7 @@ def setup_after_profile(handover: str, setup: Setup, asked: dict[str, str]) -> S
             folder = f"enter the working folder {setup.folder}"
             what = folder if step == "folder" else f"start the interpreter {step[:4096]}"
             raise LaunchError.of(what, int(errno))
-    except (OSError, ValueError, OverflowError):
+    except OSError, ValueError, OverflowError:
         return None
     seen = {name: text for name, _, text in (pair.partition("=") for pair in pairs)}
     return replace(

@@ -162,7 +162,7 @@ def _encoded(texts: list[str]) -> list[bytes]:
     return items
 
 
-def _c_strings(texts: list[str]) -> "ctypes.Array[ctypes.c_char_p]":
+def _c_strings(texts: list[str]) -> ctypes.Array[ctypes.c_char_p]:
     items = _encoded(texts)
     return (ctypes.c_char_p * (len(items) + 1))(*items)
 

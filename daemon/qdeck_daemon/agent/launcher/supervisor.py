@@ -34,7 +34,7 @@ _KILL_AGAIN = 0.1
 
 
 class Supervisor:
-    def __init__(self, spool: str, ledger: Ledger, mailbox: Mailbox, events: "select.poll") -> None:
+    def __init__(self, spool: str, ledger: Ledger, mailbox: Mailbox, events: select.poll) -> None:
         self._ledger = ledger
         self._mailbox = mailbox
         self._family = Family()

@@ -31,7 +31,7 @@ class Requests(NamedTuple):
     array_predecessors: list[str]
 
     @staticmethod
-    def of(detail: JobDetail) -> "Requests":
+    def of(detail: JobDetail) -> Requests:
         request = detail.reading.request
         demand, extras = request.demand, detail.submission.extras if detail.submission else {}
         part = demand.parts[0]

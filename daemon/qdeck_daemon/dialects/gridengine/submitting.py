@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -42,7 +41,6 @@ from qdeck_protocol.service import all_jobs
 from qdeck_protocol.spelling import parse_indexes
 from qdeck_protocol.text import printable
 
-Answer = TypeVar("Answer")
 _FIXED = (
     "@", "b", "C", "clear", "i", "notify", "now", "pty", "shell", "sync", "t", "terse", "v", "V",
     "verify",
@@ -166,7 +164,7 @@ async def _verify(session: Session, read: Qsub) -> int:
     return 0
 
 
-async def _first_that_fits(
+async def _first_that_fits[Answer](
     session: Session,
     options: list[Option],
     attempt: Callable[[Draft, Draft], Awaitable[Answer]],
