@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.cluster import BIN
+from tests.support.needs import need
 
-REQUIREMENTS = Path(__file__).with_name("requirements.txt")
-ENVIRONMENT = Path(__file__).parents[2] / ".venv-clients"
+ENVIRONMENTS = Path(__file__).parents[2] / ".venv-clients"
 NO_TELEMETRY = {"NO_ET": "1", "NIPYPE_NO_ET": "1", "PARSL_TRACKING": "false"}
 
 
@@ -21,20 +21,31 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.timeout(func_only=True))
 
 
+def installed(list_name, python):
+    """The folder with the tools' commands. Made when missing, or when the pins have changed."""
+    requirements, folder = Path(__file__).with_name(f"{list_name}.txt"), ENVIRONMENTS / list_name
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "installed.txt").open("a+") as record:
+        fcntl.flock(record, fcntl.LOCK_EX)
+        record.seek(0)
+        if record.read() != requirements.read_text():
+            subprocess.run([python, "-m", "venv", folder], check=True, timeout=120)
+            pip = folder / "bin" / "pip", "install", "--quiet", "--requirement", requirements
+            subprocess.run(pip, check=True, timeout=900)
+            record.truncate(0)
+            record.write(requirements.read_text())
+    return folder / "bin"
+
+
 @pytest.fixture(scope="session")
 def clients():
-    """The folder with the tools' commands. Made when missing, or when the pins have changed."""
-    ENVIRONMENT.mkdir(exist_ok=True)
-    with (ENVIRONMENT / "installed.txt").open("a+") as installed:
-        fcntl.flock(installed, fcntl.LOCK_EX)
-        installed.seek(0)
-        if installed.read() != REQUIREMENTS.read_text():
-            subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True, timeout=120)
-            pip = ENVIRONMENT / "bin" / "pip", "install", "--quiet", "--requirement", REQUIREMENTS
-            subprocess.run(pip, check=True, timeout=900)
-            installed.truncate(0)
-            installed.write(REQUIREMENTS.read_text())
-    return ENVIRONMENT / "bin"
+    return installed("requirements", sys.executable)
+
+
+@pytest.fixture(scope="session")
+def parsl_python():
+    need(any(Path("/usr/lib").glob("python3*/ensurepip")), "python3-venv")
+    return installed("requirements-parsl", "/usr/bin/python3") / "python"
 
 
 @pytest.fixture

@@ -36,8 +36,8 @@ def square(n):
     import os
     return n * n, os.environ["JOB_ID"]
 
-import os
-provider = GridEngineProvider(worker_init=f"export PATH={os.environ['PATH']}", max_blocks=1)
+import sys
+provider = GridEngineProvider(worker_init=f"export PATH={sys.prefix}/bin:$PATH", max_blocks=1)
 executor = HighThroughputExecutor(address="127.0.0.1", max_workers_per_node=1, provider=provider)
 with parsl.load(parsl.Config(executors=[executor], usage_tracking=0)):
     squares, jobs = zip(*[future.result() for future in [square(n) for n in range(10)]])
@@ -107,10 +107,17 @@ def test_fsl_sub_runs_a_pipeline_and_reports_on_it(ge):
     assert ge.ok("fsl_sub_report", array).count("Finished") == 3
 
 
-@pytest.mark.parametrize("program", [DASK, PARSL], ids=["dask-jobqueue", "parsl"])
-def test_workers_are_started_used_and_deleted(ge, program):
+def test_dask_jobqueue(ge):
+    check_workers_are_started_used_and_deleted(ge, "python", DASK)
+
+
+def test_parsl(ge, parsl_python):
+    check_workers_are_started_used_and_deleted(ge, parsl_python, PARSL)
+
+
+def check_workers_are_started_used_and_deleted(ge, python, program):
     (ge.work / "program.py").write_text(program)
-    assert ge.ok("python", "program.py").split() == ["285", "1"]
+    assert ge.ok(python, "program.py").split() == ["285", "1"]
     wait_until_gone(ge, "1")
 
 

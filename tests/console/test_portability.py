@@ -7,7 +7,8 @@ import asyncssh, textual.app, typer
 sys.platform = "darwin"
 for name in "SO_PEERCRED", "MSG_NOSIGNAL", "TCP_KEEPIDLE", "TCP_USER_TIMEOUT":
     delattr(_socket, name), delattr(socket, name)
-del os.O_PATH, os.pidfd_open, os.sched_getaffinity
+for name in "O_PATH", "pidfd_open", "sched_getaffinity":
+    vars(os).pop(name, None)
 import qdeck_console.cli.main, qdeck_console.cli.head_node, qdeck_console.tui.app
 assert not {"qdeck_daemon", "psutil", "uvloop"} & set(sys.modules)
 """

@@ -33,6 +33,7 @@ from qdeck_console.tui.themes import PALETTES, textual_theme
 lazy from qdeck_console.tui.form.form import SubmitForm
 lazy from qdeck_console.tui.job_page.page import JobPage
 
+type _Action = str | ActionParseResult  # Textual spells the latter as text, which `|` refuses.
 _BY_THE_USER = (events.Key, events.MouseDown, events.MouseScrollUp, events.MouseScrollDown)
 
 
@@ -116,7 +117,7 @@ class Console(Host, inherit_bindings=False):
 
     async def run_action(
         self,
-        action: str | ActionParseResult,
+        action: _Action,
         default_namespace: DOMNode | None = None,
         namespaces: Mapping[str, DOMNode] | None = None,
     ) -> bool:

@@ -16,6 +16,7 @@ def test_a_command_starts_from_a_folder_whose_name_has_a_space(tmp_path):
     borrowed = sysconfig.get_path("purelib")
     (packages / "borrowed.pth").write_text(f"import site; site.addsitedir({borrowed!r})\n")
     (packages / "qdeck-0.dist-info").mkdir()
+    (packages / "qdeck-0.dist-info" / "METADATA").write_text("Name: qdeck\nVersion: 0\n")
     (packages / "qdeck-0.dist-info" / "RECORD").write_text("../../../bin/qstat,,\n")
     python, qstat = root / "bin" / "python", root / "bin" / "qstat"
     qstat.write_text(f"#!{python}\n" + SCRIPT.read_text().partition("\n")[2])

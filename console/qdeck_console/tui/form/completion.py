@@ -2,7 +2,7 @@
 
 import os
 import re
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 MOST_ENTRIES = 50_000  # Read from one folder.
@@ -30,6 +30,7 @@ def complete(line: str) -> Completion:
             )
     except OSError, ValueError:
         names = []
-    common = os.path.commonprefix(names)  # noqa: RUF071 (by letter, as meant)
+    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    common = "".join(letters[0] for letters in alike)
     lines = [line + _SPECIAL.sub(r"\\\1", name[len(begun) :]) for name in (common, *names)]
     return Completion(lines[0], names, lines[1:])
