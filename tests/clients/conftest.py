@@ -43,9 +43,11 @@ def clients():
 
 
 @pytest.fixture(scope="session")
-def parsl_python():
+def parsl():
+    """The command that runs a Parsl program, with Parsl's helpers on its PATH."""
     need(any(Path("/usr/lib").glob("python3*/ensurepip")), "python3-venv")
-    return installed("requirements-parsl", "/usr/bin/python3") / "python"
+    folder = installed("requirements-parsl", "/usr/bin/python3")
+    return "sh", "-c", 'PATH=$0:$PATH exec python "$@"', folder
 
 
 @pytest.fixture

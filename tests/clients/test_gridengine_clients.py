@@ -108,16 +108,16 @@ def test_fsl_sub_runs_a_pipeline_and_reports_on_it(ge):
 
 
 def test_dask_jobqueue(ge):
-    check_workers_are_started_used_and_deleted(ge, "python", DASK)
+    check_workers_are_started_used_and_deleted(ge, ["python"], DASK)
 
 
-def test_parsl(ge, parsl_python):
-    check_workers_are_started_used_and_deleted(ge, parsl_python, PARSL)
+def test_parsl(ge, parsl):
+    check_workers_are_started_used_and_deleted(ge, parsl, PARSL)
 
 
 def check_workers_are_started_used_and_deleted(ge, python, program):
     (ge.work / "program.py").write_text(program)
-    assert ge.ok(python, "program.py").split() == ["285", "1"]
+    assert ge.ok(*python, "program.py").split() == ["285", "1"]
     wait_until_gone(ge, "1")
 
 

@@ -22,8 +22,8 @@ def test_dask_jobqueue(cluster, client_env):
 
 
 @pytest.mark.parametrize("provider", ["TorqueProvider", "PBSProProvider"])
-def test_parsl(cluster, client_env, parsl_python, provider):
-    printed = cluster.ok(parsl_python, PROGRAMS / "with_parsl.py", provider, env=client_env)
+def test_parsl(cluster, client_env, parsl, provider):
+    printed = cluster.ok(*parsl, PROGRAMS / "with_parsl.py", provider, env=client_env)
     assert json.loads(printed) == {
         "total": sum(n * n for n in range(20)),
         "jobs": ["1.srv"],

@@ -1,5 +1,6 @@
 """The `qdeck` command: its subcommands, and how each of them ends."""
 
+import gc
 import io
 import signal
 import sys
@@ -116,6 +117,7 @@ def main() -> None:
             # The last of the output may find its reader gone: end as other commands do.
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)
             sys.stdout.flush()
+            gc.freeze()  # Python would look through all that was imported before it ends.
     except Refusal as refusal:
         warn(refusal.text)
         unreachable = refusal.fault is Fault.UNREACHABLE
