@@ -52,6 +52,8 @@ def fit_cache(db: sqlite3.Connection) -> None:
     """A small store gets by with little memory; a large one needs its busy indexes at hand."""
     (pages,) = db.execute("PRAGMA page_count").fetchone()
     db.execute(f"PRAGMA cache_size = {min(max(500, pages // 20), 30_000)}")
+    # A longer log lets one checkpoint stand for many commits, but the server stops for it.
+    db.execute(f"PRAGMA wal_autocheckpoint = {min(max(1000, pages // 8), 20_000)}")
 
 
 def open_database(path: str) -> sqlite3.Connection:
