@@ -19,7 +19,7 @@ DELAY_FOR_AN_HOUR = 16 * HOUR
 DELAY_FOR_EVERYTHING = 7 * DAY
 FLOOD = 1 / 3  # Somebody who has more of the cluster than this gains nothing by waiting.
 SECONDS_PER_POINT = MINUTE
-_KINDS_KEPT = 100_000
+_KINDS_KEPT = 20_000
 
 Rank = tuple[int, int, float, int]  # Queue, priority, turn and number; the lowest goes first.
 FOREMOST: Rank = (-(2**31), 0, 0, 0)

@@ -121,6 +121,7 @@ class Engine:
             if not self.closing:
                 self.core.schedule(time.time())
             effects = self.core.take_effects()
+            self.store.fit(len(self.core.jobs))
             self._dispatch(effects, self.store.write(effects))
         except Exception as error:
             trouble = self._recover(error)

@@ -48,12 +48,11 @@ _STEPS = [
 ]
 
 
-def fit_cache(db: sqlite3.Connection) -> None:
-    """A small store gets by with little memory; a large one needs its busy indexes at hand."""
-    (pages,) = db.execute("PRAGMA page_count").fetchone()
-    db.execute(f"PRAGMA cache_size = {min(max(500, pages // 20), 30_000)}")
+def fit_cache(db: sqlite3.Connection, live_jobs: int) -> None:
+    """The busy pages are those of live jobs, so a long history takes no memory."""
+    db.execute(f"PRAGMA cache_size = {min(max(500, live_jobs // 15), 30_000)}")
     # A longer log lets one checkpoint stand for many commits, but the server stops for it.
-    db.execute(f"PRAGMA wal_autocheckpoint = {min(max(1000, pages // 8), 20_000)}")
+    db.execute(f"PRAGMA wal_autocheckpoint = {min(max(1000, live_jobs // 10), 20_000)}")
 
 
 def open_database(path: str) -> sqlite3.Connection:
@@ -71,7 +70,7 @@ def open_database(path: str) -> sqlite3.Connection:
             )
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
-        fit_cache(db)
+        fit_cache(db, 0)
         db.execute("PRAGMA temp_store = MEMORY")
         for step in range(version, len(_STEPS)):
             db.executescript(f"BEGIN; {_STEPS[step]} PRAGMA user_version = {step + 1}; COMMIT;")

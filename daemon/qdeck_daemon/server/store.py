@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from functools import lru_cache
-from itertools import count
 from typing import Any
 
 from qdeck_daemon.core.effects import Effects
@@ -26,7 +25,7 @@ _UPDATES = {
     "WHERE number = ?"
     for width in (_PROGRESS, _PHASE, _START)
 }
-_WRITES_BETWEEN_FITTINGS = 1000
+_JOBS_BETWEEN_FITTINGS = 5000
 _NO_TASK = columns.NO_TASK
 
 
@@ -37,13 +36,18 @@ class Store:
         self._submissions: dict[int, Submission] = {}
         self._tokens: dict[tuple[str, str], int] = {}
         self._links: list[tuple[int, int]] = []
-        self._writes = count(1)
+        self._fitted_for = 0
         self._running_arrays: set[int] = set()  # As stored. Their indexed columns stand still.
         # An array's tasks all need its script; nothing else is worth keeping in memory.
         self._stored_submission = lru_cache(maxsize=16)(self._read_submission)
 
     def close(self) -> None:
         self.db.close()
+
+    def fit(self, live_jobs: int) -> None:
+        if abs(live_jobs - self._fitted_for) >= _JOBS_BETWEEN_FITTINGS:
+            fit_cache(self.db, live_jobs)
+            self._fitted_for = live_jobs
 
     def stage(self, job: Job, submission: Submission, token: str = "") -> None:
         self._submissions[job.number] = submission
@@ -88,8 +92,6 @@ class Store:
                     self.db.executemany(statement, rows)
         self._running_arrays.difference_update(effects.jobs)
         self._running_arrays.update(n for n, j in effects.jobs.items() if j.running and j.is_array)
-        if not next(self._writes) % _WRITES_BETWEEN_FITTINGS:
-            fit_cache(self.db)
         if len(submissions) > len(tokens):  # One was altered.
             self._stored_submission.cache_clear()
         return submissions
