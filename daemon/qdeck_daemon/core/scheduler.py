@@ -164,6 +164,7 @@ class Scheduler:
     def refile(self, job: Job, now: float) -> None:
         """Take in any change to a job."""
         gate = self._gate(job, now) if (unstarted := job.unstarted) else None
+        job.promised &= unstarted
         # A job that joins or leaves a line may start, or may free its reservation.
         if bool(self.backlog.line_of(job)) != (unstarted and not gate):
             self.needs_pass = True
