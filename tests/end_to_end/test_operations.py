@@ -5,9 +5,11 @@ import email.policy
 import os
 import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 
+from qdeck_protocol.errands import Begun, Errand, Exit, FromNode, Input
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.tunnel import open_tunnel
 from tests.support.cluster import NO_PROFILE, Cluster, is_alive, wait_until
@@ -184,3 +186,22 @@ def test_under_systemd_the_launcher_asks_for_a_scope_and_runs_without_one_too(tm
 def test_up_says_which_nodes_it_removed(start_cluster):
     said = start_cluster(nodes=2).ok("qdeck", "up", "--nodes", 0)
     assert said.splitlines()[:2] == ["Removed n1 and n2.", "The cluster is up: no nodes yet."]
+
+
+async def test_input_for_a_command_that_has_ended_does_not_lose_its_exit_status(cluster):
+    job = cluster.qsub(script=cluster.gated())
+    cluster.wait_for(job, "R")
+
+    async def begun(token):
+        channel = await open_tunnel(str(cluster.home), job)
+        channel.send(Errand(token, ["sh", "-c", "exit 7"]))
+        assert await channel.receive(FromNode) == Begun()
+        return channel
+
+    with closing(await begun("slow")) as slow:
+        for token in "abc":  # By their end, the first one's is on its way.
+            with closing(await begun(token)) as quick:
+                assert await quick.receive(FromNode) == Exit(7)
+        slow.send(Input(b""))
+        await slow.drain()
+        assert await slow.receive(FromNode) == Exit(7)

@@ -24,6 +24,7 @@ _MOST_ERRAND, _MOST_INPUT = 4 * MIB, 128 * KIB
 _HEARD_AT_ONCE, _MOST_WAITING = 4, 512
 _LAST_WORDS_SECONDS = 0.05  # A terminal that a background process holds open never ends.
 _LAST_WORDS_READS = 64
+_HANG_UP_SECONDS = 30.0
 
 
 class _Queue:
@@ -126,6 +127,9 @@ class _Relay:
         self._client.send(result)
         await self._client.drain()
         launcher.send(Delivered())
+        launcher.close()
+        # The client hangs up first: input sent to a closed socket would cost it the unread result.
+        await asyncio.sleep(_HANG_UP_SECONDS)
 
     async def _pump(self, stream: Literal[1, 2]) -> None:
         while data := await _read(self._ends[stream - 1]):
