@@ -34,6 +34,8 @@ from qdeck_protocol.runs import Ending, Run
 # How each parent named in a request stands, and whether it is a whole array.
 Parents = Mapping[JobId, tuple[Standing, bool]]
 
+_RECONSIDER_SECONDS = 30
+
 
 class Scheduler:
     def __init__(self, site: Site, next_number: int = 1) -> None:
@@ -179,7 +181,11 @@ class Scheduler:
     def next_start_time(self) -> float:
         """When `schedule` has something to do though nothing has happened."""
         asked = self._start_times[0][0] if self._start_times else inf
-        return min(asked, self.decrees.next_end(-inf)) if self.decrees.reservations else asked
+        if not self.decrees.reservations:
+            return asked
+        # As a reserved time nears, a job may no longer fit before it, and so gives up its room.
+        again = self._last_pass + _RECONSIDER_SECONDS if self.backlog.lines else inf
+        return min(asked, again, self.decrees.next_end(-inf))
 
     def schedule(self, now: float) -> None:
         """Start whatever can start."""

@@ -165,7 +165,7 @@ def test_a_job_that_would_run_into_maintenance_is_told_what_walltime_starts_now(
     said = rig.why(job)
     assert "would still be running when maintenance starts" in said.reasons[0].text
     assert said.remedies[0].command == "qalter -l walltime=119:00:00 1"
-    assert said.expected_start == rig.core.next_start_time == rig.now + 6 * DAY
+    assert rig.core.next_start_time <= said.expected_start == rig.now + 6 * DAY
     assert gaps(rig.core, "ann", rig.now) == [Gap(4, 5 * DAY)]
     rig.now += 6 * DAY
     rig.schedule()

@@ -11,7 +11,14 @@ def test_no_job_is_lost_doubled_or_stuck_whatever_fails(first):
         assert simulation.executed
 
 
-def test_a_promise_ends_when_an_arrays_waiting_tasks_are_cancelled():
-    simulation = Simulation(1467)
+RARE_CASES = {
+    "a promised array's waiting tasks are cancelled": 1467,
+    "the first job no longer fits before a reservation": 4040,
+}
+
+
+@pytest.mark.parametrize("seed", RARE_CASES.values(), ids=RARE_CASES)
+def test_rare_cases(seed):
+    simulation = Simulation(seed)
     simulation.run()
     assert simulation.executed
