@@ -21,7 +21,6 @@ from qdeck_protocol.saving import replacing
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, size_words
 lazy from qdeck_console.lifecycle import starting, stopping
-lazy from qdeck_console.lifecycle.stopping import restart_all
 lazy from qdeck_console.lifecycle.units import is_booted
 
 
@@ -33,7 +32,7 @@ def reload() -> None:
 
 def restart() -> None:
     """Restart this machine's server and agents, as after an upgrade. No job is stopped."""
-    started = asyncio.run(restart_all(Path(homes.find_home())))
+    started = asyncio.run(stopping.restart_all(Path(homes.find_home())))
     say(f"Restarted {listed(started, most=6)}. No job was stopped.")
 
 

@@ -24,9 +24,7 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import parse_size
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import duration_words, size_words
-lazy from qdeck_console.lifecycle import sharing, starting
-lazy from qdeck_console.lifecycle.sharing import closed_folder
-lazy from qdeck_console.lifecycle.stopping import take_down
+lazy from qdeck_console.lifecycle import sharing, starting, stopping
 
 Cores = Annotated[
     int | None, text_option("N", "The cores that each node offers.", min=1, max=MAX_CORES)
@@ -101,7 +99,7 @@ def layout_changes(nodes: int | None, cores: int | None, memory: str | None) -> 
 
 
 def warn_if_closed(home: Path) -> None:
-    if homes.is_shared(str(home)) and (folder := closed_folder()):
+    if homes.is_shared(str(home)) and (folder := sharing.closed_folder()):
         warn(
             f"Other users cannot enter {folder}, where this qdeck or its Python is installed, so "
             "their commands and jobs will fail. Install it where all can read it, such as "
@@ -114,7 +112,7 @@ def down(
 ) -> None:
     """Stop the cluster. Waiting jobs are kept for the next start."""
     home = Path(homes.find_home())
-    was_up = asyncio.run(take_down(home, cancel))
+    was_up = asyncio.run(stopping.take_down(home, cancel))
     if os.path.exists(home / homes.SLURM_FILE):
         say(f"qdeck {'has' if was_up else 'had already'} stopped. Your jobs on Slurm go on.")
         return

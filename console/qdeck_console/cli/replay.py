@@ -1,7 +1,7 @@
 """`qdeck replay`: what a policy would do with a log, or with the cluster's own history."""
 
 import json
-import locale
+import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -26,6 +26,7 @@ from qdeck_protocol.replaying import (
 )
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import duration_words
+lazy from qdeck_console.tui.terminal import ascii_only
 
 _ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
     "slowdown": ("Mean slowdown", "{:.1f}".format),
@@ -130,7 +131,7 @@ def _resampled(measures: Measures, width: int) -> list[float]:
 
 
 def _plot(values: list[float], top: float, colour: str) -> None:
-    steps = " ▁▂▃▄▅▆▇█" if locale.getencoding() == "UTF-8" else " ..::||##"
+    steps = " ..::||##" if ascii_only(os.environ) else " ▁▂▃▄▅▆▇█"
     full = len(steps) - 1
     heights = [round(value / top * _PLOT_HEIGHT * full) for value in values]
     labels = {0: "0", _PLOT_HEIGHT - 1: f"{top:,.{int(top < 10)}f}"}

@@ -55,10 +55,10 @@ class Terminal:
                 f"Choose {listed(list(PALETTES), joiner='or')}.",
             )
         theme = (theme or ("dark" if many_colours else "ansi")) if colour else "ansi"
-        return cls(theme, _ascii_only(environment), colour)
+        return cls(theme, ascii_only(environment), colour)
 
 
-def _ascii_only(environment: Mapping[str, str]) -> bool:
+def ascii_only(environment: Mapping[str, str]) -> bool:
     if asked := environment.get("QDECK_ASCII", "").strip().lower():
         return asked not in ("0", "no", "false")
     # Python turns the C locale into C.UTF-8 by setting LC_CTYPE, whatever the terminal is.
