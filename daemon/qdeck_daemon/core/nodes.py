@@ -1,6 +1,6 @@
 """Nodes, what is booked on them, and an index of where there is room."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from math import inf
@@ -170,10 +170,11 @@ class Pool:
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        self.cores = 0
+        self.out_of_service: set[Node] = set()
+        self.cores = self.memory = 0  # Of the nodes in contact.
         self.free_cores = 0  # On nodes that take jobs.
         self.obstacles: dict[object, Wait | None] = {}  # By shape, until a node changes.
-        self._sizes: dict[str, int] = {}
+        self._sizes: dict[str, tuple[int, int]] = {}
         self._kinds = range(2)
         self._with_room: SortedList[_Entry] = SortedList()
         self._entries: dict[Node, _Entry] = {}
@@ -191,9 +192,11 @@ class Pool:
         node.free_gpus = (WHOLE_GPU,) * node.gpus
         for booking in node.bookings.values():
             node.free_gpus = _shifted(node.free_gpus, booking.gpus, -booking.gpu_share)
-        size = node.facts.cores * node.connected
-        self.cores += size - self._sizes.get(node.name, 0)
-        self._sizes[node.name] = size
+        before = self._sizes.get(node.name, (0, 0))
+        size = self._sizes[node.name] = node.size[:2] if node.connected else (0, 0)
+        self.cores += size[0] - before[0]
+        self.memory += size[1] - before[1]
+        (self.out_of_service.discard if node.takes_jobs else self.out_of_service.add)(node)
         self._kinds = range(4) if node.gpus else self._kinds
         self.obstacles.clear()
         self._index(node)
@@ -202,6 +205,7 @@ class Pool:
         node.connected = False
         self.update(node)
         del self.nodes[node.name]
+        self.out_of_service.remove(node)
 
     def book(self, node: Node, booking: Booking) -> None:
         node.bookings[booking.key] = booking
@@ -222,6 +226,11 @@ class Pool:
         for kind in self._kinds[2 * gpus :]:
             for entry in self._with_room.irange((kind, cores), (kind + 1,)):  # type: ignore[arg-type]
                 yield entry[-1]
+
+    @property
+    def with_room(self) -> Iterable[Node]:
+        """In no order."""
+        return self._entries
 
     def by_first_end(self) -> Iterator[_FirstEnd]:
         """The busy nodes in service, by the first moment that anything is sure to come free."""

@@ -46,7 +46,7 @@ def usage_rows(effects: Effects) -> Iterator[tuple[Any, ...]]:
         )  # fmt: skip
 
 
-def report(db: Connection, query: GetReport) -> Report:
+def report(query: GetReport, db: Connection) -> Report:
     if query.by is Party.GROUP:
         raise Refusal(Fault.BAD_VALUE, "A report is by user, account or queue.")
     sql = f"""SELECT {query.by}, max(longest_wait), {", ".join(f"sum({name})" for name in _SUMS)}

@@ -3,9 +3,11 @@
 import asyncio
 import os
 import shutil
-import subprocess
+import sqlite3
 import tempfile
 import weakref
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -34,39 +36,43 @@ class Snapshot:
         return os.pread(self._files[name].fileno(), MIB, offset)
 
     async def take(self, engine: Engine) -> None:
-        """With checkpoints off, changes go to the WAL only, and the store's file holds still."""
         home, folder = Path(engine.home), Path(homes.state_folder(engine.home))
-        store, db = folder / homes.STORE_FILE, engine.store.db
+        store = folder / homes.STORE_FILE
         engine.catch_up()
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        if (needed := store.stat().st_size + _SPARE_BYTES) > shutil.disk_usage(folder).free:
+        if (needed := engine.store.size() + _SPARE_BYTES) > shutil.disk_usage(folder).free:
             raise Refusal(
                 Fault.SERVER_TROUBLE, f"A snapshot needs {size_words(needed)} free in {folder}."
             )
-        (usual,) = db.execute("PRAGMA wal_autocheckpoint").fetchone()
-        db.execute("PRAGMA wal_autocheckpoint = 0")
         try:
-            await asyncio.to_thread(_copy, store, self._add(store, home, folder))
-        finally:
-            db.execute(f"PRAGMA wal_autocheckpoint = {usual}")
-        # Empty, so that unpacking the backup replaces the WAL of another store.
-        self._add(folder / f"{homes.STORE_FILE}-wal", home, folder)
-        others = [home / name for name in (homes.SETTINGS_FILE, homes.SHARED_FILE)]
-        others += [folder / name for name in (MEMBERS_FILE, IDENTITY_FILE, "audit.log")]
-        for path in filter(Path.exists, others):
-            await asyncio.to_thread(_copy, path, self._add(path, home, folder))
+            copy = await engine.store.reader.read_slowly(partial(_copy_of_store, folder))
+            self._keep(store.relative_to(home), copy)
+            # Empty, so that unpacking the backup replaces the WAL of another store.
+            self._keep(Path(f"{store.relative_to(home)}-wal"), _copy_of(Path(os.devnull), folder))
+            others = [home / name for name in (homes.SETTINGS_FILE, homes.SHARED_FILE)]
+            others += [folder / name for name in (MEMBERS_FILE, IDENTITY_FILE, "audit.log")]
+            for path in filter(Path.exists, others):
+                self._keep(path.relative_to(home), await asyncio.to_thread(_copy_of, path, folder))
+        except (OSError, sqlite3.Error) as error:
+            raise Refusal(Fault.SERVER_TROUBLE, f"The snapshot failed: {error}") from None
 
-    def _add(self, path: Path, home: Path, folder: Path) -> IO[bytes]:
-        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        self._files[str(path.relative_to(home))] = file
-        return file
+    def _keep(self, name: Path, copy: IO[bytes]) -> None:
+        weakref.finalize(self, copy.close)
+        self._files[str(name)] = copy
 
 
-def _copy(path: Path, copy: IO[bytes]) -> None:
-    """In another process: were this one to close the store's file, it would lose its lock."""
-    done = subprocess.run(["/bin/cat", path], stdout=copy, stderr=subprocess.PIPE)
-    if done.returncode:
-        raise Refusal(
-            Fault.SERVER_TROUBLE, f"The snapshot failed: {os.fsdecode(done.stderr).strip()}"
-        )
+def _copy_of(path: Path, folder: Path) -> IO[bytes]:
+    copy = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    with path.open("rb") as original:
+        shutil.copyfileobj(original, copy)
+    copy.flush()
+    return copy
+
+
+def _copy_of_store(folder: Path, db: sqlite3.Connection) -> IO[bytes]:
+    """SQLite needs a name to open the copy, and no longer."""
+    with tempfile.NamedTemporaryFile(dir=folder) as named:
+        copy, target = open(named.name, "rb"), sqlite3.connect(named.name)  # noqa: SIM115
+        target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+    with closing(target):
+        db.backup(target)
+    return copy

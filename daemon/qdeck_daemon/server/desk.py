@@ -3,6 +3,7 @@
 import os
 import time
 from collections import deque
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -38,10 +39,10 @@ class Desk:
         self.engine, self.history, self.actor = engine, history, actor
 
     async def call[Answer](self, call: Call[Answer]) -> Answer:
-        answer: Answer = self.look(call) if isinstance(call, Query) else await self._change(call)
+        answer: Answer = await (self._look(call) if isinstance(call, Query) else self._change(call))
         return answer
 
-    def look(self, query: Query[Any]) -> Any:
+    async def _look(self, query: Query[Any]) -> Any:
         engine, actor = self.engine, self.actor
         engine.catch_up()
         match query:
@@ -57,13 +58,13 @@ class Desk:
                     site.keep_completed,
                 )
             case calls.GetOverview():
-                return overview.overview(engine, list(self.history) if query.history else [])
+                return await overview.overview(engine, list(self.history) if query.history else [])
             case calls.ListQueues():
-                return overview.list_queues(engine)
+                return await overview.list_queues(engine)
             case calls.ListNodes():
                 return overview.list_nodes(engine, query)
             case calls.ListJobs():
-                return rows.list_jobs(engine, actor, query)
+                return await rows.list_jobs(engine, actor, query)
             case calls.GetRow():
                 subject = self._find(query.job)
                 return rows.row_of(engine, actor, subject, lookup.runs_of(engine, subject))
@@ -84,7 +85,7 @@ class Desk:
             case policy.ListReservations():
                 return list(engine.core.decrees.reservations)
             case policy.GetReport():
-                return accounting.report(engine.store.db, query)
+                return await engine.store.reader.read(partial(accounting.report, query), actor.user)
             case policy.ListPastJobs():
                 return accounting.past_jobs(engine.store.db, query.after)
             case ReadQsub():

@@ -32,7 +32,7 @@ _REST = 2  # Times as long as the last flush took.
 _SHORTEST_REST, _LONGEST_REST = 0.001, 0.03
 _MANY_RUNS = 8
 _COLLECTION_SECONDS = 0.1
-_ENDINGS_IN_A_FLUSH = 1500
+_ENDINGS_IN_A_FLUSH = 32
 _NODES_FOR_A_STEP = 1000
 _FEWEST_HEARTBEATS = 5  # One in five: three must fit in the time after which a node is silent.
 

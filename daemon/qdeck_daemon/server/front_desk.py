@@ -67,7 +67,7 @@ class FrontDesk:
         self._check_vouching()
         answer: Answer
         if isinstance(call, Query):
-            answer = self._desk.look(call)
+            answer = await self._desk.call(call)
             return answer
         if isinstance(call, admin.Examine):
             answer = await self._examine(call)

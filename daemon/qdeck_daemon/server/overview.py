@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from itertools import batched
 from typing import cast
 
 from msgspec.structs import replace
@@ -28,13 +29,15 @@ from qdeck_protocol.cluster import (
 from qdeck_protocol.pages import Page
 from qdeck_protocol.policy import Party
 from qdeck_protocol.reasons import Wait
+from qdeck_protocol.runs import Run
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import GIB, MINUTE, duration_setting, size_setting, size_words
 
 HISTORY_SECONDS = 5
 HISTORY_LENGTH = 360
 _MOST_OF_A_KIND = 5
-_CHEAP_SECONDS = 0.005
+_CHEAP_SECONDS, _MOST_COST_SECONDS = 0.005, 0.1
+_JOBS_AT_ONCE = 3000
 _NO_LOAD = Load()
 
 
@@ -81,9 +84,9 @@ def list_nodes(engine: Engine, query: ListNodes) -> Page[NodeRow]:
     return Page(rows, len(rows))
 
 
-def list_queues(engine: Engine) -> list[QueueRow]:
+async def list_queues(engine: Engine) -> list[QueueRow]:
+    ended = await _lately(engine, _ended_by_queue)
     core, site = engine.core, engine.site
-    ended = _lately(engine, _ended_by_queue)
     spell = {"walltime": duration_setting, "mem": size_setting}
     rows = {}
     for name, queue in site.queues.items():
@@ -104,16 +107,18 @@ def list_queues(engine: Engine) -> list[QueueRow]:
     return list(rows.values())
 
 
-def overview(engine: Engine, history: list[Totals]) -> Overview:
+async def overview(engine: Engine, history: list[Totals]) -> Overview:
+    idle_memory, queues = await _lately(engine, _idle_memory), await list_queues(engine)
+    in_line, stuck = await _lately(engine, _jobs_in_line)
     core, now = engine.core, time.time()
     waiting = Counter[Wait]()
     for (_, gate), tasks in core.backlog.census.items():
         if gate and tasks:
             waiting[gate] += tasks
-    in_line, stuck = _lately(engine, _jobs_in_line)
     waiting += in_line
-    nodes = Counter(node.state for node in core.pool.nodes.values())
-    concerns = [*stuck, *_node_concerns(engine, now), *_lately(engine, _idle_memory)]
+    nodes = Counter({NodeState.UP: len(core.pool.nodes) - len(core.pool.out_of_service)})
+    nodes += Counter(node.state for node in _out_of_service(engine))
+    concerns = [*stuck, *_node_concerns(engine, now), *idle_memory]
     stops = {
         name: f"{f'Queue {name} was stopped' if name else 'The cluster was paused'} "
         f"{switch_words(order, now)}."
@@ -121,23 +126,24 @@ def overview(engine: Engine, history: list[Totals]) -> Overview:
     }
     concerns += (Concern(text, severe=name == CLUSTER) for name, text in stops.items())
     concerns.sort(key=lambda concern: not concern.severe)
-    queues, reasons = list_queues(engine), dict(waiting.most_common())
+    reasons = dict(waiting.most_common())
     return Overview(
         _totals(engine), history, queues, nodes, reasons, concerns, stops.get(CLUSTER, "")
     )
 
 
-def _lately[Result](engine: Engine, work: Callable[[Engine], Result]) -> Result:
+async def _lately[Result](engine: Engine, work: Callable[[Engine], Awaitable[Result]]) -> Result:
     """A figure that goes through every job is kept a hundred times as long as it took."""
     until, result = engine.kept.get(work, (0, None))
     if (now := time.monotonic()) >= until:
-        began, result = time.thread_time(), work(engine)
-        cost = time.thread_time() - began
+        began, result = time.process_time(), await work(engine)
+        cost = min(time.process_time() - began, _MOST_COST_SECONDS)
         engine.kept[work] = (now + 100 * cost if cost > _CHEAP_SECONDS else 0), result
+        engine.catch_up()
     return cast(Result, result)
 
 
-def _jobs_in_line(engine: Engine) -> tuple[Counter[Wait], list[Concern]]:
+async def _jobs_in_line(engine: Engine) -> tuple[Counter[Wait], list[Concern]]:
     core, now, waiting = engine.core, time.time(), Counter[Wait]()
     for line, block in core.survey(now).blocks.items():
         waiting[block.code] += line.tasks
@@ -146,26 +152,26 @@ def _jobs_in_line(engine: Engine) -> tuple[Counter[Wait], list[Concern]]:
     return waiting, _stuck_jobs(engine, now)
 
 
-def _ended_by_queue(engine: Engine) -> dict[str, int]:
-    return engine.store.ended_by_queue(time.time() - engine.site.keep_completed)
+async def _ended_by_queue(engine: Engine) -> dict[str, int]:
+    return await engine.store.ended_by_queue(time.time() - engine.site.keep_completed)
 
 
 def _totals(engine: Engine) -> Totals:
     """Without a time, so that an unchanged cluster gives an unchanged answer."""
-    cores = free_cores = memory = free_memory = 0
-    for node in engine.core.pool.nodes.values():
-        if node.connected:
-            cores, free_cores = cores + node.facts.cores, free_cores + node.free_cores
-            memory, free_memory = memory + node.facts.memory, free_memory + node.free_memory
-    return Totals(
-        0,
-        cores,
-        cores - free_cores,
-        round(sum(load.job_cores for load in engine.loads.values()), 1),
-        memory,
-        memory - free_memory,
-        sum(load.job_memory for load in engine.loads.values()),
-    )
+    pool, loads = engine.core.pool, engine.loads.values()
+    _, cores, memory, _ = engine.core.ledger.total.running
+    for node in pool.out_of_service:
+        if not node.connected:
+            cores -= node.facts.cores - node.free_cores
+            memory -= node.facts.memory - node.free_memory
+    busy, used = sum([load.job_cores for load in loads]), sum([load.job_memory for load in loads])
+    return Totals(0, pool.cores, cores, round(busy, 1), pool.memory, memory, used)
+
+
+def _out_of_service(engine: Engine) -> list[Node]:
+    """Those that are down first."""
+    nodes = engine.core.pool.out_of_service
+    return sorted(nodes, key=lambda node: (node.state is not NodeState.DOWN, node.order))
 
 
 def _slices(engine: Engine, node: Node) -> list[Slice]:
@@ -182,9 +188,7 @@ def _slices(engine: Engine, node: Node) -> list[Slice]:
 
 
 def _node_concerns(engine: Engine, now: float) -> list[Concern]:
-    out = [node for node in engine.core.pool.nodes.values() if not node.takes_jobs]
-    out.sort(key=lambda node: (node.state is not NodeState.DOWN, node.order))
-    concerns = []
+    out, concerns = _out_of_service(engine), []
     for node in out[:_MOST_OF_A_KIND]:
         text = f"{node.name} {unavailable_words(node, now)}"
         if node.bookings and not node.connected:
@@ -210,14 +214,19 @@ def _stuck_jobs(engine: Engine, now: float) -> list[Concern]:
     return concerns
 
 
-def _idle_memory(engine: Engine) -> list[Concern]:
+async def _idle_memory(engine: Engine) -> list[Concern]:
     """Jobs that have run a while and never used most of the memory they keep from others."""
-    idle = [
-        (run.shares[0].memory - run.usage.memory_peak, run)
-        for runs in engine.core.runs.values()
-        for run in runs.values()
-        if run.usage.seconds > MINUTE and run.shares[0].memory > max(GIB, 4 * run.usage.memory_peak)
-    ]
+    idle: list[tuple[int, Run]] = []
+    for some in batched(list(engine.core.runs.values()), _JOBS_AT_ONCE, strict=False):
+        idle += (
+            (booked - run.usage.memory_peak, run)
+            for runs in some
+            for run in runs.values()
+            if run.usage.seconds > MINUTE
+            and (booked := run.shares[0].memory) > max(GIB, 4 * run.usage.memory_peak)
+        )
+        if len(some) == _JOBS_AT_ONCE:
+            await asyncio.sleep(0)
     if not idle:
         return []
     run = max(idle, key=lambda pair: pair[0])[1]

@@ -29,9 +29,9 @@ class Rounds:
 
     async def first(self, desk: Answering, query: Query[Any]) -> Look:
         """Somebody is waiting for this one, so it is answered at once."""
-        began, news = time.thread_time(), desk.news
+        began, news = time.process_time(), desk.news
         answer = await desk.call(query)
-        cost, now = min(time.thread_time() - began, _MOST_COST_SECONDS), time.monotonic()
+        cost, now = min(time.process_time() - began, _MOST_COST_SECONDS), time.monotonic()
         self._free_at = max(self._free_at, now + _REST_OF_ALL * cost)
         return Look(answer, news, now + _REST_OF_ONE * cost)
 

@@ -11,7 +11,7 @@ from qdeck_daemon.explain.running import brief_progress
 from qdeck_daemon.server import columns, lookup
 from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.lookup import Subject
-from qdeck_daemon.server.search import Word, find_jobs, states_named
+from qdeck_daemon.server.search import Search, Word, states_named
 from qdeck_daemon.server.task_search import find_tasks
 from qdeck_protocol.calls import ListJobs
 from qdeck_protocol.ids import JobId
@@ -20,16 +20,21 @@ from qdeck_protocol.pages import Page
 from qdeck_protocol.runs import Run
 
 
-def list_jobs(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRow]:
+async def list_jobs(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRow]:
     if query.array:
         return _list_tasks(engine, actor, query)
-    core, now = engine.core, time.time()
 
     def jobs_on(name: str) -> set[int]:
-        node = core.pool.nodes.get(name)
+        node = engine.core.pool.nodes.get(name)
         return {key.number for key in node.bookings} if node else set()
 
-    page = find_jobs(engine.store.db, query, jobs_on)
+    store, search = engine.store, Search(query, jobs_on)
+    found = await store.reader.read(search.locate, actor.user)
+    engine.catch_up()
+    page = search.read(store.db, found)
+    if len(page.rows) < len(found.numbers):  # Changed meanwhile. A short page would mean the end.
+        page = search.page(store.db)
+    core, now = engine.core, time.time()
     for row in page.rows:
         if row.ended is None:
             job = core.jobs[int(row.id.removesuffix("[]"))]

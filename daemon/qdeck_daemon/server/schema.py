@@ -4,7 +4,9 @@ A `record` column holds the truth, as msgpack. The other columns repeat what lis
 and `listed` what they show. `jobs_by_state` is wide so that any search can read just it.
 """
 
+import os
 import sqlite3
+from urllib.parse import quote
 
 from qdeck_protocol.refusal import Fault, Refusal
 
@@ -51,15 +53,24 @@ _STEPS = [
 def fit_cache(db: sqlite3.Connection, live_jobs: int) -> None:
     """The busy pages are those of live jobs, so a long history takes no memory."""
     db.execute(f"PRAGMA cache_size = {min(max(500, live_jobs // 15), 30_000)}")
-    # A longer log lets one checkpoint stand for many commits, but the server stops for it.
-    db.execute(f"PRAGMA wal_autocheckpoint = {min(max(1000, live_jobs // 10), 20_000)}")
+    db.execute(f"PRAGMA wal_autocheckpoint = {min(max(1000, live_jobs // 10), 10_000)}")
+
+
+def connect(path: str) -> sqlite3.Connection:
+    """One process locks the file and needs no shared memory, so WAL is safe even on NFS.
+
+    Never open it read-only in that process: such a connection would give up the lock.
+    """
+    uri = f"file:{quote(os.fsencode(path), safe='')}?vfs=unix-excl"
+    db = sqlite3.connect(uri, timeout=1, uri=True, check_same_thread=False)
+    db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA temp_store = MEMORY")
+    return db
 
 
 def open_database(path: str) -> sqlite3.Connection:
     try:
-        db = sqlite3.connect(path, timeout=1)
-        # Exclusive locking needs no shared memory, which makes WAL safe on a network file system.
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        db = connect(path)
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > len(_STEPS):
             db.close()
@@ -69,9 +80,7 @@ def open_database(path: str) -> sqlite3.Connection:
                 f"to {len(_STEPS)}). Upgrade qdeck; the store has not been touched.",
             )
         db.execute("PRAGMA journal_mode = WAL")
-        db.execute("PRAGMA synchronous = FULL")
         fit_cache(db, 0)
-        db.execute("PRAGMA temp_store = MEMORY")
         for step in range(version, len(_STEPS)):
             db.executescript(f"BEGIN; {_STEPS[step]} PRAGMA user_version = {step + 1}; COMMIT;")
     except sqlite3.Error as error:

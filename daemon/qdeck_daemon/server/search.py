@@ -73,87 +73,86 @@ def states_named(value: str) -> list[State]:
     return found
 
 
-def find_jobs(db: Connection, query: ListJobs, jobs_on: JobsOnNode) -> Page[JobRow]:
-    clauses, values = ["1"], list[Any]()
-    for word in read_search(query.search):
-        terms = [_term(word.field, value, jobs_on) for value in word.values]
-        clauses.append(f"{'NOT ' * word.negated}({' OR '.join(sql for sql, _ in terms)})")
-        values += (value for _, term_values in terms for value in term_values)
-    if query.ended_since:
-        clauses.append(f"(phase, place) <= ({columns.ENDED}, ?)")
-        values.append(-query.ended_since)
-    where = " AND ".join(clauses)
-    if query.after:
-        rows = _following(db, where, values, JobId.parse(query.after).number, query.limit)
-        return Page(rows, len(rows))
-    source = f"FROM jobs WHERE {where}" if len(clauses) > 1 else "FROM jobs"
-    # The plus has SQLite find recent jobs by index and sort them, and not read the whole history.
-    keys = [*_ORDERS[query.order], "+number" if _is_recent_by_id(query) else "number"]
-    descending = query.descending != (query.order is Order.ENDED)
-    (total,) = db.execute(f"SELECT count(*) {source}", values).fetchone()
-    offset = query.offset
-    if query.around and (place := _place_of(db, where, values, keys, descending, query)) >= 0:
-        offset = max(0, min(place - query.limit // 2, total - query.limit))
-    size = max(0, min(query.limit, total - offset))
-    if offset <= total // 2:
-        return Page(_select(db, source, values, keys, descending, size, offset), total, offset)
-    # Near the end it is cheaper to count from there.
-    rows = _select(db, source, values, keys, not descending, size, total - offset - size)
-    return Page(rows[::-1], total, offset)
+class Found(NamedTuple):
+    numbers: list[int]  # In no order.
+    total: int
+    offset: int = 0
 
 
-def _following(
-    db: Connection, where: str, values: list[Any], after: int, limit: int
-) -> list[JobRow]:
-    """Reads the next jobs one by one; if few of them match, an index finds the rest."""
-    last = after + _READ_FOR_EACH_ROW * limit
-    near = f"SELECT listed FROM jobs NOT INDEXED WHERE number > ? AND number <= ? AND {where}"
-    rows = _rows(db, f"{near} ORDER BY number LIMIT ?", [after, last, *values, limit])
-    if len(rows) < limit and db.execute("SELECT 1 FROM jobs WHERE number > ?", [last]).fetchone():
-        far = f"FROM jobs WHERE +number > ? AND {where}"
-        rows += _select(db, far, [last, *values], ["+number"], False, limit - len(rows), 0)
-    return rows
+class Search:
+    """`locate` may have to go through every job, and `read` takes only those that it found."""
+
+    def __init__(self, query: ListJobs, jobs_on: JobsOnNode) -> None:
+        clauses, values = list[str](), list[Any]()
+        for word in read_search(query.search):
+            terms = [_term(word.field, value, jobs_on) for value in word.values]
+            clauses.append(f"{'NOT ' * word.negated}({' OR '.join(sql for sql, _ in terms)})")
+            values += (value for _, term_values in terms for value in term_values)
+        if query.ended_since:
+            clauses.append(f"(phase, place) <= ({columns.ENDED}, ?)")
+            values.append(-query.ended_since)
+        self._query, self._where, self._values = query, " AND ".join(clauses) or "1", values
+        self._source = f"FROM jobs WHERE {self._where}" if clauses else "FROM jobs"
+        order = Order.ID if query.after else query.order
+        # The plus has SQLite find recent jobs by index and sort them, and not read all history.
+        is_recent_by_id = query.ended_since and order is Order.ID
+        self._keys = [*_ORDERS[order], "+number" if is_recent_by_id else "number"]
+        self._descending = not query.after and query.descending != (order is Order.ENDED)
+
+    def page(self, db: Connection) -> Page[JobRow]:
+        return self.read(db, self.locate(db))
+
+    def locate(self, db: Connection) -> Found:
+        query, values = self._query, self._values
+        if query.after:
+            numbers = self._following(db, JobId.parse(query.after).number, query.limit)
+            return Found(numbers, len(numbers))
+        (total,) = db.execute(f"SELECT count(*) {self._source}", values).fetchone()
+        offset = query.offset
+        if query.around and (place := self._place_of(db, JobId.parse(query.around).number)) >= 0:
+            offset = max(0, min(place - query.limit // 2, total - query.limit))
+        size = max(0, min(query.limit, total - offset))
+        from_end = offset > total // 2  # It is then cheaper to count from there.
+        window = f"{self._source} ORDER BY {self._order(from_end)} LIMIT ? OFFSET ?"
+        skipped = total - offset - size if from_end else offset
+        return Found(_numbers(db, window, [*values, size, skipped]), total, offset)
+
+    def read(self, db: Connection, found: Found) -> Page[JobRow]:
+        """Without the jobs that no longer match."""
+        query = f"""SELECT listed FROM jobs NOT INDEXED
+                    WHERE number IN (SELECT value FROM json_each(?)) AND +({self._where})
+                    ORDER BY {self._order().removeprefix("+")}"""
+        rows = db.execute(query, [json.dumps(found.numbers), *self._values])
+        return Page([columns.listed_row(row) for (row,) in rows], found.total, found.offset)
+
+    def _order(self, backwards: bool = False) -> str:
+        return ", ".join(key + " DESC" * (self._descending != backwards) for key in self._keys)
+
+    def _following(self, db: Connection, after: int, limit: int) -> list[int]:
+        """Reads the next jobs one by one; if few of them match, an index finds the rest."""
+        last, where, values = after + _READ_FOR_EACH_ROW * limit, self._where, self._values
+        near = f"FROM jobs NOT INDEXED WHERE number > ? AND number <= ? AND {where}"
+        found = _numbers(db, f"{near} ORDER BY number LIMIT ?", [after, last, *values, limit])
+        if len(found) < limit and _numbers(db, "FROM jobs WHERE number > ? LIMIT 1", [last]):
+            far = f"FROM jobs WHERE +number > ? AND {where} ORDER BY +number LIMIT ?"
+            found += _numbers(db, far, [last, *values, limit - len(found)])
+        return found
+
+    def _place_of(self, db: Connection, number: int) -> int:
+        keys, source, values = ", ".join(self._keys), f"FROM jobs WHERE {self._where}", self._values
+        own = db.execute(f"SELECT {keys} {source} AND number = ?", [*values, number]).fetchone()
+        if not own:
+            return -1
+        before = f"({keys}) {'>' if self._descending else '<'} ({', '.join('?' * len(own))})"
+        counted = db.execute(f"SELECT count(*) {source} AND {before}", [*values, *own])
+        return int(counted.fetchone()[0])
 
 
-def _is_recent_by_id(query: ListJobs) -> bool:
-    return bool(query.ended_since) and query.order is Order.ID
-
-
-def _select(
-    db: Connection,
-    source: str,
-    values: list[Any],
-    keys: list[str],
-    descending: bool,
-    limit: int,
-    offset: int,
-) -> list[JobRow]:
-    order = ", ".join(key + " DESC" * descending for key in keys)
-    # Sorting bare numbers first spares the sorter the rest of every row.
-    window = f"SELECT number {source} ORDER BY {order} LIMIT ? OFFSET ?"
-    query = f"SELECT listed FROM jobs NOT INDEXED WHERE number IN ({window}) ORDER BY "
-    return _rows(db, query + order.removeprefix("+"), [*values, limit, offset])
-
-
-def _rows(db: Connection, query: str, values: list[Any]) -> list[JobRow]:
-    return [columns.listed_row(row) for (row,) in db.execute(query, values)]
-
-
-def _place_of(
-    db: Connection,
-    where: str,
-    values: list[Any],
-    keys: list[str],
-    descending: bool,
-    query: ListJobs,
-) -> int:
-    key_list, number = ", ".join(keys), JobId.parse(query.around).number
-    own = db.execute(f"SELECT {key_list} FROM jobs WHERE {where} AND number = ?", [*values, number])
-    if not (row := own.fetchone()):
-        return -1
-    before = f"({key_list}) {'>' if descending else '<'} ({', '.join('?' * len(keys))})"
-    counted = db.execute(f"SELECT count(*) FROM jobs WHERE {where} AND {before}", [*values, *row])
-    return int(counted.fetchone()[0])
+def _numbers(db: Connection, source: str, values: list[Any]) -> list[int]:
+    """In one row, which is much quicker for a thread."""
+    query = f"SELECT json_group_array(number) FROM (SELECT number {source})"
+    numbers: list[int] = json.loads(db.execute(query, values).fetchone()[0])
+    return numbers
 
 
 def _term(field: str, value: str, jobs_on: JobsOnNode) -> tuple[str, list[Any]]:

@@ -9,6 +9,7 @@ from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import NodeFacts
 from qdeck_daemon.server import accounting, columns
+from qdeck_daemon.server.aside import Checkpointer, Reader
 from qdeck_daemon.server.schema import fit_cache, open_database
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.ids import JobId
@@ -32,6 +33,7 @@ _NO_TASK = columns.NO_TASK
 class Store:
     def __init__(self, path: str) -> None:
         self.db = open_database(path)
+        self.reader, self._checkpointer = Reader(path, self.db), Checkpointer(path)
         # What the next `write` saves along with the core's effects.
         self._submissions: dict[int, Submission] = {}
         self._tokens: dict[tuple[str, str], int] = {}
@@ -42,6 +44,8 @@ class Store:
         self._stored_submission = lru_cache(maxsize=16)(self._read_submission)
 
     def close(self) -> None:
+        self.reader.close()
+        self._checkpointer.close()
         self.db.close()
 
     def fit(self, live_jobs: int) -> None:
@@ -90,6 +94,9 @@ class Store:
             for statement, rows in batches:
                 if rows:
                     self.db.executemany(statement, rows)
+        # With few live jobs, few pages are busy and a checkpoint is short.
+        if self._fitted_for >= _JOBS_BETWEEN_FITTINGS:
+            self._checkpointer.follow(self.db)
         self._running_arrays.difference_update(effects.jobs)
         self._running_arrays.update(n for n, j in effects.jobs.items() if j.running and j.is_array)
         if len(submissions) > len(tokens):  # One was altered.
@@ -114,6 +121,11 @@ class Store:
                 width = _PHASE if job.ending and number not in begun else _START
             rows[_UPDATES[width]].append((*state[:width], number))
         return rows
+
+    def size(self) -> int:
+        return int(
+            self._one("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        )
 
     def next_number(self) -> int:
         return int(self._one("SELECT coalesce(max(number), 0) + 1 FROM jobs"))
@@ -186,10 +198,10 @@ class Store:
                     ORDER BY started DESC LIMIT ?"""
         return list(self._records(Job, query, job.eligible_since, job.number, most))
 
-    def ended_by_queue(self, since: float) -> dict[str, int]:
+    async def ended_by_queue(self, since: float) -> dict[str, int]:
         query = f"""SELECT queue, sum(task_count) FROM jobs INDEXED BY jobs_by_state
                     WHERE phase = {columns.ENDED} AND place <= ? GROUP BY queue"""
-        return dict(self.db.execute(query, (-since,)))
+        return await self.reader.read(lambda db: dict(db.execute(query, (-since,))))
 
     def _read_submission(self, number: int) -> Submission:
         query = "SELECT record FROM submissions WHERE number = ?"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from qdeck_daemon.server import columns
 from qdeck_daemon.server.schema import JOB_COLUMNS
-from qdeck_daemon.server.search import JobsOnNode, Word, find_jobs, states_named
+from qdeck_daemon.server.search import JobsOnNode, Search, Word, states_named
 from qdeck_daemon.server.task_search import find_tasks
 from qdeck_daemon.slurm import fields
 from qdeck_daemon.slurm.entries import Entry
@@ -30,7 +30,7 @@ class Listing:
             db.executemany(_SAVE, map(_values, jobs))
 
     def window(self, query: ListJobs, jobs_on: JobsOnNode) -> Page[JobRow]:
-        return find_jobs(self._db, query, jobs_on)
+        return Search(query, jobs_on).page(self._db)
 
 
 def _values(job: Job) -> tuple[object, ...]:

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from qdeck_daemon.server.schema import open_database
-from qdeck_daemon.server.search import find_jobs
+from qdeck_daemon.server.search import Search
 from qdeck_protocol.calls import ListJobs, Order
 from qdeck_protocol.home import STORE_FILE
 from tests.bench.stores import fill_store
@@ -22,7 +22,7 @@ def db(tmp_path_factory):
 @pytest.mark.parametrize("search", ["", "user:user7", "state:failed", "state:active", "fold-1"])
 def test_pages_neither_skip_nor_repeat(db, search, limit):
     def ids(**window):
-        return [row.id for row in find_jobs(db, ListJobs(search, Order.ID, **window), set).rows]
+        return [row.id for row in Search(ListJobs(search, Order.ID, **window), set).page(db).rows]
 
     paged = page = ids(limit=limit)
     while len(page) == limit:

@@ -1,0 +1,76 @@
+"""Long work on the store, in a thread with its own connection, while the server goes on."""
+
+import asyncio
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from qdeck_daemon.server.schema import connect
+
+# Before this version, a checkpoint that races with a commit can corrupt the file.
+CAN_CHECKPOINT_ASIDE = sqlite3.sqlite_version_info >= (3, 51, 3)
+_ROWS_BETWEEN_CHECKPOINTS = 200
+_QUICK_SECONDS = 0.004
+_STEPS_BETWEEN_LOOKS = 2000
+# It should take few rows from SQLite: in a thread, each of them waits for the interpreter's lock.
+type Work[Result] = Callable[[sqlite3.Connection], Result]
+
+
+class Aside:
+    def __init__(self, path: str) -> None:
+        self._db, self._thread = connect(path), ThreadPoolExecutor(1)
+
+    def start[Result](self, work: Work[Result]) -> Future[Result]:
+        return self._thread.submit(work, self._db)
+
+    def close(self) -> None:
+        self._db.interrupt()
+        self._thread.shutdown(cancel_futures=True)
+        self._db.close()
+
+
+class Checkpointer(Aside):
+    """Copies the log into the store as it grows, so that the writer's own checkpoint is short."""
+
+    _last: Future[object] | None = None
+    _changes = 0
+
+    def follow(self, writer: sqlite3.Connection) -> None:
+        due = writer.total_changes - self._changes >= _ROWS_BETWEEN_CHECKPOINTS
+        if CAN_CHECKPOINT_ASIDE and due and (not self._last or self._last.done()):
+            self._changes = writer.total_changes
+            # If this fails, so does the writer's checkpoint, and in the end its commit.
+            self._last = self.start(lambda db: db.execute("PRAGMA wal_checkpoint").fetchall())
+
+
+class Reader(Aside):
+    def __init__(self, path: str, writer: sqlite3.Connection) -> None:
+        super().__init__(path)
+        self._writer = writer
+        self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
+
+    async def read[Result](self, work: Work[Result], user: str = "") -> Result:
+        """At once if it proves quick. Otherwise the store may have changed by the time it ends."""
+        until = time.monotonic() + _QUICK_SECONDS
+        self._writer.set_progress_handler(lambda: time.monotonic() > until, _STEPS_BETWEEN_LOOKS)
+        try:
+            return work(self._writer)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
+                raise
+        finally:
+            self._writer.set_progress_handler(None, 0)
+        return await self.read_slowly(work, user)
+
+    async def read_slowly[Result](self, work: Work[Result], user: str = "") -> Result:
+        """Users take turns, however much each has asked."""
+
+        def on_one_snapshot(db: sqlite3.Connection) -> Result:
+            with db:
+                db.execute("BEGIN")
+                return work(db)
+
+        async with self._turns[user]:
+            return await asyncio.wrap_future(self.start(on_one_snapshot))
