@@ -6,7 +6,7 @@ Fair share and limits change a whole lane at once, so neither ever reorders what
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heapify, heappop, heappush, heapreplace
 from math import inf
 from operator import attrgetter
@@ -74,11 +74,11 @@ class Walk:
     def __init__(self, lanes: list[Lane], share: Callable[[Lane], float], depth: int) -> None:
         self._lanes, self._share, self._depth = lanes, share, depth
         self._step: int | None = None
-        self._widest: float = inf
-        self._unwanted: Container[Shape] = ()
+        self.wanted: Callable[[Shape], bool] | None = None  # Lines of other shapes are skipped.
 
-    def pass_over(self, wider_than: int, shapes: Container[Shape]) -> None:
-        self._widest, self._unwanted = wider_than, shapes
+    @property
+    def is_empty(self) -> bool:
+        return all(self._next_wanted(lane.lines, 0) < 0 for lane in self._lanes)
 
     def go_on(self) -> None:
         self._step = 1
@@ -91,17 +91,14 @@ class Walk:
         # For each lane: its best job's rank, line and place, its next line, and lines to return to.
         heap: list[tuple[Rank, Line, int, int, list[tuple[Rank, int, Line]]]] = []
         for lane in self._lanes:
-            if self._widest == inf:
-                first = 0
-            elif (first := self._next_wanted(lane.lines, 0)) < 0:
-                continue
-            line = lane.lines[first]
-            heap.append((line.rank(line.jobs[0], self._share(lane)), line, 0, first + 1, []))
+            if (first := self._next_wanted(lane.lines, 0) if self.wanted else 0) >= 0:
+                line = lane.lines[first]
+                heap.append((_set_back(line.head, self._share(lane)), line, 0, first + 1, []))
         heapify(heap)
         while heap:
             rank, line, place, following, resumed = heap[0]
             lane = line.lane
-            if line.shape.cores <= self._widest and line.shape not in self._unwanted:
+            if not self.wanted or self.wanted(line.shape):
                 self._step = None
                 yield rank, line, line.jobs[place]
                 if self._step is not None and (place := place + self._step) < len(line.jobs):
@@ -114,17 +111,20 @@ class Walk:
             else:
                 heappop(heap)
                 continue
-            rank = line.rank(line.jobs[place], self._share(lane))
+            rank = _set_back(line.rank(line.jobs[place]) if place else line.head, self._share(lane))
             heapreplace(heap, (rank, line, place, following, resumed))
 
     def _next_wanted(self, lines: list[Line], place: int) -> int:
-        end, widest, unwanted = min(len(lines), self._depth), self._widest, self._unwanted
+        end, wanted = min(len(lines), self._depth), self.wanted
         while place < end:
-            shape = lines[place].shape
-            if shape.cores <= widest and shape not in unwanted:
+            if not wanted or wanted(lines[place].shape):
                 return place
             place += 1
         return -1
+
+
+def _set_back(rank: Rank, seconds: float) -> Rank:
+    return rank[0], rank[1], rank[2] + seconds, rank[3]
 
 
 class Backlog:

@@ -21,6 +21,7 @@ from qdeck_daemon.core.nodes import Booking, Node, Pool
 from qdeck_daemon.core.ranking import FOREMOST, Parts, Rank, Sharing, length_delay
 from qdeck_daemon.core.reservation import Reservation, reserve
 from qdeck_daemon.core.shortage import Block, Placer
+from qdeck_daemon.core.sieve import Sieve
 from qdeck_daemon.core.site import FIFO
 from qdeck_protocol.policy import Reserved
 from qdeck_protocol.reasons import Wait
@@ -29,6 +30,7 @@ from qdeck_protocol.runs import RunKey
 # How many lines a pass looks at, divided among the lanes. It bounds the work done per event.
 BACKFILL_DEPTH = 2000
 LEAST_DEPTH = 10
+_MANY_LINES = 200  # With fewer, it is cheaper to try each than to sum up the room on each node.
 _FULL = frozenset({Wait.CORES, Wait.MEMORY, Wait.GPUS, Wait.SCATTERED})
 # A job that waits for anything else is promised nothing, and so holds nobody up.
 _FOR_ROOM = _FULL | {Wait.SET_APART}
@@ -119,19 +121,24 @@ class Planner:
                 return [self.begin(line, job, found, Passage.PROMISED)]
         if pool.free_cores < min(self.backlog.widths, default=inf):
             return starts
-        walk = self.walk()
-        if self.first_blocked:
-            walk.pass_over(pool.free_cores, too_big)
+        is_crowded = len(self.backlog.lines) > _MANY_LINES
+        walk, sieve = self.walk(), Sieve(pool, too_big, by_node=is_crowded)
+        walk.wanted = sieve.passes
+        if is_crowded and walk.is_empty:
+            return starts
+        if not self.first_blocked:  # Until it is known, even a job without room must be seen.
+            walk.wanted = None
         for rank, line, job in walk:
             if not isinstance(found := self._examine(line, job, rank), Block):
                 starts.append(self._begin(line, job, found))
                 if not pool.free_cores:
                     break
                 walk.again() if job.startable else walk.go_on()
-            elif found.code in _FULL:
-                too_big.add(line.shape)
-            if self.first_blocked:
-                walk.pass_over(pool.free_cores, too_big)
+            elif self.first_blocked:
+                if found.code in _FULL:
+                    too_big.add(line.shape)
+                sieve.narrow(self._reservation, self.now)
+                walk.wanted = sieve.passes
         return starts
 
     def survey(self, ranked_at: float) -> None:
