@@ -76,7 +76,7 @@ class Machine(Value, frozen=True):
     host: str = ""
 
 
-class Run(Record):
+class Run(Record, gc=False):
     key: RunKey
     shares: tuple[Share, ...]  # The script runs on the first.
     started: float

@@ -167,10 +167,11 @@ class Scheduler:
         """Take in any change to a job."""
         gate = self._gate(job, now) if (unstarted := job.unstarted) else None
         job.promised &= unstarted
-        # A job that joins or leaves a line may start, or may free its reservation.
-        if bool(self.backlog.line_of(job)) != (unstarted and not gate):
-            self.needs_pass = True
+        was_in_line = bool(self.backlog.line_of(job))
         self.backlog.file(job, gate)
+        # A job that comes to lead a line may start, and one that leaves may free its reservation.
+        line = self.backlog.line_of(job)
+        self.needs_pass |= not was_in_line and line.jobs[0] is job if line else was_in_line
         self.effects.jobs[job.number] = job
         self._survey = None
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -26,7 +26,8 @@ from qdeck_protocol.wire import Channel
 log = logging.getLogger(__name__)
 SILENCE_SECONDS = 15 * HEARTBEAT_SECONDS
 _Report = Started | Ended | Heartbeat
-_KINDS = tuple(kind.__name__ for kind in get_args(_Report))
+_KINDS = {kind.__name__: kind for kind in get_args(_Report)}
+_MANY_RUNS = 8
 
 
 async def serve_agent(engine: Engine, channel: Channel, may_be: Callable[[str], bool]) -> None:
@@ -43,18 +44,16 @@ async def serve_agent(engine: Engine, channel: Channel, may_be: Callable[[str], 
     try:
         async with asyncio.timeout(SILENCE_SECONDS) as silence:
             while True:
-                plain = await channel.receive(dict[str, Any])
-                if plain.get("type") not in _KINDS:
+                plain = await channel.receive(dict)
+                if not (kind := _KINDS.get(str(plain.get("type")))):
                     continue  # A later release may report more.
-                report = typed(plain, _Report)
+                report = typed(plain, kind)
                 # Its heartbeat may be waiting behind endings.
-                if isinstance(report, Heartbeat) or engine.is_swamped:
+                if isinstance(report, Heartbeat) or engine.inbox.is_full:
                     silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
-                if isinstance(report, Ended):
-                    await engine.admit_ending()
                 if not link.is_current:
                     return
-                link.take(report)
+                await link.take(report)
     except TimeoutError:
         log.warning("%s has been silent for %d seconds", hello.node, SILENCE_SECONDS)
     finally:
@@ -64,6 +63,7 @@ async def serve_agent(engine: Engine, channel: Channel, may_be: Callable[[str], 
 class AgentLink:
     def __init__(self, engine: Engine, channel: Channel, node: str) -> None:
         self.engine, self.channel, self.node = engine, channel, node
+        self._endings: list[Ended] = []  # Those that wait in the inbox.
 
     @property
     def is_current(self) -> bool:
@@ -87,26 +87,21 @@ class AgentLink:
     def leave(self) -> None:
         engine = self.engine
         if self.is_current:
+            while self._endings:
+                self._take_ending()
             del engine.agents[self.node]
             engine.loads.pop(self.node, None)
             membership.lose_contact(engine.core, engine.core.pool.nodes[self.node], time.time())
             engine.changed()
             log.info("%s is out of contact", self.node)
 
-    def take(self, report: _Report) -> None:
+    async def take(self, report: _Report) -> None:
         engine, core, now = self.engine, self.engine.core, time.time()
         node = core.pool.nodes[self.node]
         match report:
             case Ended():
-                at = now
-                if run := self._own_run(report.key):
-                    run.setup = report.setup or run.setup
-                    # The node's clock may differ from ours; the time it measured does not.
-                    at = min(now, run.started + report.usage.seconds)
-                ending = replace(report.ending, at=at)
-                membership.report_end(core, node, report.key, ending, report.usage, now)
-                engine.to_forget[self.node].append(report.key)
-                engine.changed()
+                self._endings.append(report)
+                await engine.inbox.put(self._take_ending, len(core.ledger.charges) >= _MANY_RUNS)
                 return
             case Started():
                 if run := self._own_run(report.key):
@@ -121,6 +116,20 @@ class AgentLink:
         if core.effects:
             engine.changed()
         engine.announce()
+
+    def _take_ending(self) -> None:
+        """An agent that has joined anew repeats what this link did not take."""
+        if not (self._endings and self.is_current):
+            return
+        report, core = self._endings.pop(0), self.engine.core
+        now = at = time.time()
+        if run := self._own_run(report.key):
+            run.setup = report.setup or run.setup
+            # The node's clock may differ from ours; the time it measured does not.
+            at = min(now, run.started + report.usage.seconds)
+        node, ending = core.pool.nodes[self.node], replace(report.ending, at=at)
+        membership.report_end(core, node, report.key, ending, report.usage, now)
+        self.engine.to_forget[self.node].append(report.key)
 
     def _own_run(self, key: RunKey) -> Run | None:
         """The run, if its script is on this node."""

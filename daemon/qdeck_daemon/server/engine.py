@@ -13,6 +13,7 @@ from operator import itemgetter
 from qdeck_daemon.core import attempts
 from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.site import Site
+from qdeck_daemon.server.inbox import Inbox
 from qdeck_daemon.server.launches import launch_order, standby_order
 from qdeck_daemon.server.restoring import restore
 from qdeck_daemon.server.store import Store
@@ -28,11 +29,7 @@ from qdeck_protocol.wire import Channel, frame
 log = logging.getLogger(__name__)
 _CLOCK_CHECK_SECONDS = 30  # Start times follow the wall clock, which may be set meanwhile.
 _PAUSE_AFTER_TROUBLE = 3
-_REST = 2  # Times as long as the last flush took.
-_SHORTEST_REST, _LONGEST_REST = 0.001, 0.03
-_MANY_RUNS = 8
 _COLLECTION_SECONDS = 0.1
-_ENDINGS_IN_A_FLUSH = 32
 _NODES_FOR_A_STEP = 1000
 _FEWEST_HEARTBEATS = 5  # One in five: three must fit in the time after which a node is silent.
 
@@ -53,12 +50,12 @@ class Engine:
         self.stopped = asyncio.Event()
         self.paused_until = 0.0  # On the loop's clock, after the store failed.
         self.core = restore(self.site, self.store)
+        self.inbox = Inbox(self.flush)
         self._loop = asyncio.get_running_loop()
         self._news = asyncio.Event()
         self._waiting: list[asyncio.Future[None]] = []
         self._due: asyncio.Handle | None = None
-        self._rested_at = self._collected_at = 0.0
-        self._intake, self._admitted = asyncio.Semaphore(_ENDINGS_IN_A_FLUSH), 0
+        self._collected_at = 0.0
         self._heartbeat_every = 1
         self._alarm: asyncio.TimerHandle | None = None
 
@@ -72,40 +69,13 @@ class Engine:
         self._news = asyncio.Event()
 
     def changed(self) -> None:
-        """Flush once the events that have already arrived are in, so they share one commit.
-
-        While many jobs run, their events also wait out a rest, which lets more of them share it.
-        """
-        if not self._due:
-            rest = self._rested_at - time.monotonic()
-            if rest > _SHORTEST_REST and len(self.core.ledger.charges) >= _MANY_RUNS:
-                self._due = self._loop.call_later(rest, self.flush)
-            else:
-                self._due = self._loop.call_soon(self.flush)
-
-    @property
-    def is_swamped(self) -> bool:
-        return self._intake.locked()
-
-    async def admit_ending(self) -> None:
-        """A flush takes only so many, so that a flood of them cannot stall the server for long."""
-        await self._intake.acquire()
-        self._admitted += 1
-        if self.is_swamped:
-            self._flush_soon()
-        else:
-            self.changed()
+        """Flush once the events that have already arrived are in, so they share one commit."""
+        self._due = self._due or self._loop.call_soon(self.flush)
 
     async def commit(self) -> None:
-        """Somebody is waiting, so there is no rest."""
-        self._flush_soon()
+        self.changed()
         self._waiting.append(done := self._loop.create_future())
         await done
-
-    def _flush_soon(self) -> None:
-        if self._due:
-            self._due.cancel()
-        self._due = self._loop.call_soon(self.flush)
 
     def catch_up(self) -> None:
         """Before reading: what is told to anybody is on disk."""
@@ -116,7 +86,7 @@ class Engine:
         if self._due:
             self._due.cancel()
         waiting, self._waiting, self._due = self._waiting, [], None
-        trouble, began = None, time.monotonic()
+        trouble = None
         try:
             if not self.closing:
                 self.core.schedule(time.time())
@@ -132,9 +102,6 @@ class Engine:
                 done.set_exception(trouble)
             else:
                 done.set_result(None)
-        for _ in range(self._admitted):
-            self._intake.release()
-        self._admitted = 0
         self._set_alarm()
         self.announce()
         for observer in () if trouble else self.observers:
@@ -144,7 +111,6 @@ class Engine:
             # Python counts net growth only, so by itself it would let a long pause build up.
             self._loop.call_soon(gc.collect, 1)
             self._collected_at = ended
-        self._rested_at = ended + min(_REST * (ended - began), _LONGEST_REST)
 
     def reconfigure(self, site: Site) -> None:
         self.catch_up()
