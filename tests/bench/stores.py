@@ -44,6 +44,7 @@ def _fill(home, ended, waiting):
         store.stage(job, submission)
         if number % 20_000 == 0 or number == ended + waiting:
             store.write(effects)
+            store.commit()
             effects = Effects()
     store.close()
 

@@ -83,6 +83,7 @@ class Simulation(Rig):
             if job.number not in self.acknowledged:
                 self.store.stage(job, Submission([], b"", Submitter("login", "/")))
         self.store.write(effects)
+        self.store.commit()
         self.acknowledged |= effects.jobs.keys()
         launches = [
             (run.shares[place].node, run.key) for run, place in effects.launches if not run.ending

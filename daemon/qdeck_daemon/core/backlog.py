@@ -6,14 +6,13 @@ Fair share and limits change a whole lane at once, so neither ever reorders what
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from heapq import heapify, heappop, heappush, heapreplace
+from collections.abc import Iterable
 from math import inf
 from operator import attrgetter
 
 from sortedcontainers import SortedKeyList
 
-from qdeck_daemon.core.fitting import Shape, shape_of
+from qdeck_daemon.core.fitting import shape_of
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.ledger import Payer
 from qdeck_daemon.core.ranking import SECONDS_PER_POINT, Habits, Rank, length_delay
@@ -36,6 +35,12 @@ class Lane:
         self.payer = payer
         self.lines: list[Line] = []  # By their heads.
         self.tasks = 0
+
+    def add(self, line: Line) -> None:
+        insort(self.lines, line, key=_HEAD)
+
+    def remove(self, line: Line) -> None:
+        del self.lines[bisect_left(self.lines, line.head, key=_HEAD)]
 
 
 class Line:
@@ -66,65 +71,6 @@ class Line:
 
 # A job's gate, its ready, held and awaiting tasks, and its line, as they were counted.
 _Filed = tuple[Wait | None, int, int, int, Line | None]
-
-
-class Walk:
-    """Jobs in rank order. A line is left for good unless `go_on` or `again` is called."""
-
-    def __init__(self, lanes: list[Lane], share: Callable[[Lane], float], depth: int) -> None:
-        self._lanes, self._share, self._depth = lanes, share, depth
-        self._step: int | None = None
-        self.wanted: Callable[[Shape], bool] | None = None  # Lines of other shapes are skipped.
-
-    @property
-    def is_empty(self) -> bool:
-        return all(self._next_wanted(lane.lines, 0) < 0 for lane in self._lanes)
-
-    def go_on(self) -> None:
-        self._step = 1
-
-    def again(self) -> None:
-        """The same job, at the rank that its owner's share gives it then."""
-        self._step = 0
-
-    def __iter__(self) -> Iterator[tuple[Rank, Line, Job]]:
-        # For each lane: its best job's rank, line and place, its next line, and lines to return to.
-        heap: list[tuple[Rank, Line, int, int, list[tuple[Rank, int, Line]]]] = []
-        for lane in self._lanes:
-            if (first := self._next_wanted(lane.lines, 0) if self.wanted else 0) >= 0:
-                line = lane.lines[first]
-                heap.append((_set_back(line.head, self._share(lane)), line, 0, first + 1, []))
-        heapify(heap)
-        while heap:
-            rank, line, place, following, resumed = heap[0]
-            lane = line.lane
-            if not self.wanted or self.wanted(line.shape):
-                self._step = None
-                yield rank, line, line.jobs[place]
-                if self._step is not None and (place := place + self._step) < len(line.jobs):
-                    heappush(resumed, (line.rank(line.jobs[place]), place, line))
-            found = self._next_wanted(lane.lines, following)
-            if found >= 0 and not (resumed and resumed[0][0] < lane.lines[found].head):
-                line, place, following = lane.lines[found], 0, found + 1
-            elif resumed:
-                _, place, line = heappop(resumed)
-            else:
-                heappop(heap)
-                continue
-            rank = _set_back(line.rank(line.jobs[place]) if place else line.head, self._share(lane))
-            heapreplace(heap, (rank, line, place, following, resumed))
-
-    def _next_wanted(self, lines: list[Line], place: int) -> int:
-        end, wanted = min(len(lines), self._depth), self.wanted
-        while place < end:
-            if not wanted or wanted(lines[place].shape):
-                return place
-            place += 1
-        return -1
-
-
-def _set_back(rank: Rank, seconds: float) -> Rank:
-    return rank[0], rank[1], rank[2] + seconds, rank[3]
 
 
 class Backlog:
@@ -212,9 +158,9 @@ class Backlog:
             before = line.shift
             self._weigh(line, job.owner, job.request)
             if line.shift != before:
-                del line.lane.lines[bisect_left(line.lane.lines, line.head, key=_HEAD)]
+                line.lane.remove(line)
                 line.head = line.rank(line.jobs[0])
-                insort(line.lane.lines, line, key=_HEAD)
+                line.lane.add(line)
 
     def _weigh(self, line: Line, owner: str, request: Request) -> None:
         site, strict = self.site, request.priority
@@ -298,11 +244,11 @@ class Backlog:
 
     def _list(self, line: Line) -> None:
         line.note_first()
-        insort(line.lane.lines, line, key=_HEAD)
+        line.lane.add(line)
         self.by_front.add(line)
 
     def _unlist(self, line: Line) -> None:
-        del line.lane.lines[bisect_left(line.lane.lines, line.head, key=_HEAD)]
+        line.lane.remove(line)
         self.by_front.remove(line)
 
 

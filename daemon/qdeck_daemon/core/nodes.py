@@ -1,6 +1,6 @@
 """Nodes, what is booked on them, and an index of where there is room."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 from math import inf
@@ -228,7 +228,7 @@ class Pool:
                 yield entry[-1]
 
     @property
-    def with_room(self) -> Iterable[Node]:
+    def with_room(self) -> Collection[Node]:
         """In no order."""
         return self._entries
 

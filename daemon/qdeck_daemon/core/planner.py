@@ -12,7 +12,7 @@ from itertools import islice
 from math import inf
 from operator import attrgetter
 
-from qdeck_daemon.core.backlog import Backlog, Lane, Line, Walk
+from qdeck_daemon.core.backlog import Backlog, Lane, Line
 from qdeck_daemon.core.decrees import CLUSTER, Decrees
 from qdeck_daemon.core.fitting import NOTHING_KEPT, Kept, Placement, Shape, obstacle
 from qdeck_daemon.core.jobs import Job, Passage
@@ -23,6 +23,7 @@ from qdeck_daemon.core.reservation import Reservation, reserve
 from qdeck_daemon.core.shortage import Block, Placer
 from qdeck_daemon.core.sieve import Sieve
 from qdeck_daemon.core.site import FIFO
+from qdeck_daemon.core.walk import Walk
 from qdeck_protocol.policy import Reserved
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.runs import RunKey
@@ -123,11 +124,11 @@ class Planner:
             return starts
         is_crowded = len(self.backlog.lines) > _MANY_LINES
         walk, sieve = self.walk(), Sieve(pool, too_big, by_node=is_crowded)
-        walk.wanted = sieve.passes
+        walk.sieve = sieve
         if is_crowded and walk.is_empty:
             return starts
-        if not self.first_blocked:  # Until it is known, even a job without room must be seen.
-            walk.wanted = None
+        # Until it is known who comes first, even a job without room must be seen.
+        walk.sieve = sieve if self.first_blocked else None
         for rank, line, job in walk:
             if not isinstance(found := self._examine(line, job, rank), Block):
                 starts.append(self._begin(line, job, found))
@@ -138,7 +139,7 @@ class Planner:
                 if found.code in _FULL:
                     too_big.add(line.shape)
                 sieve.narrow(self._reservation, self.now)
-                walk.wanted = sieve.passes
+                walk.sieve = sieve
         return starts
 
     def survey(self, ranked_at: float) -> None:

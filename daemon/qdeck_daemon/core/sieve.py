@@ -10,7 +10,7 @@ from qdeck_daemon.core.fitting import Shape
 from qdeck_daemon.core.nodes import Node, Pool, Room
 from qdeck_daemon.core.reservation import Reservation
 
-_FEW_CORES = 256
+_FEW_NODES = 500
 _ROUNDING_SECONDS = 0.001
 # Free cores; and, if known, the most memory on any node that has each number of cores free.
 type _Vacancy = tuple[int, dict[int, int] | None]
@@ -20,7 +20,7 @@ class Sieve:
     """For one pass, during which room only shrinks."""
 
     def __init__(self, pool: Pool, too_big: set[Shape], by_node: bool) -> None:
-        self.too_big = too_big
+        self._too_big = too_big
         self._pool, self._by_node = pool, by_node
         self._gap = inf  # Until the reserved start. A longer job gets only what that leaves.
         self._for_short = self._for_long = self._vacancy({})
@@ -33,7 +33,7 @@ class Sieve:
 
     def passes(self, shape: Shape) -> bool:
         cores, memories = self._for_short if 0 < shape.walltime <= self._gap else self._for_long
-        if shape.cores > cores or shape in self.too_big:
+        if shape.cores > cores or shape in self._too_big:
             return False
         need = shape.needs[0]
         return memories is None or need.memory <= memories.get(need.cores, -1)
@@ -42,7 +42,7 @@ class Sieve:
         pool, cores = self._pool, self._pool.free_cores
         for node, room in spare.items():
             cores -= max(0, node.free_cores - max(0, room[0])) * node.takes_jobs
-        if not self._by_node or pool.free_cores > _FEW_CORES:
+        if not self._by_node or len(pool.with_room) > _FEW_NODES:
             return cores, None
         return cores, _memories(pool.with_room, spare)
 

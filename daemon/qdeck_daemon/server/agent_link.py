@@ -86,6 +86,7 @@ class AgentLink:
 
     def leave(self) -> None:
         engine = self.engine
+        engine.land()
         if self.is_current:
             while self._endings:
                 self._take_ending()

@@ -94,6 +94,7 @@ class Desk:
 
     async def _change(self, call: Call[Any]) -> Any:
         engine, actor = self.engine, self.actor
+        engine.land()
         match call:
             case calls.Submit():
                 return await submitting.submit(engine, actor, call.submission, call.token)

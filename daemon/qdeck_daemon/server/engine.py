@@ -7,6 +7,8 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 
@@ -34,6 +36,17 @@ _NODES_FOR_A_STEP = 1000
 _FEWEST_HEARTBEATS = 5  # One in five: three must fit in the time after which a node is silent.
 
 
+@dataclass(slots=True)
+class _Batch:
+    """What one commit stores, and who is told once it has."""
+
+    waiting: list[asyncio.Future[None]]
+    effects: Effects = field(default_factory=Effects)
+    frames: dict[str, list[bytes]] = field(default_factory=dict)  # By node.
+    commit: Future[None] | None = None
+    error: Exception | None = None
+
+
 class Engine:
     def __init__(self, home: str, site: Site, store: Store) -> None:
         self.home = home
@@ -50,11 +63,13 @@ class Engine:
         self.stopped = asyncio.Event()
         self.paused_until = 0.0  # On the loop's clock, after the store failed.
         self.core = restore(self.site, self.store)
-        self.inbox = Inbox(self.flush)
+        self.inbox = Inbox(self.flush, self.land)
         self._loop = asyncio.get_running_loop()
         self._news = asyncio.Event()
         self._waiting: list[asyncio.Future[None]] = []
         self._due: asyncio.Handle | None = None
+        self._committer = ThreadPoolExecutor(1)
+        self._in_flight: _Batch | None = None
         self._collected_at = 0.0
         self._heartbeat_every = 1
         self._alarm: asyncio.TimerHandle | None = None
@@ -79,23 +94,52 @@ class Engine:
 
     def catch_up(self) -> None:
         """Before reading: what is told to anybody is on disk."""
+        self.land()
         if self._due:
             self.flush()
 
-    def flush(self) -> None:
+    def flush(self, aside: bool = False) -> None:
+        """With `aside` a thread waits for the disk, and agents' reports are read meanwhile."""
+        self.land()
         if self._due:
             self._due.cancel()
-        waiting, self._waiting, self._due = self._waiting, [], None
-        trouble = None
+        batch, self._waiting, self._due = _Batch(self._waiting), [], None
         try:
             if not self.closing:
                 self.core.schedule(time.time())
-            effects = self.core.take_effects()
+            batch.effects = effects = self.core.take_effects()
             self.store.fit(len(self.core.jobs))
-            self._dispatch(effects, self.store.write(effects))
+            fresh = self.store.write(effects)
+            launched = {run.key.number for run, _ in effects.launches}
+            submissions = {n: fresh.get(n) or self.store.submission(n) for n in launched}
+            if aside:
+                batch.commit = self._committer.submit(self.store.commit)
+                batch.commit.add_done_callback(
+                    lambda _: self._loop.call_soon_threadsafe(self._land_if_done)
+                )
+            else:
+                self.store.commit()
+            batch.frames = self._frames(effects, submissions)
         except Exception as error:
-            trouble = self._recover(error)
-        for done in waiting:
+            batch.error = error
+        self._in_flight = batch
+        if not batch.commit or batch.error:
+            self.land()
+
+    def _land_if_done(self) -> None:
+        if (batch := self._in_flight) and batch.commit and batch.commit.done():
+            self.land()
+
+    def land(self) -> None:
+        """Wait for a commit that is under way, and tell everybody. Comes before any change."""
+        if not (batch := self._in_flight):
+            return
+        self._in_flight, error = None, (batch.commit and batch.commit.exception()) or batch.error
+        trouble = self._recover(error) if error else None
+        for node, ready in () if trouble else batch.frames.items():
+            if channel := self.agents.get(node):
+                channel.send_frames(ready)
+        for done in batch.waiting:
             if done.cancelled():
                 continue
             if trouble:
@@ -105,12 +149,11 @@ class Engine:
         self._set_alarm()
         self.announce()
         for observer in () if trouble else self.observers:
-            observer(effects)
-        ended = time.monotonic()
-        if ended - self._collected_at > _COLLECTION_SECONDS:
+            observer(batch.effects)
+        if (now := time.monotonic()) - self._collected_at > _COLLECTION_SECONDS:
             # Python counts net growth only, so by itself it would let a long pause build up.
             self._loop.call_soon(gc.collect, 1)
-            self._collected_at = ended
+            self._collected_at = now
 
     def reconfigure(self, site: Site) -> None:
         self.catch_up()
@@ -142,27 +185,27 @@ class Engine:
         )
         self.agents[node].send(order)
 
-    def _dispatch(self, effects: Effects, fresh: dict[int, Submission]) -> None:
+    def _frames(
+        self, effects: Effects, submissions: dict[int, Submission]
+    ) -> dict[str, list[bytes]]:
         frames: defaultdict[str, list[bytes]] = defaultdict(list)
         for run, group in groupby(effects.launches, key=itemgetter(0)):
             if not run.ending:
-                for node, order in self._launches(run, [place for _, place in group], fresh):
+                places = [place for _, place in group]
+                for node, order in self._launches(run, places, submissions[run.key.number]):
                     frames[node].append(order)
         for node, other in effects.orders:
             frames[node].append(frame(other))
         for node, keys in self.to_forget.items():
             frames[node].append(frame(Forget(keys)))
         self.to_forget.clear()
-        for node, ready in frames.items():
-            if channel := self.agents.get(node):
-                channel.send_frames(ready)
+        return frames
 
     def _launches(
-        self, run: Run, places: list[int], fresh: dict[int, Submission]
+        self, run: Run, places: list[int], submission: Submission
     ) -> list[tuple[str, bytes]]:
         """A job whose orders cannot be made fails alone."""
         job, now = self.core.jobs[run.key.number], time.time()
-        submission = fresh.get(job.number) or self.store.submission(job.number)
         try:
             first = launch_order(self.site, self.home, job, submission, run)
             orders = [standby_order(first, job, run, place) if place else first for place in places]
@@ -176,7 +219,7 @@ class Engine:
             self.changed()
             return []
 
-    def _recover(self, error: Exception) -> Refusal:
+    def _recover(self, error: BaseException) -> Refusal:
         """Go back to what is on disk. The agents reconnect, and report again what was lost."""
         log.error("Nothing of the last changes was kept: %s", error, exc_info=error)
         for channel in self.agents.values():
@@ -184,6 +227,7 @@ class Engine:
         self.agents.clear()
         self.to_forget.clear()
         self.paused_until = self._loop.time() + _PAUSE_AFTER_TROUBLE
+        self.store.roll_back()
         self.core = restore(self.site, self.store)
         cause = (
             f"cannot write its store ({error})" if isinstance(error, sqlite3.Error) else "failed"

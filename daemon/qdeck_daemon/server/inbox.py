@@ -8,7 +8,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-BATCH = 32  # A user may have to wait for one.
+_BATCH = 32  # A user may have to wait for one.
+_GROWTH = 16  # One more for so many that wait, since larger batches get through more.
 _MOST_WAITING = 1500
 _REST = 2  # Times as long as the last batch took, unless the next is already full.
 _TURNS_OF_A_REQUEST = 8  # Of the event loop, from its arrival to its answer.
@@ -17,8 +18,8 @@ _SHORTEST_REST, _LONGEST_REST = 0.001, 0.03
 
 
 class Inbox:
-    def __init__(self, flush: Callable[[], None]) -> None:
-        self._flush, self._loop = flush, asyncio.get_running_loop()
+    def __init__(self, flush: Callable[[bool], None], land: Callable[[], None]) -> None:
+        self._flush, self._land, self._loop = flush, land, asyncio.get_running_loop()
         self._reports: deque[Callable[[], None]] = deque()
         self._places = asyncio.Semaphore(_MOST_WAITING)
         self._due: asyncio.Handle | None = None
@@ -32,13 +33,13 @@ class Inbox:
         """On a busy cluster it waits out a rest, which lets more share one commit."""
         await self._places.acquire()
         self._reports.append(take)
-        if not self._due or len(self._reports) == BATCH:
+        if not self._due or len(self._reports) == _BATCH:
             self._plan(is_busy)
 
     def _plan(self, is_busy: bool) -> None:
         if self._due:
             self._due.cancel()
-        times = _REST * (is_busy and len(self._reports) < BATCH)
+        times = _REST * (is_busy and len(self._reports) < _BATCH)
         rest = self._ended + min(times * self._took, _LONGEST_REST) - time.monotonic()
         turns = _TURNS_OF_A_REQUEST * (self._took > _SLOW_BATCH)
         if rest > _SHORTEST_REST:
@@ -54,11 +55,13 @@ class Inbox:
             self._take_batch()
 
     def _take_batch(self) -> None:
+        self._land()
         began, self._due = time.monotonic(), None
-        for _ in range(min(BATCH, len(self._reports))):
+        waiting = len(self._reports)
+        for _ in range(min(waiting, _BATCH + waiting // _GROWTH)):
             self._places.release()
             self._reports.popleft()()
-        self._flush()
+        self._flush(self._took > _SLOW_BATCH)
         self._ended = time.monotonic()
         self._took = self._ended - began
         if self._reports:

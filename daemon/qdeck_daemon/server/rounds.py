@@ -13,6 +13,7 @@ _REST_OF_ALL = 4  # and all the others this many times.
 # A query that had to wait is charged for what others did meanwhile, so costs are capped.
 _MOST_COST_SECONDS = 0.5
 _SHORTEST_SLEEP_SECONDS = 0.002
+_BUSY_WEIGHT = 0.9  # Below 1, so that they never starve.
 
 
 class Look(NamedTuple):
@@ -32,7 +33,7 @@ class Rounds:
         began, news = time.process_time(), desk.news
         answer = await desk.call(query)
         cost, now = min(time.process_time() - began, _MOST_COST_SECONDS), time.monotonic()
-        self._free_at = max(self._free_at, now + _REST_OF_ALL * cost)
+        self._free_at = max(self._free_at, _spare_time() + _REST_OF_ALL * cost)
         return Look(answer, news, now + _REST_OF_ONE * cost)
 
     async def again(self, desk: Answering, query: Query[Any]) -> Look:
@@ -41,14 +42,19 @@ class Rounds:
             now = time.monotonic()
             if (known := self._common.get(key)) and now < known.good_until:
                 return known
-            if self._free_at - now > _SHORTEST_SLEEP_SECONDS:
-                await asyncio.sleep(self._free_at - now)
+            while (rest := self._free_at - _spare_time()) > _SHORTEST_SLEEP_SECONDS:
+                await asyncio.sleep(rest)
         # Outside the turn, since an answer may have to wait for its own user's allowance.
         look = await self.first(desk, query)
         if key:
             fresh = {k: each for k, each in self._common.items() if now < each.good_until}
             self._common = fresh | {key: look}
         return look
+
+
+def _spare_time() -> float:
+    """A clock that slows down as the server gets busy, so that watches give way."""
+    return time.monotonic() - _BUSY_WEIGHT * time.thread_time()
 
 
 def _is_same_for_all(query: Query[Any]) -> bool:

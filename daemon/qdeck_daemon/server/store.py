@@ -61,7 +61,7 @@ class Store:
             self._tokens[job.owner, token] = job.number
 
     def write(self, effects: Effects) -> dict[int, Submission]:
-        """Commit, or raise with nothing written. Gives back the submissions that were staged."""
+        """`commit` or `roll_back` must follow. Gives back the submissions that were staged."""
         submissions, tokens, links = self._submissions, self._tokens, self._links
         self._submissions, self._tokens, self._links = {}, {}, []
         runs = effects.runs.values()
@@ -90,18 +90,26 @@ class Store:
             (accounting.ADD_USAGE, list(accounting.usage_rows(effects))),
             ("DELETE FROM nodes WHERE name = ?", [(name,) for name, facts in nodes if not facts]),
         ]
-        with self.db:
-            for statement, rows in batches:
-                if rows:
-                    self.db.executemany(statement, rows)
-        # With few live jobs, few pages are busy and a checkpoint is short.
-        if self._fitted_for >= _JOBS_BETWEEN_FITTINGS:
-            self._checkpointer.follow(self.db)
+        for statement, rows in batches:
+            if rows:
+                self.db.executemany(statement, rows)
         self._running_arrays.difference_update(effects.jobs)
         self._running_arrays.update(n for n, j in effects.jobs.items() if j.running and j.is_array)
         if len(submissions) > len(tokens):  # One was altered.
             self._stored_submission.cache_clear()
         return submissions
+
+    def commit(self) -> None:
+        """Any thread may do this, while no other uses the store."""
+        self.db.commit()
+        # With few live jobs, few pages are busy and a checkpoint is short.
+        if self._fitted_for >= _JOBS_BETWEEN_FITTINGS:
+            self._checkpointer.follow(self.db)
+
+    def roll_back(self) -> None:
+        self.db.rollback()
+        self._running_arrays.clear()
+        self._stored_submission.cache_clear()
 
     def _job_rows(self, effects: Effects, staged: Container[int]) -> dict[str, list[Any]]:
         """By statement. Only a staged job is new, or has a new request."""

@@ -74,6 +74,7 @@ def test_use_fades_and_outlives_the_server():
         rig.now += HOUR
         rig.finish(job)
     store.write(rig.core.take_effects())
+    store.commit()
     tabs = restore(rig.core.site, store).ledger.tabs
     store.close()
     assert [tabs["user", name].recent_at(rig.now, HOUR) for name in ("ann", "bob")] == [0.25, 0.5]
