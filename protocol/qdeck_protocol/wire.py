@@ -4,9 +4,9 @@ The client sends `Hello` and may go on at once. The server's first frame is a `R
 empty if the client is welcome, else the refusal, after which it hangs up.
 """
 
-import asyncio
 from collections.abc import Iterable
 from typing import Any, Literal
+lazy import asyncio  # The launcher needs only frames.
 
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.record import Record

@@ -9,7 +9,8 @@ from contextlib import ExitStack, closing, suppress
 from typing import Literal
 from weakref import WeakValueDictionary
 
-from qdeck_daemon.agent.link import ERRANDS, NOT_YET, STREAMS, Delivered, Visit, first_of
+from qdeck_daemon.agent.link import ERRANDS, NOT_YET, STREAMS, Delivered, Visit
+from qdeck_daemon.agent.racing import first_of
 from qdeck_protocol.errands import Begun, Errand, Exit, Failed, Input, Output, ToNode, Window
 from qdeck_protocol.home import attach
 from qdeck_protocol.refusal import Refusal

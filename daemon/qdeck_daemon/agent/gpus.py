@@ -1,13 +1,11 @@
 """NVIDIA's GPUs, in the order of their bus addresses. Without the driver there are none."""
 
 import ctypes
-import logging
 from contextlib import suppress
 from typing import Any, NamedTuple
+lazy import logging
 
 lazy import pynvml  # type: ignore[import-untyped]  # Large, and most nodes have no use for it.
-
-log = logging.getLogger(__name__)
 
 
 class GpuUse(NamedTuple):
@@ -31,7 +29,7 @@ class Gpus:
             cards = list(map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())))
             self._cards, self.models = cards, list(map(pynvml.nvmlDeviceGetName, cards))
         except pynvml.NVMLError as error:
-            log.warning("No GPU is offered, because NVIDIA's library says: %s.", error)
+            logging.warning("No GPU is offered, because NVIDIA's library says: %s.", error)
 
     def measure(self) -> list[GpuUse]:
         return [self._measure(card) for card in self._cards]

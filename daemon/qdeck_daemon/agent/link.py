@@ -1,9 +1,5 @@
 """What the agent and its launcher say to each other, besides the orders and reports passed on."""
 
-import asyncio
-from collections.abc import Coroutine
-from typing import Any
-
 from qdeck_protocol.cluster import Load
 from qdeck_protocol.errands import Errand
 from qdeck_protocol.record import Record
@@ -51,15 +47,3 @@ class Frames:
             start = end
         del unread[:start]
         return frames
-
-
-async def first_of(*activities: Coroutine[Any, Any, object]) -> None:
-    """Run them together until one returns or raises."""
-    tasks = [asyncio.create_task(activity) for activity in activities]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    done.pop().result()

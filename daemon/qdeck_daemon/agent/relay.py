@@ -23,8 +23,9 @@ from msgspec.structs import replace
 from qdeck_daemon.agent.checkup import serve_checkup
 from qdeck_daemon.agent.door import Door
 from qdeck_daemon.agent.errands import serve_errand
-from qdeck_daemon.agent.link import Frames, Inventory, Poll, first_of
+from qdeck_daemon.agent.link import Frames, Inventory, Poll
 from qdeck_daemon.agent.machine import measure_load
+from qdeck_daemon.agent.racing import first_of
 from qdeck_daemon.agent.spool import WATCH_SECONDS, Lock
 from qdeck_protocol.agents import HEARTBEAT_SECONDS, Join, Leave
 from qdeck_protocol.client import open_channel

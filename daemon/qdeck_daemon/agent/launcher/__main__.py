@@ -1,22 +1,19 @@
 """Started by the agent, with the spool folder as its argument."""
 
 import fcntl
-import logging
 import os
 import sys
 
+from qdeck_daemon.agent.launcher.complaints import complain
 from qdeck_daemon.agent.launcher.loop import Launcher
 from qdeck_daemon.agent.launcher.processes import marks_are_usable
 from qdeck_daemon.agent.spool import Lock
 from qdeck_protocol.home import ALREADY_RUNNING
 
-log = logging.getLogger(__name__)
-
 
 def main(spool: str) -> int:
-    logging.basicConfig(format="%(asctime)s %(message)s")
     if not marks_are_usable():
-        log.error("Jobs cannot be tracked under a hard limit on file locks (ulimit -Hx). Lift it.")
+        complain("Jobs cannot be tracked under a hard limit on file locks (ulimit -Hx). Lift it.")
         return 2
     try:
         # Unlike flock, lockf is not shared with a child that is stuck before its exec.
@@ -24,7 +21,7 @@ def main(spool: str) -> int:
     except BlockingIOError:
         return ALREADY_RUNNING
     except OSError as error:
-        log.error("The launcher cannot use %s: %s.", error.filename or spool, error.strerror)
+        complain(f"The launcher cannot use {error.filename or spool}: {error.strerror}.")
         return 2
     launcher.run()
     return 0

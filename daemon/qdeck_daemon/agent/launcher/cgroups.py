@@ -1,17 +1,16 @@
 """Control groups, of either version, beneath the one that the launcher was started in."""
 
 import errno
-import logging
 import os
 import re
 from collections.abc import Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
+from qdeck_daemon.agent.launcher.complaints import complain
 from qdeck_daemon.agent.launcher.files import make_folder, spool_label
 from qdeck_daemon.agent.launcher.processes import Measure, read_live
 
-log = logging.getLogger(__name__)
 _UNIFIED = ""  # Version 2's place in /proc/self/cgroup names no controller.
 _OWN_LEAF = "agent"
 
@@ -136,7 +135,7 @@ class Cgroups:
             try:
                 self._make_parents()
             except OSError as error:
-                log.warning("Jobs get no cgroups: %s: %s.", error.filename, error.strerror)
+                complain(f"Jobs get no cgroups: {error.filename}: {error.strerror}.")
                 self._parents = {}
         return self._parents
 
@@ -209,7 +208,7 @@ def _usable_folders() -> Iterator[tuple[str, str]]:
                 _enable(base, controller)
                 yield controller, base
         except OSError as error:
-            log.warning("Jobs get no controllers from %s: %s.", base, error.strerror)
+            complain(f"Jobs get no controllers from {base}: {error.strerror}.")
 
 
 def _enable(folder: str, controller: str) -> None:

@@ -4,9 +4,9 @@ import os
 import re
 import stat
 import subprocess
-import tempfile
 from functools import partial
 from pathlib import Path
+lazy import tempfile
 
 from qdeck_daemon.agent.launcher.accounts import PATH
 from qdeck_daemon.agent.launcher.endings import LaunchError, NodeFault

@@ -1,16 +1,17 @@
 """Threads for work that may block, so that the launcher's loop never does."""
 
-import logging
 import os
 import threading
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
 
-log = logging.getLogger(__name__)
+from qdeck_daemon.agent.launcher.complaints import complain
+
 Chore = Callable[[], object]
 STALL_SECONDS = 0.1
 
@@ -87,4 +88,4 @@ class Lane:
             try:
                 chore()
             except Exception:
-                log.exception("A chore failed.")
+                complain(f"A chore failed. {traceback.format_exc()}")

@@ -4,13 +4,12 @@ Nothing is synced: the journal has to survive the death of a process, and after 
 the machine the spool's identity differs, which tells the server that its runs are gone.
 """
 
-import logging
 import os
-import secrets
 from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 
+from qdeck_daemon.agent.launcher.complaints import complain
 from qdeck_daemon.agent.launcher.files import write_private
 from qdeck_daemon.agent.link import Frames, Inventory
 from qdeck_protocol.agents import Ended, Forget, Kill, SetWalltime, Started
@@ -21,7 +20,6 @@ from qdeck_protocol.runs import RunKey
 from qdeck_protocol.units import MIB
 from qdeck_protocol.wire import frame
 
-log = logging.getLogger(__name__)
 _FORGOTTEN_KEPT = 10_000
 
 
@@ -69,7 +67,7 @@ class Ledger:
     def __init__(self, spool: str) -> None:
         self._path = Path(spool, "journal")
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        self._header = Header(secrets.token_hex(8), boot)
+        self._header = Header(os.urandom(8).hex(), boot)
         self.unfinished: dict[RunKey, dict[type, Entry]] = {}  # The latest entry of each kind.
         self.abandoned: dict[RunKey, Booked] = {}  # Unfinished when the machine went down.
         self._ended: dict[RunKey, bytes] = {}  # As frames, ready for journal and server alike.
@@ -132,7 +130,7 @@ class Ledger:
             self._trouble = None
         except OSError as error:
             if not self._trouble:
-                log.error("Cannot write %s: %s.", self._path, error.strerror)
+                complain(f"Cannot write {self._path}: {error.strerror}.")
             self._trouble = OSError(error.errno, error.strerror, str(self._path))
 
     def _replay(self, journal: bytes) -> None:
@@ -143,8 +141,8 @@ class Ledger:
                 entry = decode(data[4:], Header | Entry | Ended | Forget)
             except Refusal as refusal:
                 # What it held is not known, so the server must not take silence for "never ran".
-                log.error("%s is damaged, and was read in part. %s", self._path, refusal.text)
-                self._header.spool = secrets.token_hex(8)
+                complain(f"{self._path} is damaged, and was read in part. {refusal.text}")
+                self._header.spool = os.urandom(8).hex()
                 break
             match entry:
                 case Header(spool, boot):

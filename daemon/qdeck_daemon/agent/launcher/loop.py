@@ -1,6 +1,5 @@
 """The launcher's event loop and its connection to the agent."""
 
-import logging
 import os
 import select
 import signal
@@ -9,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from qdeck_daemon.agent.launcher.complaints import complain
 from qdeck_daemon.agent.launcher.endings import NodeFault
 from qdeck_daemon.agent.launcher.lanes import Mailbox
 from qdeck_daemon.agent.launcher.ledger import Ledger
@@ -34,7 +34,6 @@ from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.runs import RunKey
 from qdeck_protocol.units import KIB
 
-log = logging.getLogger(__name__)
 _Message = Order | Poll
 _LONELY_SECONDS = 5.0  # With no job and no agent for this long it exits; the journal has it all.
 _LEAVE_SECONDS = 30.0  # A process in a hung system call cannot be killed; do not wait for ever.
@@ -142,7 +141,7 @@ class Launcher:
             try:
                 message = decode(frame[4:], _Message)
             except Refusal as refusal:
-                log.error("An order was left out. %s", refusal.text)
+                complain(f"An order was left out. {refusal.text}")
                 self._turn_down(frame[4:], refusal)
                 continue
             match message:
@@ -157,7 +156,7 @@ class Launcher:
                 case SendSignal() as order:
                     self._supervisor.send_signal(order)
                 case RunCommand(command):
-                    log.warning("Running an administrator's command: %s", command)
+                    complain(f"Running an administrator's command: {command}")
                     self._supervisor.vitals.run_command(command)
                 case Configure() as settings:
                     self._supervisor.premises.configure(settings)
