@@ -25,7 +25,6 @@ from qdeck_protocol.units import KIB
 Fork = Callable[[], int]
 _REPORT = 3  # The child's end of its pipe.
 _FAILED = 255  # Followed by the error's number.
-_IGNORED = [one for one in signal.valid_signals() if signal.getsignal(one) is signal.SIG_IGN]
 
 
 class Progress:
@@ -167,8 +166,6 @@ def _become_program(recipe: Recipe, pipe: int) -> NoReturn:
                 os.dup2(1, 2)
             else:
                 redirect(Step.ERROR, 2, recipe.error, flags)
-        for number in _IGNORED:
-            signal.signal(number, signal.SIG_DFL)
         begin(Step.PROGRAM)
         execute = os.execvpe if recipe.streams else os.execve
         execute(recipe.command[0], recipe.command, recipe.environment)

@@ -3,9 +3,9 @@
 import os
 import re
 import stat
-import subprocess
 from functools import partial
 from pathlib import Path
+lazy import subprocess
 lazy import tempfile
 
 from qdeck_daemon.agent.launcher.accounts import PATH

@@ -1,7 +1,7 @@
 """One run on this node: where it stands, what it has used, and which limit it has passed."""
 
+import _thread
 import math
-import threading
 import time
 from enum import Enum, auto
 
@@ -52,7 +52,7 @@ class Job:
         self.announced: Setup | None = None
         self.handover = ""
         self.profile_read = False
-        self._unclaimed = threading.Lock()
+        self._unclaimed = _thread.allocate_lock()
         self.early_exits: dict[int, int] = {}  # Statuses collected before `pid` was known.
         self.status: int | None = None
         self.cause: Ending | None = None

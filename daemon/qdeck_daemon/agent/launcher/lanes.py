@@ -1,14 +1,14 @@
 """Threads for work that may block, so that the launcher's loop never does."""
 
+import _thread
 import os
-import threading
 import time
 import traceback
+from _queue import SimpleQueue
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
 
 from qdeck_daemon.agent.launcher.complaints import complain
 
@@ -43,7 +43,7 @@ class Mailbox:
             self.ring()
 
         try:
-            threading.Thread(target=run, daemon=True).start()
+            _thread.start_new_thread(run, ())
         except RuntimeError as error:
             self.post(partial(then, error))
             self.ring()
@@ -77,10 +77,10 @@ class Lane:
                 self._start_thread()
 
     def _start_thread(self) -> None:
-        threading.Thread(target=self._work, daemon=True).start()
+        _thread.start_new_thread(self._work, ())
 
     def _work(self) -> None:
-        me = self._current = threading.get_ident()
+        me = self._current = _thread.get_ident()
         while self._current == me:
             self._busy_since = 0.0
             chore = self._chores.get()

@@ -48,7 +48,11 @@ class Launcher:
     def __init__(self, spool: str, lock: Lock) -> None:
         self._lock = lock
         self._mailbox = Mailbox()
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for (
+            number
+        ) in signal.valid_signals():  # Jobs would inherit an ignored signal, but no handler.
+            if number == signal.SIGCHLD or signal.getsignal(number) is signal.SIG_IGN:
+                signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         signal.set_wakeup_fd(self._mailbox.bell, warn_on_full_buffer=False)
         self._ledger = Ledger(spool)

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import subprocess
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
@@ -56,10 +55,8 @@ class Scratch:
 def remove_scratch(fork: Fork, path: str, account: Account | None) -> str:
     """What went wrong, if anything. May block."""
     if account and not _remove_if_empty(path):
-        command, quiet = ("/bin/sh", "-c", _REMOVE, path), subprocess.DEVNULL
-        remove = partial(
-            subprocess.call, command, cwd="/", env={"PATH": PATH}, stdout=quiet, stderr=quiet
-        )
+        command = ["sh", "-c", f"cd /; exec >/dev/null 2>&1; {_REMOVE}", path]
+        remove = partial(os.spawnve, os.P_WAIT, "/bin/sh", command, {"PATH": PATH})
         with suppress(OSError):
             in_child(fork, account, remove, int, _REMOVAL_SECONDS)
     return "" if _remove_if_empty(path) else f"its TMPDIR {path} could not be removed"

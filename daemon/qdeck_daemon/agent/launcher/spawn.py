@@ -5,10 +5,10 @@ called through ctypes because `os.posix_spawn` holds the interpreter's lock whil
 its output, which on a hung mount would stop every thread.
 """
 
+import _thread
 import ctypes
 import errno
 import os
-import threading
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -43,14 +43,12 @@ class Spawner:
         _instant.posix_spawnattr_setflags(self._attributes, _SETSIGDEF | _SETSIGMASK | _SETSID)
         _instant.posix_spawnattr_setsigmask(self._attributes, bytes(128))
         _instant.posix_spawnattr_setsigdefault(self._attributes, b"\xff" * 128)
-        self._gate = threading.Lock()
+        self._gate = _thread.allocate_lock()
         self._holder: dict[int, bool] = {}  # The mark at the gate, and whether it raised the score.
         self._own_mark = processes.mark_of(os.getpid())
         self._own_score = Path(_OOM_SCORE).read_bytes()
         self._raised_score = b"%d" % max(int(self._own_score), _FIRST_TO_GO)
         self._score_file = os.open(_OOM_SCORE, os.O_WRONLY)
-        self._processors = tuple(sorted(os.sched_getaffinity(0)))
-        self._thread = threading.local()
 
     def start_script(self, recipe: Recipe, job: Job) -> tuple[int, Progress | None]:
         """The process id is 0 if the job was called off first. May block for ever."""
@@ -131,10 +129,9 @@ class Spawner:
 
     def _pin(self, processors: tuple[int, ...]) -> None:
         """This thread, whose children inherit it."""
-        if processors != getattr(self._thread, "processors", self._processors):
+        if set(processors) != os.sched_getaffinity(0):
             with suppress(OSError):  # They have gone offline.
                 os.sched_setaffinity(0, processors)
-                self._thread.processors = processors
 
     def _set_score(self, score: bytes) -> None:
         _instant.write(self._score_file, score, len(score))

@@ -2,11 +2,12 @@
 
 import os
 import shutil
-import sysconfig
+import site
+import sys
 from collections import Counter
 from collections.abc import Callable
 
-from qdeck_daemon.agent.launcher.accounts import Account
+from qdeck_daemon.agent.launcher.accounts import PATH, Account
 from qdeck_daemon.agent.launcher.files import SCRATCH_PREFIX, is_public
 from qdeck_protocol.agents import Launch
 
@@ -15,8 +16,8 @@ PARALLEL_TOOLS = os.path.join(os.path.dirname(__file__), "bin")
 _HOST = os.uname().nodename
 _THREADS = "QDECK_CORES"  # Also tells our OMP_NUM_THREADS from one that the user chose.
 _HOST_FILES = "OMPI_MCA_orte_default_hostfile", "HYDRA_HOST_FILE"
-_SCRIPTS = sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")
-_RSH = shutil.which("qdeck-rsh", path=os.pathsep.join([*_SCRIPTS, *os.get_exec_path()]))
+_SCRIPTS = f"{sys.prefix}/bin", f"{site.getuserbase()}/bin", *os.get_exec_path(), PATH
+_RSH = shutil.which("qdeck-rsh", path=os.pathsep.join(_SCRIPTS))
 _RSH_IS_PUBLIC = bool(_RSH and is_public(_RSH))
 
 
