@@ -36,7 +36,7 @@ class Snapshot:
         return os.pread(self._files[name].fileno(), MIB, offset)
 
     async def take(self, engine: Engine) -> None:
-        home, folder = Path(engine.home), Path(homes.state_folder(engine.home))
+        home, folder = Path(engine.home), Path(engine.folder)
         store = folder / homes.STORE_FILE
         engine.catch_up()
         if (needed := engine.store.size() + _SPARE_BYTES) > shutil.disk_usage(folder).free:

@@ -49,7 +49,7 @@ class _Batch:
 
 class Engine:
     def __init__(self, home: str, site: Site, store: Store) -> None:
-        self.home = home
+        self.home, self.folder = home, state_folder(home)
         self.site = site
         self.store = store
         self.started = time.time()
@@ -235,7 +235,7 @@ class Engine:
         return Refusal(
             Fault.SERVER_TROUBLE,
             f"The server {cause}, so nothing was changed. Check the free space and the server's "
-            f"log in {state_folder(self.home)}, then try again.",
+            f"log in {self.folder}, then try again.",
         )
 
     def _set_alarm(self) -> None:

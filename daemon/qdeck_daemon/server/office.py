@@ -17,7 +17,6 @@ from qdeck_daemon.server.mail import Post
 from qdeck_daemon.server.overview import HISTORY_LENGTH, record_history
 from qdeck_daemon.server.pruning import keep_pruning
 from qdeck_daemon.server.settings import differences, read_settings
-from qdeck_protocol.home import state_folder
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.wire import Channel
 
@@ -27,7 +26,7 @@ _PORT_CHECK_SECONDS = 5
 
 class Office:
     def __init__(self, engine: Engine, listener: Listener) -> None:
-        folder = Path(state_folder(engine.home))
+        folder = Path(engine.folder)
         self._engine, self._listener = engine, listener
         self._callbacks, self._audit = Callbacks(engine, self._is_member), Audit(folder)
         self._gate = Gate(folder, engine, self, listener, self._audit)

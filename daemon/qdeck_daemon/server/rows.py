@@ -28,18 +28,22 @@ async def list_jobs(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRo
         node = engine.core.pool.nodes.get(name)
         return {key.number for key in node.bookings} if node else set()
 
-    store, search = engine.store, Search(query, jobs_on)
-    found = await store.reader.read(search.locate, actor.user)
-    engine.catch_up()
-    page = search.read(store.db, found)
-    if len(page.rows) < len(found.numbers):  # Changed meanwhile. A short page would mean the end.
-        page = search.page(store.db)
+    search = Search(query, jobs_on)
+    page = search.nearby(engine.store.db) or await _search(engine, actor, search)
     core, now = engine.core, time.time()
     for row in page.rows:
         if row.ended is None:
             job = core.jobs[int(row.id.removesuffix("[]"))]
             _add_live(engine, row, job, None, query.explain, now)
     return page
+
+
+async def _search(engine: Engine, actor: Actor, search: Search) -> Page[JobRow]:
+    found = await engine.store.reader.read(search.locate, actor.user)
+    engine.catch_up()
+    page = search.read(engine.store.db, found)
+    # Some no longer match, and a short page would be taken for the last.
+    return search.page(engine.store.db) if len(page.rows) < len(found.numbers) else page
 
 
 def row_of(

@@ -100,12 +100,26 @@ class Search:
         self._descending = not query.after and query.descending != (order is Order.ENDED)
 
     def page(self, db: Connection) -> Page[JobRow]:
-        return self.read(db, self.locate(db))
+        return self.nearby(db) or self.read(db, self.locate(db))
+
+    def nearby(self, db: Connection) -> Page[JobRow] | None:
+        """The next page of a long listing, if reading on for a little fills it."""
+        if not self._query.after:
+            return None
+        after, limit = JobId.parse(self._query.after).number, self._query.limit
+        last = after + _READ_FOR_EACH_ROW * limit
+        query = f"""SELECT listed FROM jobs NOT INDEXED
+                    WHERE number > ? AND number <= ? AND {self._where} ORDER BY number LIMIT ?"""
+        rows = _rows(db, query, [after, last, *self._values, limit])
+        if len(rows) < limit and _numbers(db, "FROM jobs WHERE number > ? LIMIT 1", [last]):
+            return None
+        return Page(rows, len(rows))
 
     def locate(self, db: Connection) -> Found:
         query, values = self._query, self._values
         if query.after:
-            numbers = self._following(db, JobId.parse(query.after).number, query.limit)
+            rest = f"FROM jobs WHERE +number > ? AND {self._where} ORDER BY +number LIMIT ?"
+            numbers = _numbers(db, rest, [JobId.parse(query.after).number, *values, query.limit])
             return Found(numbers, len(numbers))
         (total,) = db.execute(f"SELECT count(*) {self._source}", values).fetchone()
         offset = query.offset
@@ -122,21 +136,11 @@ class Search:
         query = f"""SELECT listed FROM jobs NOT INDEXED
                     WHERE number IN (SELECT value FROM json_each(?)) AND +({self._where})
                     ORDER BY {self._order().removeprefix("+")}"""
-        rows = db.execute(query, [json.dumps(found.numbers), *self._values])
-        return Page([columns.listed_row(row) for (row,) in rows], found.total, found.offset)
+        rows = _rows(db, query, [json.dumps(found.numbers), *self._values])
+        return Page(rows, found.total, found.offset)
 
     def _order(self, backwards: bool = False) -> str:
         return ", ".join(key + " DESC" * (self._descending != backwards) for key in self._keys)
-
-    def _following(self, db: Connection, after: int, limit: int) -> list[int]:
-        """Reads the next jobs one by one; if few of them match, an index finds the rest."""
-        last, where, values = after + _READ_FOR_EACH_ROW * limit, self._where, self._values
-        near = f"FROM jobs NOT INDEXED WHERE number > ? AND number <= ? AND {where}"
-        found = _numbers(db, f"{near} ORDER BY number LIMIT ?", [after, last, *values, limit])
-        if len(found) < limit and _numbers(db, "FROM jobs WHERE number > ? LIMIT 1", [last]):
-            far = f"FROM jobs WHERE +number > ? AND {where} ORDER BY +number LIMIT ?"
-            found += _numbers(db, far, [last, *values, limit - len(found)])
-        return found
 
     def _place_of(self, db: Connection, number: int) -> int:
         keys, source, values = ", ".join(self._keys), f"FROM jobs WHERE {self._where}", self._values
@@ -146,6 +150,10 @@ class Search:
         before = f"({keys}) {'>' if self._descending else '<'} ({', '.join('?' * len(own))})"
         counted = db.execute(f"SELECT count(*) {source} AND {before}", [*values, *own])
         return int(counted.fetchone()[0])
+
+
+def _rows(db: Connection, query: str, values: list[Any]) -> list[JobRow]:
+    return [columns.listed_row(row) for (row,) in db.execute(query, values)]
 
 
 def _numbers(db: Connection, source: str, values: list[Any]) -> list[int]:

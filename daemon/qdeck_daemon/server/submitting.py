@@ -19,7 +19,6 @@ from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.submissions import check_texts, for_retry, script_name
 from qdeck_protocol.calls import Alter, Check, Outcome, Preview, Retry, Submitted
 from qdeck_protocol.codec import encode
-from qdeck_protocol.home import state_folder
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold, State
@@ -199,7 +198,7 @@ def _parents(engine: Engine, request: Request) -> Parents:
 
 def _check_space(engine: Engine, size: int) -> None:
     """A failed commit drops every agent, so the last of the disk is kept for jobs' endings."""
-    if (free := shutil.disk_usage(state_folder(engine.home)).free) < 2 * size + _KEPT_FREE:
+    if (free := shutil.disk_usage(engine.folder).free) < 2 * size + _KEPT_FREE:
         raise Refusal(
             Fault.SERVER_TROUBLE,
             f"The disk of the server's store has only {size_words(free)} free, so no job is taken. "
