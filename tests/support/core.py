@@ -143,6 +143,8 @@ def check_invariants(core, now):
     check_ledger(core, runs)
     usable = [node for node in core.pool.nodes.values() if node.takes_jobs]
     assert core.pool.free_cores == sum(node.free_cores for node in usable)
+    assert core.pool.out_of_service == {*core.pool.nodes.values()} - {*usable}
+    assert core.pool.memory == sum(n.facts.memory for n in core.pool.nodes.values() if n.connected)
     for run in runs:
         assert len({share.node for share in run.shares}) == len(run.shares)
     waiting = Counter()

@@ -1,18 +1,20 @@
 """Long work on the store, in a thread with its own connection, while the server goes on."""
 
 import asyncio
+import os
 import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from qdeck_daemon.server.schema import connect
+from qdeck_daemon.server.schema import LONGEST_LOG, connect
 
 # Before this version, a checkpoint that races with a commit can corrupt the file.
 CAN_CHECKPOINT_ASIDE = sqlite3.sqlite_version_info >= (3, 51, 3)
 _ROWS_BETWEEN_CHECKPOINTS = 200
 _QUICK_SECONDS = 0.004
+_PAUSE_SECONDS = 0.25
 _STEPS_BETWEEN_LOOKS = 2000
 # It should take few rows from SQLite: in a thread, each of them waits for the interpreter's lock.
 type Work[Result] = Callable[[sqlite3.Connection], Result]
@@ -48,7 +50,7 @@ class Checkpointer(Aside):
 class Reader(Aside):
     def __init__(self, path: str, writer: sqlite3.Connection) -> None:
         super().__init__(path)
-        self._writer = writer
+        self._writer, self._log = writer, f"{path}-wal"
         self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
 
     async def read[Result](self, work: Work[Result], user: str = "") -> Result:
@@ -68,6 +70,8 @@ class Reader(Aside):
         """Users take turns, however much each has asked."""
 
         def on_one_snapshot(db: sqlite3.Connection) -> Result:
+            if os.path.getsize(self._log) > LONGEST_LOG:
+                time.sleep(_PAUSE_SECONDS)  # The log can start again only while nobody reads.
             with db:
                 db.execute("BEGIN")
                 return work(db)

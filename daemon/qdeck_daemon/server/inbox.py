@@ -4,10 +4,12 @@ Meanwhile the core is as it is on disk, so a user's question needs no pass and n
 """
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Callable
 
+log = logging.getLogger(__name__)
 _BATCH = 32  # A user may have to wait for one.
 _GROWTH = 16  # One more for so many that wait, since larger batches get through more.
 _MOST_WAITING = 1500
@@ -36,6 +38,11 @@ class Inbox:
         if not self._due or len(self._reports) == _BATCH:
             self._plan(is_busy)
 
+    def close(self) -> None:
+        """The agents keep what was not taken, and repeat it to the next server."""
+        if self._due:
+            self._due.cancel()
+
     def _plan(self, is_busy: bool) -> None:
         if self._due:
             self._due.cancel()
@@ -60,7 +67,10 @@ class Inbox:
         waiting = len(self._reports)
         for _ in range(min(waiting, _BATCH + waiting // _GROWTH)):
             self._places.release()
-            self._reports.popleft()()
+            try:
+                self._reports.popleft()()
+            except Exception:
+                log.exception("An agent's report could not be taken")
         self._flush(self._took > _SLOW_BATCH)
         self._ended = time.monotonic()
         self._took = self._ended - began

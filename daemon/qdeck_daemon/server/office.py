@@ -79,6 +79,7 @@ class Office:
         self._gate.close()
         engine.catch_up()
         engine.agents.clear()
+        engine.inbox.close()
 
     def reload(self) -> list[str]:
         """Name the settings that changed. A refusal leaves the old ones in force."""

@@ -37,7 +37,7 @@ HISTORY_SECONDS = 5
 HISTORY_LENGTH = 360
 _MOST_OF_A_KIND = 5
 _CHEAP_SECONDS, _MOST_COST_SECONDS = 0.005, 0.1
-_JOBS_AT_ONCE = 3000
+_JOBS_AT_ONCE, _QUEUES_AT_ONCE = 3000, 1000
 _NO_LOAD = Load()
 
 
@@ -153,7 +153,11 @@ async def _jobs_in_line(engine: Engine) -> tuple[Counter[Wait], list[Concern]]:
 
 
 async def _ended_by_queue(engine: Engine) -> dict[str, int]:
-    return await engine.store.ended_by_queue(time.time() - engine.site.keep_completed)
+    since, ended = time.time() - engine.site.keep_completed, dict[str, int]()
+    for queues in batched(engine.site.queues, _QUEUES_AT_ONCE, strict=False):
+        ended |= await engine.store.ended_by_queue(queues, since)
+        engine.catch_up()
+    return ended
 
 
 def _totals(engine: Engine) -> Totals:

@@ -9,7 +9,9 @@ import sqlite3
 from urllib.parse import quote
 
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.units import MIB
 
+LONGEST_LOG = 128 * MIB  # One that grew longer during a search or backup is cut back to this.
 # Part of the first step. The Slurm back end searches a table of the same columns.
 JOB_COLUMNS = """
     number INTEGER PRIMARY KEY, phase INTEGER, place REAL, state TEXT, started REAL, words TEXT,
@@ -80,6 +82,7 @@ def open_database(path: str) -> sqlite3.Connection:
                 f"to {len(_STEPS)}). Upgrade qdeck; the store has not been touched.",
             )
         db.execute("PRAGMA journal_mode = WAL")
+        db.execute(f"PRAGMA journal_size_limit = {LONGEST_LOG}")
         fit_cache(db, 0)
         for step in range(version, len(_STEPS)):
             db.executescript(f"BEGIN; {_STEPS[step]} PRAGMA user_version = {step + 1}; COMMIT;")

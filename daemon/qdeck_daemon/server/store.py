@@ -206,10 +206,15 @@ class Store:
                     ORDER BY started DESC LIMIT ?"""
         return list(self._records(Job, query, job.eligible_since, job.number, most))
 
-    async def ended_by_queue(self, since: float) -> dict[str, int]:
-        query = f"""SELECT queue, sum(task_count) FROM jobs INDEXED BY jobs_by_state
-                    WHERE phase = {columns.ENDED} AND place <= ? GROUP BY queue"""
-        return await self.reader.read(lambda db: dict(db.execute(query, (-since,))))
+    async def ended_by_queue(self, queues: tuple[str, ...], since: float) -> dict[str, int]:
+        """A column for each queue, since GROUP BY would sort all those jobs in memory."""
+        sums = ", ".join(
+            ["total(task_count) FILTER (WHERE queue = ? COLLATE BINARY)"] * len(queues)
+        )
+        query = f"""SELECT {sums} FROM jobs INDEXED BY jobs_by_state
+                    WHERE phase = {columns.ENDED} AND place <= ?"""
+        row = await self.reader.read(lambda db: db.execute(query, (*queues, -since)).fetchone())
+        return dict(zip(queues, map(int, row), strict=True))
 
     def _read_submission(self, number: int) -> Submission:
         query = "SELECT record FROM submissions WHERE number = ?"

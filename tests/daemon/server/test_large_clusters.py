@@ -1,16 +1,19 @@
 """A real server, with agents played by the test."""
 
+import asyncio
 import os
 import time
+from contextlib import aclosing
 
 import pytest
 
 from qdeck_protocol import agents
-from qdeck_protocol.calls import GetRow
+from qdeck_protocol.calls import GetRow, ListJobs
 from qdeck_protocol.client import Client
 from qdeck_protocol.jobs import State
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, Machine, Usage
+from qdeck_protocol.service import all_jobs
 from qdeck_protocol.units import GIB
 from tests.bench.synthetic import connected, new_home, serving, submit
 
@@ -33,20 +36,27 @@ async def next_order(channel, kind):
     return order
 
 
-async def test_every_ending_of_a_flood_is_stored_and_acknowledged(home):
-    tasks = 4000  # More than one commit takes.
+async def start_array(home, tasks):
     node = await join(home, "n1", tasks)
     await next_order(node, agents.Configure)
     async with Client(await connected(home, "user")) as client:
         job = await submit(client, array=f"1-{tasks}")
-        keys = {(await next_order(node, agents.Launch)).key for _ in range(tasks)}
-        for key in keys:
-            node.send(agents.Ended(key, Ending(End.SUCCESS, time.time(), 0), Usage()))
-        while keys:
-            keys.difference_update((await next_order(node, agents.Forget)).keys)
+    return node, job, {(await next_order(node, agents.Launch)).key for _ in range(tasks)}
+
+
+def report_ends(node, keys):
+    node.send(*(agents.Ended(key, Ending(End.SUCCESS, time.time(), 0), Usage()) for key in keys))
+
+
+async def test_every_ending_of_a_flood_is_stored_and_acknowledged(home):
+    node, job, keys = await start_array(home, 4000)  # More than the inbox holds.
+    report_ends(node, keys)
+    while keys:
+        keys.difference_update((await next_order(node, agents.Forget)).keys)
+    async with Client(await connected(home, "user")) as client:
         row = await client.call(GetRow(job))
     node.close()
-    assert (row.state, row.tasks.done) == (State.DONE, tasks)
+    assert (row.state, row.tasks.done) == (State.DONE, 4000)
 
 
 async def test_all_nodes_report_less_often_from_the_thousandth_on(home):
@@ -59,3 +69,36 @@ async def test_all_nodes_report_less_often_from_the_thousandth_on(home):
         node.close()
     assert told == [1] * 999 + [2]
     assert first.heartbeat_every == 2
+
+
+async def test_endings_that_wait_their_turn_count_though_their_agent_has_gone(home):
+    node, job, keys = await start_array(home, 500)
+    report_ends(node, keys)
+    node.close()
+    client = Client(await connected(home, "user"))
+    async with client, asyncio.timeout(30), aclosing(client.watch(GetRow(job))) as changes:
+        while not (row := await anext(changes)).ended:
+            pass
+    assert row.tasks.done == 500
+
+
+def test_an_ending_that_was_acknowledged_in_a_flood_survives_a_kill(tmp_path):
+    async def flood():
+        node, _, keys = await start_array(home, 6000)
+        report_ends(node, keys)
+        forgotten = []
+        while len(forgotten) < 2000:
+            forgotten += (await next_order(node, agents.Forget)).keys
+        server.kill()
+        node.close()
+        return {str(key.job) for key in forgotten}
+
+    async def done():
+        async with Client(await connected(home, "user")) as client:
+            pages = all_jobs(client, ListJobs("state:done", array="1", explain=False))
+            return {row.id async for rows in pages for row in rows}
+
+    with serving(home := new_home(tmp_path / "cluster")) as server:
+        acknowledged = asyncio.run(flood())
+    with serving(home):
+        assert acknowledged <= asyncio.run(done())

@@ -1,0 +1,145 @@
+"""Searches, checkpoints and commits in threads, beside a real store."""
+
+import asyncio
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+
+from qdeck_daemon.core import control
+from qdeck_daemon.core.control import Actor, Target
+from qdeck_daemon.server import aside, rows
+from qdeck_daemon.server.backup import Snapshot
+from qdeck_daemon.server.engine import Engine
+from qdeck_daemon.server.settings import read_settings
+from qdeck_daemon.server.store import Store
+from qdeck_protocol.calls import ListJobs, Order
+from qdeck_protocol.home import STORE_FILE
+from qdeck_protocol.refusal import Refusal
+from tests.bench.stores import fill_store
+from tests.bench.synthetic import new_home
+
+ROOT = Actor("root", True)
+ENDED, WAITING = 300, 6000
+
+
+@pytest.fixture
+async def engine(tmp_path, monkeypatch):
+    monkeypatch.setattr(aside, "_QUICK_SECONDS", -1)  # Every search proves slow.
+    fill_store(home := new_home(tmp_path / "cluster"), ENDED, WAITING)
+    with closing(Store(str(home / STORE_FILE))) as store:
+        yield (engine := Engine(str(home), read_settings(str(home)), store))
+        engine.catch_up()
+
+
+def cancel(engine, *numbers):
+    for number in numbers:
+        control.cancel(engine.core, Target(engine.core.jobs[number]), "root", "", time.time())
+
+
+def count_live(db):
+    return db.execute("SELECT count(*) FROM jobs WHERE phase < 3").fetchone()[0]
+
+
+@contextmanager
+def reader_occupied(engine):
+    over = threading.Event()
+    engine.store.reader.start(lambda _: over.wait(30))
+    yield
+    over.set()
+
+
+async def test_a_long_read_holds_up_no_commit_and_sees_one_state(engine):
+    begun, committed = threading.Event(), threading.Event()
+
+    def count_twice(db):
+        first = count_live(db)
+        begun.set()
+        assert committed.wait(30)
+        return first, count_live(db)
+
+    reading = asyncio.create_task(engine.store.reader.read_slowly(count_twice))
+    assert await asyncio.to_thread(begun.wait, 30)
+    cancel(engine, ENDED + 1)
+    await engine.commit()
+    committed.set()
+    assert await reading == (WAITING, WAITING)
+    assert count_live(engine.store.db) == WAITING - 1
+
+
+async def test_a_page_is_full_and_true_though_a_job_ends_during_its_search(engine):
+    query = ListJobs("state:waiting", Order.ID, limit=5, explain=False)
+    with reader_occupied(engine):
+        listing = asyncio.Task(rows.list_jobs(engine, ROOT, query), eager_start=True)
+    engine.store.reader.start(count_live).result()  # Its search is over, and not yet heard of.
+    assert not listing.done()
+    cancel(engine, ENDED + 2)
+    engine.changed()
+    assert [int(row.id) - ENDED for row in (await listing).rows] == [1, 3, 4, 5, 6]
+
+
+async def test_one_user_with_many_searches_does_not_keep_another_waiting(engine):
+    served, reader = [], engine.store.reader
+    users = ["ann"] * 5 + ["bob"]
+    with reader_occupied(engine):
+        reads = (reader.read_slowly(lambda _, u=u: served.append(u), u) for u in users)
+        tasks = [asyncio.Task(read, eager_start=True) for read in reads]
+    await asyncio.gather(*tasks)
+    assert served[:2] == ["ann", "bob"]
+
+
+async def test_no_other_process_gets_at_the_store_whatever_the_threads_did(engine):
+    cancel(engine, *range(ENDED + 1, ENDED + 500))
+    await engine.commit()
+    await rows.list_jobs(engine, ROOT, ListJobs("fold", explain=False))
+    await Snapshot().take(engine)
+    peek = "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('VACUUM')"
+    other = subprocess.run(
+        [sys.executable, "-c", peek, f"{engine.home}/{STORE_FILE}"], capture_output=True
+    )
+    assert b"database is locked" in other.stderr
+
+
+async def test_a_backup_is_whole_though_the_store_changes_under_it(engine, tmp_path):
+    taking = asyncio.create_task((snapshot := Snapshot()).take(engine))
+    left = list(engine.core.jobs)
+    while left and not taking.done():
+        cancel(engine, *(left.pop() for _ in range(500)))
+        await engine.commit()
+    await taking
+    pieces = range(0, snapshot.sizes()[STORE_FILE], 2**20)
+    (tmp_path / "copy").write_bytes(b"".join(snapshot.read(STORE_FILE, at) for at in pieces))
+    with closing(sqlite3.connect(tmp_path / "copy")) as copy:
+        assert copy.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert count_live(copy) in range(0, WAITING + 1, 500)
+
+
+async def test_nobody_is_told_of_a_change_until_its_thread_has_committed(engine, monkeypatch):
+    commit, may_commit = engine.store.commit, threading.Event()
+    monkeypatch.setattr(engine.store, "commit", lambda: may_commit.wait(30) and commit())
+    cancel(engine, ENDED + 1)
+    told, news = asyncio.Task(engine.commit(), eager_start=True), engine.news
+    engine.flush(aside=True)
+    for _ in range(10):
+        await asyncio.sleep(0)
+    assert not told.done() and not news.is_set()
+    may_commit.set()
+    await told
+    assert await engine.store.reader.read_slowly(count_live) == WAITING - 1
+
+
+async def test_a_commit_that_fails_in_its_thread_is_refused_and_undone(engine, monkeypatch):
+    def fail():
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(engine.store, "commit", fail)
+    cancel(engine, ENDED + 1)
+    told = asyncio.Task(engine.commit(), eager_start=True)
+    engine.flush(aside=True)
+    with pytest.raises(Refusal, match="disk is full"):
+        await told
+    assert len(engine.core.jobs) == count_live(engine.store.db) == WAITING
