@@ -3,9 +3,10 @@
 import ctypes
 from contextlib import suppress
 from typing import Any, NamedTuple
-lazy import logging
 
 lazy import pynvml  # type: ignore[import-untyped]  # Large, and most nodes have no use for it.
+
+from qdeck_daemon.agent.complaints import complain
 
 
 class GpuUse(NamedTuple):
@@ -29,7 +30,7 @@ class Gpus:
             cards = list(map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())))
             self._cards, self.models = cards, list(map(pynvml.nvmlDeviceGetName, cards))
         except pynvml.NVMLError as error:
-            logging.warning("No GPU is offered, because NVIDIA's library says: %s.", error)
+            complain(f"No GPU is offered, because NVIDIA's library says: {error}.")
 
     def measure(self) -> list[GpuUse]:
         return [self._measure(card) for card in self._cards]

@@ -124,8 +124,7 @@ class Planner:
             return starts
         is_crowded = len(self.backlog.lines) > _MANY_LINES
         walk, sieve = self.walk(), Sieve(pool, too_big, by_node=is_crowded)
-        walk.sieve = sieve
-        if is_crowded and walk.is_empty:
+        if is_crowded and not walk.has_any(sieve):
             return starts
         # Until it is known who comes first, even a job without room must be seen.
         walk.sieve = sieve if self.first_blocked else None

@@ -170,8 +170,10 @@ class Scheduler:
         was_in_line = bool(self.backlog.line_of(job))
         self.backlog.file(job, gate)
         # A job that comes to lead a line may start, and one that leaves may free its reservation.
-        line = self.backlog.line_of(job)
-        self.needs_pass |= not was_in_line and line.jobs[0] is job if line else was_in_line
+        if line := self.backlog.line_of(job):
+            self.needs_pass |= line.jobs[0] is job and not was_in_line
+        else:
+            self.needs_pass |= was_in_line
         self.effects.jobs[job.number] = job
         self._survey = None
 

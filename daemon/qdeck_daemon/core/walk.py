@@ -17,9 +17,9 @@ class Walk:
         self._step: int | None = None
         self.sieve: Sieve | None = None  # What it holds back is skipped.
 
-    @property
-    def is_empty(self) -> bool:
-        return all(self._next(lane, 0) < 0 for lane in self._lanes)
+    def has_any(self, sieve: Sieve) -> bool:
+        lines = (line for lane in self._lanes for line in lane.lines[: self._depth])
+        return any(sieve.passes(line.shape) for line in lines)
 
     def go_on(self) -> None:
         self._step = 1

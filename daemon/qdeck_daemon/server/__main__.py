@@ -46,6 +46,7 @@ async def _serve(home: Path, site: Site) -> None:
             store = Store(os.path.join(state_folder(str(home)), STORE_FILE))
             stack.callback(store.close)
             engine = Engine(str(home), site, store)
+            stack.callback(engine.land)
             await _work(home, engine, listener)
         finally:
             await listener.close()

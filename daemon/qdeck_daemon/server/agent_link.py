@@ -120,9 +120,15 @@ class AgentLink:
 
     def _take_ending(self) -> None:
         """An agent that has joined anew repeats what this link did not take."""
-        if not (self._endings and self.is_current):
-            return
-        report, core = self._endings.pop(0), self.engine.core
+        try:
+            if self._endings and self.is_current:
+                self._end(self._endings.pop(0))
+        except Exception:
+            log.exception("A report from %s could not be taken", self.node)
+            self.channel.close()
+
+    def _end(self, report: Ended) -> None:
+        core = self.engine.core
         now = at = time.time()
         if run := self._own_run(report.key):
             run.setup = report.setup or run.setup

@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine, Generator, Iterator, Sized
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from typing import Any
 
 import msgpack
 
 from qdeck_daemon.server.backend import Answering
+from qdeck_daemon.server.metering import metered
 from qdeck_protocol.calls import Act, Call
 from qdeck_protocol.codec import decode
 from qdeck_protocol.refusal import Fault, Refusal
@@ -74,7 +74,10 @@ class Allowance:
         try:
             yield
         finally:
-            self._credit -= time.thread_time() - began + _MESSAGE_SECONDS
+            self.pay(time.thread_time() - began)
+
+    def pay(self, seconds: float) -> None:
+        self._credit -= seconds + _MESSAGE_SECONDS
 
     async def turn(self) -> None:
         """Past their share a user is slowed, not refused, so that their scripts still work."""
@@ -162,26 +165,4 @@ class MeteredDesk:
             raise Refusal(Fault.BAD_VALUE, f"Name at most {MOST_JOBS_NAMED:,} jobs at once.")
         await self._allowance.turn()
         self._allowance.check_unread()
-        answer: Answer = await _Timed(self._desk.call(call), self._allowance)
-        return answer
-
-
-class _Timed:
-    """Awaits a coroutine, and charges for its own steps only, not for its waiting."""
-
-    def __init__(self, work: Coroutine[Any, Any, Any], allowance: Allowance) -> None:
-        self._work, self._allowance = work, allowance
-
-    def __await__(self) -> Generator[Any, None, Any]:
-        step = partial(self._work.send, None)
-        while True:
-            with self._allowance.timed():
-                try:
-                    awaited = step()
-                except StopIteration as done:
-                    return done.value
-            try:
-                yield awaited
-                step = partial(self._work.send, None)
-            except BaseException as error:
-                step = partial(self._work.throw, error)
+        return await metered(self._desk.call(call), self._allowance.pay)

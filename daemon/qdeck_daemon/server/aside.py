@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from qdeck_daemon.server.schema import LONGEST_LOG, connect
+from qdeck_daemon.server.metering import payers
+from qdeck_daemon.server.schema import connect, longest_log
 
 # Before this version, a checkpoint that races with a commit can corrupt the file.
 CAN_CHECKPOINT_ASIDE = sqlite3.sqlite_version_info >= (3, 51, 3)
@@ -20,9 +21,16 @@ _STEPS_BETWEEN_LOOKS = 2000
 type Work[Result] = Callable[[sqlite3.Connection], Result]
 
 
+def started_thread() -> ThreadPoolExecutor:
+    """Later, the user's jobs may have used up all the processes that they are allowed."""
+    thread = ThreadPoolExecutor(1)
+    thread.submit(lambda: None).result()
+    return thread
+
+
 class Aside:
     def __init__(self, path: str) -> None:
-        self._db, self._thread = connect(path), ThreadPoolExecutor(1)
+        self._db, self._thread = connect(path), started_thread()
 
     def start[Result](self, work: Work[Result]) -> Future[Result]:
         return self._thread.submit(work, self._db)
@@ -50,7 +58,8 @@ class Checkpointer(Aside):
 class Reader(Aside):
     def __init__(self, path: str, writer: sqlite3.Connection) -> None:
         super().__init__(path)
-        self._writer, self._log = writer, f"{path}-wal"
+        self._writer, self._log = writer, f"{os.path.realpath(path)}-wal"
+        self.longest_log = longest_log(0)
         self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
 
     async def read[Result](self, work: Work[Result], user: str = "") -> Result:
@@ -67,14 +76,20 @@ class Reader(Aside):
         return await self.read_slowly(work, user)
 
     async def read_slowly[Result](self, work: Work[Result], user: str = "") -> Result:
-        """Users take turns, however much each has asked."""
+        """Users take turns, however much each has asked. They pay even if they stop waiting."""
+        loop, to_charge = asyncio.get_running_loop(), payers.get()
 
         def on_one_snapshot(db: sqlite3.Connection) -> Result:
-            if os.path.getsize(self._log) > LONGEST_LOG:
+            if os.path.getsize(self._log) > self.longest_log:
                 time.sleep(_PAUSE_SECONDS)  # The log can start again only while nobody reads.
-            with db:
-                db.execute("BEGIN")
-                return work(db)
+            began = time.thread_time()
+            try:
+                with db:
+                    db.execute("BEGIN")
+                    return work(db)
+            finally:
+                for pay in to_charge:
+                    loop.call_soon_threadsafe(pay, time.thread_time() - began)
 
         async with self._turns[user]:
             return await asyncio.wrap_future(self.start(on_one_snapshot))

@@ -44,8 +44,8 @@ class Snapshot:
                 Fault.SERVER_TROUBLE, f"A snapshot needs {size_words(needed)} free in {folder}."
             )
         try:
-            copy = await engine.store.reader.read_slowly(partial(_copy_of_store, folder))
-            self._keep(store.relative_to(home), copy)
+            copying = engine.store.copier.start(partial(_copy_of_store, folder))
+            self._keep(store.relative_to(home), await asyncio.wrap_future(copying))
             # Empty, so that unpacking the backup replaces the WAL of another store.
             self._keep(Path(f"{store.relative_to(home)}-wal"), _copy_of(Path(os.devnull), folder))
             others = [home / name for name in (homes.SETTINGS_FILE, homes.SHARED_FILE)]

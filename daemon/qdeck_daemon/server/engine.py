@@ -7,7 +7,7 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
@@ -15,6 +15,7 @@ from operator import itemgetter
 from qdeck_daemon.core import attempts
 from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.site import Site
+from qdeck_daemon.server.aside import started_thread
 from qdeck_daemon.server.inbox import Inbox
 from qdeck_daemon.server.launches import launch_order, standby_order
 from qdeck_daemon.server.restoring import restore
@@ -63,12 +64,12 @@ class Engine:
         self.stopped = asyncio.Event()
         self.paused_until = 0.0  # On the loop's clock, after the store failed.
         self.core = restore(self.site, self.store)
-        self.inbox = Inbox(self.flush, self.land)
+        self.inbox = Inbox(self)
         self._loop = asyncio.get_running_loop()
         self._news = asyncio.Event()
         self._waiting: list[asyncio.Future[None]] = []
         self._due: asyncio.Handle | None = None
-        self._committer = ThreadPoolExecutor(1)
+        self._committer = started_thread()
         self._in_flight: _Batch | None = None
         self._collected_at = 0.0
         self._heartbeat_every = 1
@@ -98,7 +99,7 @@ class Engine:
         if self._due:
             self.flush()
 
-    def flush(self, aside: bool = False) -> None:
+    def flush(self, *, aside: bool = False) -> None:
         """With `aside` a thread waits for the disk, and agents' reports are read meanwhile."""
         self.land()
         if self._due:

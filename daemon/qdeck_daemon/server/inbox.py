@@ -4,12 +4,11 @@ Meanwhile the core is as it is on disk, so a user's question needs no pass and n
 """
 
 import asyncio
-import logging
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import Protocol
 
-log = logging.getLogger(__name__)
 _BATCH = 32  # A user may have to wait for one.
 _GROWTH = 16  # One more for so many that wait, since larger batches get through more.
 _MOST_WAITING = 1500
@@ -19,9 +18,14 @@ _SLOW_BATCH = 0.003
 _SHORTEST_REST, _LONGEST_REST = 0.001, 0.03
 
 
+class Flushing(Protocol):
+    def land(self) -> None: ...
+    def flush(self, *, aside: bool) -> None: ...
+
+
 class Inbox:
-    def __init__(self, flush: Callable[[bool], None], land: Callable[[], None]) -> None:
-        self._flush, self._land, self._loop = flush, land, asyncio.get_running_loop()
+    def __init__(self, engine: Flushing) -> None:
+        self._engine, self._loop = engine, asyncio.get_running_loop()
         self._reports: deque[Callable[[], None]] = deque()
         self._places = asyncio.Semaphore(_MOST_WAITING)
         self._due: asyncio.Handle | None = None
@@ -62,17 +66,16 @@ class Inbox:
             self._take_batch()
 
     def _take_batch(self) -> None:
-        self._land()
-        began, self._due = time.monotonic(), None
-        waiting = len(self._reports)
-        for _ in range(min(waiting, _BATCH + waiting // _GROWTH)):
-            self._places.release()
-            try:
+        self._due, waiting = None, len(self._reports)
+        try:
+            self._engine.land()
+            began = time.monotonic()
+            for _ in range(min(waiting, _BATCH + waiting // _GROWTH)):
+                self._places.release()
                 self._reports.popleft()()
-            except Exception:
-                log.exception("An agent's report could not be taken")
-        self._flush(self._took > _SLOW_BATCH)
-        self._ended = time.monotonic()
-        self._took = self._ended - began
-        if self._reports:
-            self._plan(is_busy=True)
+            self._engine.flush(aside=self._took > _SLOW_BATCH)
+            self._ended = time.monotonic()
+            self._took = self._ended - began
+        finally:
+            if self._reports:
+                self._plan(is_busy=True)

@@ -3,9 +3,9 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from itertools import batched
-from typing import cast
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -15,6 +15,7 @@ from qdeck_daemon.core.governing import switch_words
 from qdeck_daemon.core.nodes import WHOLE_GPU, Node
 from qdeck_daemon.explain.phrases import titled, unavailable_words
 from qdeck_daemon.server.engine import Engine
+from qdeck_daemon.server.metering import with_cost
 from qdeck_protocol.calls import ListNodes
 from qdeck_protocol.cluster import (
     Concern,
@@ -36,7 +37,7 @@ from qdeck_protocol.units import GIB, MINUTE, duration_setting, size_setting, si
 HISTORY_SECONDS = 5
 HISTORY_LENGTH = 360
 _MOST_OF_A_KIND = 5
-_CHEAP_SECONDS, _MOST_COST_SECONDS = 0.005, 0.1
+_CHEAP_SECONDS, _OVERTIME_SECONDS = 0.005, 2
 _JOBS_AT_ONCE, _QUEUES_AT_ONCE = 3000, 1000
 _NO_LOAD = Load()
 
@@ -132,12 +133,15 @@ async def overview(engine: Engine, history: list[Totals]) -> Overview:
     )
 
 
-async def _lately[Result](engine: Engine, work: Callable[[Engine], Awaitable[Result]]) -> Result:
+async def _lately[Result](
+    engine: Engine, work: Callable[[Engine], Coroutine[Any, Any, Result]]
+) -> Result:
     """A figure that goes through every job is kept a hundred times as long as it took."""
     until, result = engine.kept.get(work, (0, None))
     if (now := time.monotonic()) >= until:
-        began, result = time.process_time(), await work(engine)
-        cost = min(time.process_time() - began, _MOST_COST_SECONDS)
+        if until:  # It was costly, so others make do with the last one meanwhile.
+            engine.kept[work] = now + _OVERTIME_SECONDS, result
+        result, cost = await with_cost(work(engine))
         engine.kept[work] = (now + 100 * cost if cost > _CHEAP_SECONDS else 0), result
         engine.catch_up()
     return cast(Result, result)

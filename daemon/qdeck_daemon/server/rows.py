@@ -3,6 +3,8 @@
 import time
 from functools import partial
 
+from msgspec.structs import replace
+
 from qdeck_daemon.core.control import Actor
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.explain.brief import brief_wait, gates_of
@@ -28,22 +30,21 @@ async def list_jobs(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRo
         node = engine.core.pool.nodes.get(name)
         return {key.number for key in node.bookings} if node else set()
 
-    search = Search(query, jobs_on)
-    page = search.nearby(engine.store.db) or await _search(engine, actor, search)
+    search, store, located = Search(query, jobs_on), engine.store, []
+    if not (page := search.nearby(store.db)):
+        found = await store.reader.read(search.locate, actor.user)
+        engine.catch_up()
+        page, located = search.read(store.db, found), found.numbers
     core, now = engine.core, time.time()
     for row in page.rows:
         if row.ended is None:
             job = core.jobs[int(row.id.removesuffix("[]"))]
             _add_live(engine, row, job, None, query.explain, now)
+    if search.is_by_id and len(page.rows) < len(located) == query.limit:
+        # Some have ceased to match meanwhile, and a short page would be taken for the last.
+        rest = replace(query, after=str(max(located)), limit=query.limit - len(page.rows))
+        page.rows += (await list_jobs(engine, actor, rest)).rows
     return page
-
-
-async def _search(engine: Engine, actor: Actor, search: Search) -> Page[JobRow]:
-    found = await engine.store.reader.read(search.locate, actor.user)
-    engine.catch_up()
-    page = search.read(engine.store.db, found)
-    # Some no longer match, and a short page would be taken for the last.
-    return search.page(engine.store.db) if len(page.rows) < len(found.numbers) else page
 
 
 def row_of(

@@ -9,9 +9,8 @@ import sqlite3
 from urllib.parse import quote
 
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.units import MIB
 
-LONGEST_LOG = 128 * MIB  # One that grew longer during a search or backup is cut back to this.
+_PAGE = 4096
 # Part of the first step. The Slurm back end searches a table of the same columns.
 JOB_COLUMNS = """
     number INTEGER PRIMARY KEY, phase INTEGER, place REAL, state TEXT, started REAL, words TEXT,
@@ -55,7 +54,13 @@ _STEPS = [
 def fit_cache(db: sqlite3.Connection, live_jobs: int) -> None:
     """The busy pages are those of live jobs, so a long history takes no memory."""
     db.execute(f"PRAGMA cache_size = {min(max(500, live_jobs // 15), 30_000)}")
-    db.execute(f"PRAGMA wal_autocheckpoint = {min(max(1000, live_jobs // 10), 10_000)}")
+    db.execute(f"PRAGMA wal_autocheckpoint = {longest_log(live_jobs) // _PAGE // 2}")
+    db.execute(f"PRAGMA journal_size_limit = {longest_log(live_jobs)}")
+
+
+def longest_log(live_jobs: int) -> int:
+    """In bytes. It starts again at half of this, unless somebody is reading."""
+    return _PAGE * min(max(2000, live_jobs // 5), 20_000)
 
 
 def connect(path: str) -> sqlite3.Connection:
@@ -82,7 +87,6 @@ def open_database(path: str) -> sqlite3.Connection:
                 f"to {len(_STEPS)}). Upgrade qdeck; the store has not been touched.",
             )
         db.execute("PRAGMA journal_mode = WAL")
-        db.execute(f"PRAGMA journal_size_limit = {LONGEST_LOG}")
         fit_cache(db, 0)
         for step in range(version, len(_STEPS)):
             db.executescript(f"BEGIN; {_STEPS[step]} PRAGMA user_version = {step + 1}; COMMIT;")

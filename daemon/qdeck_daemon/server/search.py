@@ -98,6 +98,7 @@ class Search:
         is_recent_by_id = query.ended_since and order is Order.ID
         self._keys = [*_ORDERS[order], "+number" if is_recent_by_id else "number"]
         self._descending = not query.after and query.descending != (order is Order.ENDED)
+        self.is_by_id = order is Order.ID and not self._descending
 
     def page(self, db: Connection) -> Page[JobRow]:
         return self.nearby(db) or self.read(db, self.locate(db))

@@ -9,8 +9,8 @@ from qdeck_daemon.core.effects import Effects
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import NodeFacts
 from qdeck_daemon.server import accounting, columns
-from qdeck_daemon.server.aside import Checkpointer, Reader
-from qdeck_daemon.server.schema import fit_cache, open_database
+from qdeck_daemon.server.aside import Aside, Checkpointer, Reader
+from qdeck_daemon.server.schema import fit_cache, longest_log, open_database
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import Event, JobRow, State
@@ -27,13 +27,15 @@ _UPDATES = {
     for width in (_PROGRESS, _PHASE, _START)
 }
 _JOBS_BETWEEN_FITTINGS = 5000
+_MANY_JOBS = 5000  # With fewer, few pages are busy and a checkpoint is short.
 _NO_TASK = columns.NO_TASK
 
 
 class Store:
     def __init__(self, path: str) -> None:
         self.db = open_database(path)
-        self.reader, self._checkpointer = Reader(path, self.db), Checkpointer(path)
+        self.reader, self.copier = Reader(path, self.db), Aside(path)
+        self._checkpointer = Checkpointer(path)
         # What the next `write` saves along with the core's effects.
         self._submissions: dict[int, Submission] = {}
         self._tokens: dict[tuple[str, str], int] = {}
@@ -44,14 +46,14 @@ class Store:
         self._stored_submission = lru_cache(maxsize=16)(self._read_submission)
 
     def close(self) -> None:
-        self.reader.close()
-        self._checkpointer.close()
+        for aside in self.reader, self.copier, self._checkpointer:
+            aside.close()
         self.db.close()
 
     def fit(self, live_jobs: int) -> None:
         if abs(live_jobs - self._fitted_for) >= _JOBS_BETWEEN_FITTINGS:
             fit_cache(self.db, live_jobs)
-            self._fitted_for = live_jobs
+            self._fitted_for, self.reader.longest_log = live_jobs, longest_log(live_jobs)
 
     def stage(self, job: Job, submission: Submission, token: str = "") -> None:
         self._submissions[job.number] = submission
@@ -102,8 +104,7 @@ class Store:
     def commit(self) -> None:
         """Any thread may do this, while no other uses the store."""
         self.db.commit()
-        # With few live jobs, few pages are busy and a checkpoint is short.
-        if self._fitted_for >= _JOBS_BETWEEN_FITTINGS:
+        if self._fitted_for >= _MANY_JOBS:
             self._checkpointer.follow(self.db)
 
     def roll_back(self) -> None:

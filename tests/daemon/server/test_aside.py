@@ -15,6 +15,7 @@ from qdeck_daemon.core.control import Actor, Target
 from qdeck_daemon.server import aside, rows
 from qdeck_daemon.server.backup import Snapshot
 from qdeck_daemon.server.engine import Engine
+from qdeck_daemon.server.metering import with_cost
 from qdeck_daemon.server.settings import read_settings
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.calls import ListJobs, Order
@@ -143,3 +144,19 @@ async def test_a_commit_that_fails_in_its_thread_is_refused_and_undone(engine, m
     with pytest.raises(Refusal, match="disk is full"):
         await told
     assert len(engine.core.jobs) == count_live(engine.store.db) == WAITING
+
+
+async def test_what_a_thread_does_is_charged_to_whoever_asked(engine):
+    def work_a_while(_):
+        until = time.thread_time() + 0.1
+        while time.thread_time() < until:
+            pass
+
+    _, cost = await with_cost(engine.store.reader.read_slowly(work_a_while))
+    assert cost >= 0.1
+
+
+async def test_a_store_may_be_a_link_to_another_disk(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "elsewhere")
+    with closing(Store(str(tmp_path / "link"))) as store:
+        assert await store.reader.read_slowly(count_live) == 0

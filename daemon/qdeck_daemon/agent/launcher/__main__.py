@@ -4,7 +4,7 @@ import fcntl
 import os
 import sys
 
-from qdeck_daemon.agent.launcher.complaints import complain
+from qdeck_daemon.agent.complaints import complain
 from qdeck_daemon.agent.launcher.loop import Launcher
 from qdeck_daemon.agent.launcher.processes import marks_are_usable
 from qdeck_daemon.agent.spool import Lock

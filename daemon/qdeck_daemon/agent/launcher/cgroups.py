@@ -7,7 +7,7 @@ from collections.abc import Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
-from qdeck_daemon.agent.launcher.complaints import complain
+from qdeck_daemon.agent.complaints import complain
 from qdeck_daemon.agent.launcher.files import make_folder, spool_label
 from qdeck_daemon.agent.launcher.processes import Measure, read_live
 

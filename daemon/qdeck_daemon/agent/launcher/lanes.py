@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from qdeck_daemon.agent.launcher.complaints import complain
+from qdeck_daemon.agent.complaints import complain
 
 Chore = Callable[[], object]
 STALL_SECONDS = 0.1

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 
-from qdeck_daemon.agent.launcher.complaints import complain
+from qdeck_daemon.agent.complaints import complain
 from qdeck_daemon.agent.launcher.files import write_private
 from qdeck_daemon.agent.link import Frames, Inventory
 from qdeck_protocol.agents import Ended, Forget, Kill, SetWalltime, Started

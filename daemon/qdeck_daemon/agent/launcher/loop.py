@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from qdeck_daemon.agent.launcher.complaints import complain
+from qdeck_daemon.agent.complaints import complain
 from qdeck_daemon.agent.launcher.endings import NodeFault
 from qdeck_daemon.agent.launcher.lanes import Mailbox
 from qdeck_daemon.agent.launcher.ledger import Ledger
@@ -48,9 +48,8 @@ class Launcher:
     def __init__(self, spool: str, lock: Lock) -> None:
         self._lock = lock
         self._mailbox = Mailbox()
-        for (
-            number
-        ) in signal.valid_signals():  # Jobs would inherit an ignored signal, but no handler.
+        # Jobs would inherit an ignored signal, but no handler.
+        for number in signal.valid_signals():
             if number == signal.SIGCHLD or signal.getsignal(number) is signal.SIG_IGN:
                 signal.signal(number, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
