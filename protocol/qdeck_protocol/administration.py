@@ -80,6 +80,7 @@ class Examination(Record):
 
     user: str
     paths: list[str]
+    scripts: dict[str, str] = {}  # The administrator's, by their settings.
 
 
 class Vitals(Record):

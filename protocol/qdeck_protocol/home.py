@@ -12,6 +12,7 @@ SOCKET_FILE = "socket"
 STORE_FILE = "store.sqlite"
 SERVER_LOCK_FILE = "server.lock"  # Held with flock for as long as the server lives.
 MEMBERSHIP_FILE = "membership.json"  # On a machine that has joined a cluster elsewhere.
+LAYOUT_FILE = "layout.json"  # Which nodes this machine provides.
 SHARED_HOME = "/var/lib/qdeck"
 SHARED_FILE = "shared"  # Marks a cluster for all users. On its head it names the server's account.
 SLURM_FILE = "slurm"  # Marks a folder whose server shows a Slurm cluster.

@@ -99,7 +99,7 @@ def test_jobs_run_on_the_nodes_as_their_owner(rack, ann):
 
 
 def test_a_job_can_submit_and_reach_its_other_nodes(ann):
-    script = f"PATH={ann.env['PATH']}; pbsdsh hostname | sort; echo true | qsub -h -N inner\n"
+    script = "pbsdsh hostname | sort; echo true | qsub -h -N inner\n"
     *hosts, inner = output_of(ann, script, "-l", "nodes=2").split()
     assert hosts == ["n1", "n2"]
     assert row_of(ann, inner)["owner"] == ann.user.name
@@ -148,6 +148,13 @@ def test_an_agent_can_join_only_under_its_own_name(rack):
 def test_a_wrong_secret_or_certificate_ends_the_connection(rack, change, words):
     done = as_member(rack["n1"], f'member.{change}\nawait joining.call_server(member, "member")')
     assert words in done.stderr
+
+
+def test_adding_a_node_again_keeps_its_size(rack):
+    rack["head"].ok("qdeck", "node", "add", "root@n1", "--memory", "3gb")
+    rack["head"].ok("qdeck", "node", "add", "root@n1")
+    node = json.loads(rack["head"].ok("qdeck", "status", "--json"))["nodes"][0]
+    assert (node["name"], node["cores"], node["memory"]) == ("n1", 2, 3 * 2**30)
 
 
 def test_a_pasted_command_joins_once_and_removal_revokes(rack, spare):

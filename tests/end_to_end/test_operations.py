@@ -41,6 +41,27 @@ def test_settings_are_reloaded_and_a_bad_file_changes_nothing(cluster):
     assert cluster.attributes(job)["job_state"] == "R"
 
 
+def test_a_missing_prologue_is_found_by_the_doctor_and_no_start_is_promised(cluster):
+    write_settings(cluster, top=f'prologue = "{cluster.work}/prolog"\n')
+    cluster.ok("qdeck", "reload")
+    assert "prolog is the prologue, but is missing" in cluster.run("qdeck", "doctor").stdout
+    cluster.wait_for(job := cluster.qsub(), "H")
+    said = cluster.ok("qdeck", "why", job)
+    assert "qrls" in said and "would start now" not in said
+
+
+@pytest.mark.parametrize("login_shell", ["true", "false"])
+def test_a_job_finds_qdecks_commands_ahead_of_the_systems(cluster, login_shell):
+    write_settings(cluster, tables=f"[queues.own]\nlogin_shell = {login_shell}\n")
+    (cluster.user_home / ".profile").write_text("PATH=/mine:/usr/bin:/bin\n")
+    cluster.ok("qdeck", "reload")
+    # The system may have a qsub too, which must not be run.
+    script = "case $(command -v qsub) in /usr/*|/bin/*) exit 9;; esac; echo true | qsub -h -N inner"
+    job = cluster.qsub("-q", "own", "-S", "/bin/sh", script=f"{script}\n")
+    assert cluster.wait_for(job)["exit_status"] == "0"
+    assert "inner" in cluster.ok("qstat")
+
+
 def test_a_restart_replaces_the_processes_and_keeps_the_job(cluster):
     job = cluster.qsub(script=cluster.gated(then="exit 7"))
     before = cluster.json("status")
@@ -60,7 +81,8 @@ def test_a_backup_taken_under_load_restores(cluster, tmp_path):
     restored = Cluster(tmp_path / "restored", settings=None)
     subprocess.run(["tar", "-xf", cluster.work / "all.tar", "-C", restored.home], check=True)
     try:
-        restored.up()
+        restored.ok("qdeck", "up")
+        assert (restored.node("n1")["cores"], len(restored.json("status")["nodes"])) == (4, 1)
         assert restored.attributes(held)["Job_Name"] == "kept"
         assert restored.run("qstat", late).returncode != 0
     finally:

@@ -8,6 +8,7 @@ lazy import tarfile
 
 import typer
 
+from qdeck_console.cli.cluster import installation_trouble
 from qdeck_console.cli.options import AsJson, argument, text_option
 from qdeck_console.cli.output import Column, print_facts, print_json, print_table, say
 from qdeck_console.cli.session import ask, with_cluster
@@ -22,6 +23,8 @@ from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, size_words
 lazy from qdeck_console.lifecycle import starting, stopping
 lazy from qdeck_console.lifecycle.units import is_booted
+
+_PUBLIC_FILES = homes.SETTINGS_FILE, homes.SHARED_FILE, homes.LAYOUT_FILE
 
 
 def reload() -> None:
@@ -57,7 +60,7 @@ async def _archive(client: SteadyClient, archive: BinaryIO, name: str, size: int
     """Written here, because tarfile cannot wait for a file that arrives in parts."""
     entry, offset = tarfile.TarInfo(name), 0
     entry.size, entry.mtime = size, int(time.time())
-    entry.mode = 0o644 if name in (homes.SETTINGS_FILE, homes.SHARED_FILE) else 0o600
+    entry.mode = 0o644 if name in _PUBLIC_FILES else 0o600
     archive.write(entry.tobuf())
     while part := await client.call(admin.ReadBackup(name, offset)):
         offset += archive.write(part)
@@ -75,7 +78,10 @@ def audit(
     elif deeds:
         print_table(
             [Column("WHEN"), Column("WHO"), Column("WHAT", least=20), Column("OUTCOME", least=20)],
-            ([clock_words(each.at, now), each.by, each.action, each.outcome] for each in deeds),
+            (
+                [clock_words(each.at, now), each.by, each.action, " ".join(each.outcome.split())]
+                for each in deeds
+            ),
         )
     else:
         say("Nothing has been recorded yet.")
@@ -94,6 +100,8 @@ def doctor(
     if len(folders := folders or []) > admin.MOST_EXAMINED_PATHS:
         raise Refusal(Fault.USAGE, f"Name at most {admin.MOST_EXAMINED_PATHS} folders at once.")
     findings = ask(admin.Examine([workplace().absolute(each) for each in folders], user))
+    if trouble := installation_trouble(Path(homes.find_home())):
+        findings.append(admin.Finding("installation", trouble))
     if as_json:
         print_json(findings)
     else:

@@ -28,7 +28,7 @@ from qdeck_protocol.text import count, listed, natural_key
 from qdeck_protocol.units import HOUR, clock_words, duration_words
 lazy from qdeck_console.cli import ssh
 lazy from qdeck_console.lifecycle import joining, starting
-lazy from qdeck_console.lifecycle.layout import Layout, host_node
+lazy from qdeck_console.lifecycle.layout import host_node
 lazy from qdeck_protocol.joining import DEFAULT_PORT, Token
 
 _AT_ONCE = 32
@@ -168,13 +168,13 @@ def join(
     match = re.fullmatch(r"(?:\[([^\]]+)\]|([^\s:]+))(?::([0-9]{1,5}))?", head.strip())
     if not match or int(match[3] or 0) > 65535:
         raise Refusal(Fault.BAD_VALUE, f"{quoted(head)} is not an address. Write head:7417.")
-    layout = Layout(**layout_changes(None, cores, memory))
+    sizes = layout_changes(None, cores, memory)
     if os.isatty(0):
         warn("Paste the token from qdeck node invite, and press Enter.")
     token = Token.parse(os.fsdecode(sys.stdin.buffer.readline(1000)))
     home, name = joining.home_for(token), name or host_node()
     host, port = match[1] or match[2], int(match[3] or DEFAULT_PORT)
-    standing = asyncio.run(joining.enrol(home, token, host, port, name, layout))
+    standing = asyncio.run(joining.enrol(home, token, host, port, name, sizes))
     if units:
         starting.install_units(home)
     asyncio.run(starting.bring_up(home))

@@ -14,6 +14,11 @@ from qdeck_protocol.refusal import Fault, Refusal
 lazy from qdeck_console.lifecycle.processes import prepare_home
 lazy from qdeck_console.lifecycle.starting import bring_up
 
+_WAYS_OUT = (
+    "To run jobs on this machine all the same: qdeck up\n"
+    "To look around in a throw-away cluster: qdeck demo"
+)
+
 
 def ensure_cluster() -> None:
     """Start a personal cluster if none answers, unless the site has a scheduler of its own."""
@@ -37,15 +42,16 @@ def _start_unasked(home: Path) -> None:
     if os.path.exists(home / homes.SLURM_FILE) or (
         is_new and all(map(shutil.which, ("squeue", "sbatch")))
     ):
-        warn(show_slurm(home))
+        try:
+            warn(show_slurm(home))
+        except Refusal as refusal:
+            raise Refusal(refusal.fault, refusal.text + f"\n{_WAYS_OUT}" * is_new) from None
         return
     if is_new and (other := _other_scheduler()):
         raise Refusal(
             Fault.UNREACHABLE,
             f"No qdeck cluster was started, because this machine has another scheduler ({other}) "
-            "and may be a login node that is not meant for computing.\n"
-            "To run jobs on this machine all the same: qdeck up\n"
-            "To look around in a throw-away cluster: qdeck demo",
+            f"and may be a login node that is not meant for computing.\n{_WAYS_OUT}",
         )
     if asyncio.run(bring_up(home)):
         warn("Started your personal cluster on this machine. Stop it with: qdeck down")

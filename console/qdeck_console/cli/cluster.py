@@ -99,12 +99,18 @@ def layout_changes(nodes: int | None, cores: int | None, memory: str | None) -> 
 
 
 def warn_if_closed(home: Path) -> None:
+    if trouble := installation_trouble(home):
+        warn(trouble)
+
+
+def installation_trouble(home: Path) -> str:
     if homes.is_shared(str(home)) and (folder := sharing.closed_folder()):
-        warn(
+        return (
             f"Other users cannot enter {folder}, where this qdeck or its Python is installed, so "
             "their commands and jobs will fail. Install it where all can read it, such as "
             "/opt/qdeck, and run that one's: qdeck restart"
         )
+    return ""
 
 
 def down(

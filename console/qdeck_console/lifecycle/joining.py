@@ -5,6 +5,7 @@ import secrets
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from qdeck_console.lifecycle import sharing
 from qdeck_console.lifecycle.layout import Layout, remember, remembered
@@ -34,7 +35,7 @@ def home_for(token: Token) -> Path:
 
 
 async def enrol(
-    home: Path, token: Token, host: str, port: int, name: str, layout: Layout
+    home: Path, token: Token, host: str, port: int, name: str, sizes: dict[str, int]
 ) -> Standing:
     """Safe to repeat: a machine that is a member already uses no token."""
     _check_name(name)
@@ -72,6 +73,7 @@ async def enrol(
                 path.unlink()
             raise
         member.login = standing.login
+        layout = replace(remembered(home) if same else Layout(), **sizes)
         if old and (old != member or layout != remembered(home)):
             await end_agents(home)
         save_privately(path, msgspec.json.encode(member))

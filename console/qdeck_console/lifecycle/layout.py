@@ -8,14 +8,14 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from qdeck_protocol.home import LAYOUT_FILE
 from qdeck_protocol.record import Value
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.saving import save_privately
+from qdeck_protocol.saving import replacing
 
 MAX_NODES = 256
 NO_NODES = -1
 MAX_CORES = 65536
-_FILE = "layout.json"
 
 
 class Offer(NamedTuple):
@@ -38,19 +38,21 @@ class Layout(Value, frozen=True):
 
 def remembered(home: Path) -> Layout:
     try:
-        return msgspec.json.decode((home / _FILE).read_bytes(), type=Layout)
+        return msgspec.json.decode((home / LAYOUT_FILE).read_bytes(), type=Layout)
     except FileNotFoundError:
         return Layout()
     except msgspec.DecodeError as error:
         raise Refusal(
             Fault.BAD_SETTINGS,
-            f"{home / _FILE} is damaged ({error}). Delete it, then give qdeck up "
+            f"{home / LAYOUT_FILE} is damaged ({error}). Delete it, then give qdeck up "
             "the --nodes, --cores and --memory that you want.",
         ) from None
 
 
 def remember(home: Path, layout: Layout) -> None:
-    save_privately(home / _FILE, msgspec.json.encode(layout))
+    with replacing(home / LAYOUT_FILE) as file:
+        file.write(msgspec.json.encode(layout))
+        os.fchmod(file.fileno(), 0o644)  # A shared server reads it for a backup.
 
 
 def host_node() -> str:

@@ -9,6 +9,7 @@ import subprocess
 import time
 from contextlib import suppress
 from importlib.metadata import version
+from typing import Any
 
 from qdeck_protocol.administration import Examination, Probe, Vitals
 from qdeck_protocol.wire import Channel
@@ -16,6 +17,7 @@ from qdeck_protocol.wire import Channel
 PATIENCE_SECONDS = 5
 _RUNNING = version("qdeck")
 _ENTER = 'cd "$1" && { ls -d . || exit 5; } || { test -e "$1" && exit 3; exit 4; }'
+_RUNNABLE = 'test -f "$1" && test -x "$1"'
 _TROUBLES = {
     0: "",
     3: "cannot be entered by {user}.",
@@ -28,7 +30,11 @@ _TROUBLES = {
 async def serve_checkup(channel: Channel, spool: str) -> None:
     asked: Examination = await channel.receive(Examination)
     channel.send(Vitals(_RUNNING, time.time(), shutil.disk_usage(spool).free))
-    channel.send(await _probe(asked.user, asked.paths))
+    probe = await _probe(asked.user, asked.paths)
+    for setting, path in asked.scripts.items():
+        if await _exit_code(_RUNNABLE, path, {}) != 0:
+            probe.path_troubles[path] = f"is the {setting}, but is missing or cannot be run."
+    channel.send(probe)
     await channel.drain()
 
 
@@ -43,7 +49,9 @@ async def _probe(user: str, paths: list[str]) -> Probe:
     if os.geteuid() not in (0, account.pw_uid):
         return Probe(f"Its agent is not root, and so cannot run {user}'s jobs.")
     paths = list(dict.fromkeys([account.pw_dir, *paths]))
-    codes = await asyncio.gather(*(_enter(path, account, groups) for path in paths))
+    identity = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
+    identity = identity if os.geteuid() == 0 else {}
+    codes = await asyncio.gather(*(_exit_code(_ENTER, path, identity) for path in paths))
     texts = (_TROUBLES.get(code, _TROUBLES[5]).format(user=user) for code in codes)
     troubles = {path: text for path, text in zip(paths, texts, strict=True) if text}
     return Probe(uid=account.pw_uid, path_troubles=troubles)
@@ -54,20 +62,17 @@ def _account(user: str) -> tuple[pwd.struct_passwd, list[int]]:
     return account, os.getgrouplist(user, account.pw_gid)
 
 
-async def _enter(path: str, account: pwd.struct_passwd, groups: list[int]) -> int | None:
-    """In a process of the user's own, which alone is stuck if the mount hangs."""
-    as_root = os.geteuid() == 0
+async def _exit_code(check: str, path: str, identity: dict[str, Any]) -> int | None:
+    """In a process of its own, which alone is stuck if the mount hangs."""
     process = subprocess.Popen(
-        ["/bin/sh", "-c", _ENTER, "sh", path.replace("\0", "")],
+        ["/bin/sh", "-c", check, "sh", path.replace("\0", "")],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         cwd="/",
         env={"PATH": os.defpath},
         start_new_session=True,
-        user=account.pw_uid if as_root else None,
-        group=account.pw_gid if as_root else None,
-        extra_groups=groups if as_root else None,
+        **identity,
     )
     deadline = time.monotonic() + PATIENCE_SECONDS
     while process.poll() is None and time.monotonic() < deadline:

@@ -6,6 +6,7 @@ from math import inf
 
 from msgspec.structs import replace
 
+from qdeck_daemon.core.attempts import SYSTEM
 from qdeck_daemon.core.decrees import CLUSTER, is_among
 from qdeck_daemon.core.fitting import obstacle, shape_of
 from qdeck_daemon.core.jobs import Job
@@ -153,6 +154,8 @@ def gate_remedies(
     if Wait.HELD in gates:
         word = JobId(job.number, task).shell_word
         by = " by an administrator" * any(hold.administrative for hold in job.holds_on(task))
+        # Whether what made qdeck hold it has been put right is not known.
+        now_too &= not any(hold.by == SYSTEM for hold in job.holds_on(task))
         text = f"{effect} if released{by}." if now_too else f"To have it released{by}."
         text = text if now_too or by else "To release it."
         remedies.append(Remedy(text, f"qrls {word}", release=word, starts_now=now_too))

@@ -15,6 +15,7 @@ from qdeck_daemon.reading.shape import (
     spelled_nodes,
 )
 from qdeck_daemon.reading.values import PARSERS, parse_cores, parse_gpus, parse_procs
+from qdeck_protocol.policy import Party
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Demand, Key, Part, Setting
 from qdeck_protocol.spelling import MAX_SIZE, Misspelling, quoted, shortened
@@ -118,7 +119,8 @@ def _over_maximum(
     fits = fits or _smaller_shape(setting.key, demand, queue)
     text = f"The job asks for {asked}, but queue {queue.name} allows at most {allowed}. "
     text += f"Ask for {setting.key}={shortened(fits)} or less"
-    roomy = [other.name for other in site.queues.values() if not first_excess(demand, other)]
+    for_all = (q for q in site.queues.values() if not site.terms_for(Party.QUEUE, q.name).users)
+    roomy = [other.name for other in for_all if not first_excess(demand, other)]
     text += f", or use queue {listed(roomy, joiner='or')}." if roomy else "."
     return blamed(setting, Refusal(Fault.TOO_BIG, text), fits)
 

@@ -58,7 +58,9 @@ def action_words(call: Call[Any]) -> str:
 
 def outcome_words(answer: object) -> str:
     if isinstance(answer, list) and answer:
-        return " ".join(each.text if isinstance(each, Outcome) else str(each) for each in answer)
+        if isinstance(answer[0], Outcome):
+            return " ".join(each.text for each in answer)
+        return "; ".join(map(str, answer))
     if isinstance(answer, Outcome):
         return answer.text
     return answer if isinstance(answer, str) else "Done."

@@ -50,6 +50,7 @@ class Snapshot:
             self._keep(Path(f"{store.relative_to(home)}-wal"), _copy_of(Path(os.devnull), folder))
             others = [home / name for name in (homes.SETTINGS_FILE, homes.SHARED_FILE)]
             others += [folder / name for name in (MEMBERS_FILE, IDENTITY_FILE, "audit.log")]
+            others += [home / homes.LAYOUT_FILE] * os.access(home / homes.LAYOUT_FILE, os.R_OK)
             for path in filter(Path.exists, others):
                 self._keep(path.relative_to(home), await asyncio.to_thread(_copy_of, path, folder))
         except (OSError, sqlite3.Error) as error:

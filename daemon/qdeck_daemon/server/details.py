@@ -80,7 +80,7 @@ def why(engine: Engine, actor: Actor, subject: Subject, with_nodes: bool) -> Exp
         if job.attempts.get(task or 0) and (past := lookup.runs_of(engine, subject)):
             last = past[-1].ending
             assert last
-            words = f"{brief_ending(last)}. {last.note}".strip()
+            words = _with_note(last)
             said.remarks.insert(0, f"Attempt {len(past)} on {past[-1].shares[0].node}: {words}")
         here = {share.node for run in live_runs(engine, subject) for share in run.shares}
         said.nodes = [
@@ -166,7 +166,7 @@ def _timeline(
         nodes = listed([share.node for share in run.shares])
         events.append(Event(run.started, "started", f"Started on {nodes} with {cores}."))
         if run.again and run.ending:
-            words = f"{brief_ending(run.ending)}. {run.ending.note}".strip()
+            words = _with_note(run.ending)
             text = f"Attempt {run.key.attempt} ended, and it went back to wait: {words}"
             events.append(Event(run.ending.at, "requeued", text))
     events.sort(key=lambda event: event.at)
@@ -232,3 +232,7 @@ def _conceal(detail: JobDetail) -> None:
 
 def _unquoted(choice: Choice) -> Choice:
     return Choice(replace(choice.winner, line=""), choice.meaning)
+
+
+def _with_note(ending: Ending) -> str:
+    return ": ".join(filter(None, [brief_ending(ending), ending.note]))

@@ -20,6 +20,7 @@ _LEAST_FREE = 256 * MIB
 _MOST_SKEW_SECONDS = 5
 _NODE_SECONDS = 15
 _NODES_AT_ONCE = 128
+_SCRIPTS = "prologue", "epilogue", "health_script"
 _RUNNING = version("qdeck")
 
 
@@ -53,6 +54,8 @@ async def examine_nodes(
     engine: Engine, callbacks: Callbacks, person: Person, paths: list[str]
 ) -> list[Finding]:
     room = asyncio.Semaphore(_NODES_AT_ONCE)
+    scripts = {name: path for name in _SCRIPTS if (path := getattr(engine.site, name))}
+    asked = Examination(person.name, paths, scripts)
     well = f"Version, clock, disk, and {person.name}'s account and folders are in order."
 
     async def examine(name: str) -> list[Finding]:
@@ -66,7 +69,7 @@ async def examine_nodes(
         troubles = []
         try:
             async with room, asyncio.timeout(_NODE_SECONDS):
-                troubles += await _troubles(callbacks, name, person, paths)
+                troubles += await _troubles(callbacks, name, person, asked)
         except Refusal as refusal:
             troubles.append(refusal.text)
         except TimeoutError:
@@ -81,10 +84,12 @@ async def examine_nodes(
     return [finding for findings in results for finding in findings]
 
 
-async def _troubles(callbacks: Callbacks, node: str, person: Person, paths: list[str]) -> list[str]:
+async def _troubles(
+    callbacks: Callbacks, node: str, person: Person, asked: Examination
+) -> list[str]:
     async with callbacks.line_to(node, None) as channel:
         before = time.time()
-        channel.send(Examination(person.name, paths))
+        channel.send(asked)
         vitals: Vitals = await channel.receive(Vitals, MIB)
         after = time.time()
         probe: Probe = await channel.receive(Probe, MIB)

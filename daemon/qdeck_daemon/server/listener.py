@@ -61,7 +61,7 @@ class Listener:
         if self._shared:
             os.chmod(path, 0o666)
         self._server = await asyncio.start_unix_server(
-            self._connected, sock=listening, backlog=4096
+            self._connected, sock=listening, backlog=4096, cleanup_socket=False
         )
 
     def start(self, backend: Backend) -> None:

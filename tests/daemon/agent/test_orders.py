@@ -1,4 +1,6 @@
+import os
 import signal
+from pathlib import Path
 
 import psutil
 
@@ -67,3 +69,9 @@ async def test_an_attempts_error_lines_are_its_own(node):
     assert (await node.ended(first)).ending.error_lines[0] == "early"
     second = await node.run("echo late >&2; exit 1", key=RunKey(1, None, 2))
     assert second.ending.error_lines == ("late",)
+
+
+def test_a_job_is_given_every_command_that_is_installed():
+    root = Path(__file__).parents[3]
+    given = os.listdir(root / "daemon/qdeck_daemon/agent/launcher/bin")
+    assert sorted(given) == sorted(["qdeck", *os.listdir(root / "console/scripts")])

@@ -33,7 +33,7 @@ async def test_a_job_gets_its_arguments_variables_and_files_and_nothing_of_the_a
     assert (setup.interpreter, setup.folder, setup.login_shell) == ("/bin/sh", str(node.work), "")
     assert setup.pid and "open files" in setup.limits
     base = {"HOME", "USER", "LOGNAME", "SHELL", "HOSTNAME", "PATH"}
-    base |= {"TMPDIR", "OMP_NUM_THREADS", "QDECK_CORES", "QDECK_HOME", "HOSTS"}
+    base |= {"TMPDIR", "OMP_NUM_THREADS", "QDECK_CORES", "QDECK_HOME", "QDECK_PROGRAMS", "HOSTS"}
     assert {name for name in setup.variables_set if not name.startswith(("OMPI", "HYDRA"))} == base
 
 

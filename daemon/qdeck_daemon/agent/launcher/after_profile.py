@@ -13,6 +13,7 @@ import sys
 
 SEEN = ".seen"
 COMPLETE = "end"
+_SYSTEM_FOLDERS = b"/usr/local/bin", b"/usr/bin", b"/bin"
 _OURS = b"QDECK_PYTHON", b"QDECK_AFTER_PROFILE", b"QDECK_HANDOVER", b"_"
 
 
@@ -21,21 +22,24 @@ def _read(path: str) -> bytes:
         return file.read()
 
 
-def between(first: bytes, path: bytes, last: bytes) -> bytes:
-    """`path`, with these folders at its ends and nowhere else. Either may be empty."""
-    ends = {first, last} - {b""}
-    middle = [folder for folder in path.split(b":") if folder not in ends]
-    return b":".join([first] * bool(first) + middle + [last] * bool(last))
+def job_path(first: bytes, path: bytes, commands: bytes) -> bytes:
+    """`path` after `first`, with qdeck's `commands` ahead of the system's. Either may be empty."""
+    added = {first, commands} - {b""}
+    folders = [folder for folder in path.split(b":") if folder not in added]
+    system = [place for place, folder in enumerate(folders) if folder in _SYSTEM_FOLDERS]
+    if commands:
+        folders.insert(system[0] if system else len(folders), commands)
+    return b":".join([first] * bool(first) + folders)
 
 
 def main(handover: str) -> None:
-    command, winners, folder, umask, first, last = marshal.loads(_read(handover))
+    command, winners, folder, umask, first, commands = marshal.loads(_read(handover))
     # Python adds to its own environment as it starts; this is the one it was given.
     pairs = (entry.partition(b"=") for entry in _read("/proc/self/environ").split(b"\0"))
     environment = {name: text for name, _, text in pairs if name and name not in _OURS}
     environment.update({b"PWD": folder, **winners})
-    if first or last:
-        environment[b"PATH"] = between(first, environment.get(b"PATH", b"/usr/bin:/bin"), last)
+    if first or commands:
+        environment[b"PATH"] = job_path(first, environment.get(b"PATH", b"/usr/bin:/bin"), commands)
     limits = _read("/proc/self/limits")
 
     def record(failed_step: bytes = b"", errno: int = 0) -> None:

@@ -42,7 +42,7 @@ def put_login_first(recipe: Recipe, context: Context, files: JobFiles) -> None:
         os.fsencode(recipe.folder),
         recipe.umask,
         os.fsencode(context.launch.path_first),
-        os.fsencode(context.path_last),
+        os.fsencode(context.commands),
     )
     path = files.new_path(number, account.owner, "login")
     write_private(path, marshal.dumps(orders, _MARSHAL_VERSION), 0o400, account.owner)

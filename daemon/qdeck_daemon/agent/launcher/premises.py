@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from qdeck_daemon.agent.launcher import hooks, processes, surroundings
 from qdeck_daemon.agent.launcher.accounts import PATH, Account
-from qdeck_daemon.agent.launcher.after_profile import between
+from qdeck_daemon.agent.launcher.after_profile import job_path
 from qdeck_daemon.agent.launcher.cgroups import Cgroups
 from qdeck_daemon.agent.launcher.files import SCRATCH_PREFIX, JobFiles
 from qdeck_daemon.agent.launcher.job import Job
@@ -70,10 +70,10 @@ class Premises:
         fixed = surroundings.fixed(launch, self._home, self._found_gpus or settings.gpus > 0)
         defaults = surroundings.defaults(launch, account, scratch, alone, provide)
         variables = surroundings.without_inherited(launch.variables)
-        last = surroundings.PARALLEL_TOOLS if "QDECK_PROGRAMS" in defaults else ""
-        if launch.path_first or last:
-            words = launch.path_first, variables.get("PATH", PATH), last
-            path = defaults["PATH"] = os.fsdecode(between(*map(os.fsencode, words)))
+        commands = surroundings.commands_folder(launch, account)
+        if launch.path_first or commands:
+            words = launch.path_first, variables.get("PATH", PATH), commands
+            path = defaults["PATH"] = os.fsdecode(job_path(*map(os.fsencode, words)))
             if "PATH" in variables:
                 variables = variables | {"PATH": path}
         return Context(
@@ -85,7 +85,7 @@ class Premises:
             fixed | {name: provide(text) for name, text in launch.files.items()},
             self._processors.of(launch.slots, settings.cores),
             job.group.doors if job.group else [],
-            last,
+            commands,
         )
 
     def recover(self, job: Job) -> None:

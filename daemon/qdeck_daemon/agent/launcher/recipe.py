@@ -47,7 +47,7 @@ class Context(Struct, gc=False):
     fixed: dict[str, str]  # and nothing overrides these.
     processors: tuple[int, ...]
     doors: list[str]  # Into its cgroup.
-    path_last: str
+    commands: str  # The folder of qdeck's own, if it goes on PATH.
 
 
 class Recipe(Struct, gc=False):

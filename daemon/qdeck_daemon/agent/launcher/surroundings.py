@@ -12,7 +12,7 @@ from qdeck_daemon.agent.launcher.files import SCRATCH_PREFIX, is_public
 from qdeck_protocol.agents import Launch
 
 TEMPORARY = os.path.abspath(os.environ.get("TMPDIR") or "/tmp")
-PARALLEL_TOOLS = os.path.join(os.path.dirname(__file__), "bin")
+_COMMANDS = os.path.join(os.path.dirname(__file__), "bin")
 _HOST = os.uname().nodename
 _THREADS = "QDECK_CORES"  # Also tells our OMP_NUM_THREADS from one that the user chose.
 _HOST_FILES = "OMPI_MCA_orte_default_hostfile", "HYDRA_HOST_FILE"
@@ -56,10 +56,9 @@ def defaults(
     }
     if "SGE_ROOT" in launch.variables:
         variables["TMP"] = scratch
-    rsh = _RSH if _RSH_IS_PUBLIC or not account.foreign else None
-    if rsh and (len(nodes) > 1 or len(launch.slots) > 1):
+    if rsh := _rsh_for(account):
         variables["QDECK_PROGRAMS"] = os.path.dirname(rsh)
-    if len(nodes) > 1 or "QDECK_PROGRAMS" in variables:
+    if len(nodes) > 1 or (rsh and len(launch.slots) > 1):
         variables |= {
             "OMPI_MCA_plm_rsh_agent": rsh or "qdeck-rsh",
             "OMPI_MCA_plm_rsh_disable_qrsh": "1",
@@ -74,6 +73,18 @@ def defaults(
         # Open MPI names its shared memory after the host, which such nodes have in common.
         variables["OMPI_MCA_btl"] = "^vader"
     return variables
+
+
+def commands_folder(launch: Launch, account: Account) -> str:
+    """A job that brings its own PATH keeps it as it is, unless it needs the parallel tools."""
+    is_parallel = len(launch.slots) > 1 or len(launch.nodes) > 1
+    return (
+        _COMMANDS if _rsh_for(account) and (is_parallel or "PATH" not in launch.variables) else ""
+    )
+
+
+def _rsh_for(account: Account) -> str | None:
+    return _RSH if _RSH_IS_PUBLIC or not account.foreign else None
 
 
 def _ranks_by_node(launch: Launch) -> list[tuple[str, int]]:
