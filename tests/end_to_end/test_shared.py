@@ -66,7 +66,7 @@ def test_the_server_has_given_up_root_and_the_agent_has_not(site):
 
 def test_users_can_read_only_the_settings_and_write_nothing(site):
     found = site.ann.run("find", site.home, "-type", "f", "-readable", "-printf", "%P\n").stdout
-    assert sorted(found.split()) == ["qdeck.toml", "shared"]
+    assert sorted(found.split()) == ["layout.json", "qdeck.toml", "shared"]
     writable = site.ann.run("find", site.home, "-writable", "-printf", "%P\n").stdout
     assert writable.split() == ["socket"]
 
