@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from typing import get_args
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
@@ -43,21 +43,24 @@ async def serve_agent(engine: Engine, channel: Channel, may_be: Callable[[str], 
         return
     try:
         async with asyncio.timeout(SILENCE_SECONDS) as silence:
-            while True:
-                plain = await channel.receive(dict)
-                if not (kind := _KINDS.get(str(plain.get("type")))):
-                    continue  # A later release may report more.
-                report = typed(plain, kind)
-                # Its heartbeat may be waiting behind endings.
-                if isinstance(report, Heartbeat) or engine.inbox.is_full:
-                    silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
-                if not link.is_current:
-                    return
-                await link.take(report)
+            while link.is_current:
+                # In a call of its own, so that no report stays in memory until the next.
+                await _hear(link, await channel.receive(dict), silence)
     except TimeoutError:
         log.warning("%s has been silent for %d seconds", hello.node, SILENCE_SECONDS)
     finally:
         link.leave()
+
+
+async def _hear(link: AgentLink, plain: dict[str, Any], silence: asyncio.Timeout) -> None:
+    if not (kind := _KINDS.get(str(plain.get("type")))):
+        return  # A later release may report more.
+    report = typed(plain, kind)
+    # Its heartbeat may be waiting behind endings.
+    if kind is Heartbeat or link.engine.inbox.is_full:
+        silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
+    if link.is_current:
+        await link.take(report)
 
 
 class AgentLink:
@@ -137,6 +140,7 @@ class AgentLink:
         node, ending = core.pool.nodes[self.node], replace(report.ending, at=at)
         membership.report_end(core, node, report.key, ending, report.usage, now)
         self.engine.to_forget[self.node].append(report.key)
+        self.engine.changed()
 
     def _own_run(self, key: RunKey) -> Run | None:
         """The run, if its script is on this node."""
