@@ -13,7 +13,6 @@ from qdeck_daemon.server.schema import connect, longest_log
 
 # Before this version, a checkpoint that races with a commit can corrupt the file.
 CAN_CHECKPOINT_ASIDE = sqlite3.sqlite_version_info >= (3, 51, 3)
-_ROWS_BETWEEN_CHECKPOINTS = 200
 _QUICK_SECONDS = 0.004
 _PAUSE_SECONDS = 0.25
 _STEPS_BETWEEN_LOOKS = 2000
@@ -47,8 +46,8 @@ class Checkpointer(Aside):
     _last: Future[object] | None = None
     _changes = 0
 
-    def follow(self, writer: sqlite3.Connection) -> None:
-        due = writer.total_changes - self._changes >= _ROWS_BETWEEN_CHECKPOINTS
+    def follow(self, writer: sqlite3.Connection, least_rows: int) -> None:
+        due = writer.total_changes - self._changes >= least_rows
         if CAN_CHECKPOINT_ASIDE and due and (not self._last or self._last.done()):
             self._changes = writer.total_changes
             # If this fails, so does the writer's checkpoint, and in the end its commit.

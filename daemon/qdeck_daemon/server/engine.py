@@ -106,6 +106,8 @@ class Engine:
             self._due.cancel()
         batch, self._waiting, self._due = _Batch(self._waiting), [], None
         try:
+            if aside:
+                self.store.checkpoint_aside()
             if not self.closing:
                 self.core.schedule(time.time())
             batch.effects = effects = self.core.take_effects()

@@ -28,6 +28,7 @@ _UPDATES = {
 }
 _JOBS_BETWEEN_FITTINGS = 5000
 _MANY_JOBS = 5000  # With fewer, few pages are busy and a checkpoint is short.
+_FEW_ROWS, _MOST_ROWS_BEHIND = 100, 1000
 _NO_TASK = columns.NO_TASK
 
 
@@ -104,8 +105,12 @@ class Store:
     def commit(self) -> None:
         """Any thread may do this, while no other uses the store."""
         self.db.commit()
+        self.checkpoint_aside(_MOST_ROWS_BEHIND)
+
+    def checkpoint_aside(self, least_rows: int = _FEW_ROWS) -> None:
+        """Best begun while the disk would be idle, since it slows a commit."""
         if self._fitted_for >= _MANY_JOBS:
-            self._checkpointer.follow(self.db)
+            self._checkpointer.follow(self.db, least_rows)
 
     def roll_back(self) -> None:
         self.db.rollback()

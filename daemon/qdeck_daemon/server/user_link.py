@@ -96,7 +96,8 @@ class UserLink:
         return task
 
     async def _change(self, ask_id: int, call: Call[Any]) -> None:
-        self.channel.send_soon(Reply(ask_id, await self.desk.call(call)))
+        reply = Reply(ask_id, await self.desk.call(call))
+        (self.channel.send_soon if len(self._calls) > 1 else self.channel.send)(reply)
 
     async def _watch(self, ask_id: int, query: Query[Any]) -> None:
         """Holds only the last answer, so a stalled client costs nothing that grows."""

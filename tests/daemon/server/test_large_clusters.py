@@ -49,14 +49,14 @@ def report_ends(node, keys):
 
 
 async def test_every_ending_of_a_flood_is_stored_and_acknowledged(home):
-    node, job, keys = await start_array(home, 4000)  # More than the inbox holds.
+    node, job, keys = await start_array(home, 5000)  # More than the inbox holds.
     report_ends(node, keys)
     while keys:
         keys.difference_update((await next_order(node, agents.Forget)).keys)
     async with Client(await connected(home, "user")) as client:
         row = await client.call(GetRow(job))
     node.close()
-    assert (row.state, row.tasks.done) == (State.DONE, 4000)
+    assert (row.state, row.tasks.done) == (State.DONE, 5000)
 
 
 async def test_all_nodes_report_less_often_from_the_thousandth_on(home):
