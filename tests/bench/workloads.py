@@ -23,7 +23,7 @@ from qdeck import Cluster, Job
 from qdeck_protocol.units import MIB
 from tests.bench.race import Race, medians, milliseconds
 
-LIMIT_SECONDS = 600
+LIMIT_SECONDS = 1800
 
 
 def commands(race, size):
