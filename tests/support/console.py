@@ -42,6 +42,7 @@ class Driver:
         await self.pilot.press(*text)
 
     async def click(self, text, times=1):
+        await self.sees(text)
         y = self.lines().index(self.line_with(text))
         await self.pilot.click(offset=(self.lines()[y].index(text), y), times=times)
 
