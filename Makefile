@@ -1,7 +1,7 @@
 # Every target makes .venv and installs what it needs. To choose the Python: make PYTHON=python3.15
 PYTHON ?= python3
 # Most tests spend their time waiting for real processes.
-WORKERS ?= 3
+WORKERS ?= 4
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 # An editable install is not compiled, and qsub's time is mostly Python's start.
