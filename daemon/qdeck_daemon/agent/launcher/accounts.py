@@ -5,7 +5,7 @@ import grp
 import os
 import pwd
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -35,12 +35,15 @@ class Account(NamedTuple):
         """For `chown`, to which -1 means no change."""
         return self.uid if self.foreign else -1
 
+    def calls_to_become(self) -> list[tuple[str, Sequence[object]]]:
+        calls = [("setresgid", [self.gid] * 3), ("setresuid", [self.uid] * 3)]
+        return [("setgroups", [self.groups]), *calls] if self.foreign else []
+
     def become(self) -> None:
         """For good, so only in a forked child."""
+        for name, values in self.calls_to_become():
+            getattr(os, name)(*values)
         if self.foreign:
-            os.setgroups(self.groups)
-            os.setresgid(self.gid, self.gid, self.gid)
-            os.setresuid(self.uid, self.uid, self.uid)
             _prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)  # Our memory holds other people's jobs.
 
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from qdeck_daemon.agent.launcher.endings import LaunchError
 from qdeck_daemon.agent.launcher.files import JobFiles
-from qdeck_daemon.agent.launcher.forking import Progress
+from qdeck_daemon.agent.launcher.forked import Progress
 from qdeck_daemon.agent.launcher.job import Job, Phase
 from qdeck_daemon.agent.launcher.lanes import Mailbox
 from qdeck_daemon.agent.launcher.login import put_login_first

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from qdeck_daemon.agent.launcher.accounts import Account
 from qdeck_daemon.agent.launcher.cgroups import Group
-from qdeck_daemon.agent.launcher.forking import Progress
+from qdeck_daemon.agent.launcher.forked import Progress
 from qdeck_daemon.agent.launcher.ledger import Booked
 from qdeck_daemon.agent.launcher.processes import Measure
 from qdeck_daemon.agent.launcher.recipe import Context, Recipe, Step

@@ -37,8 +37,14 @@ def new_mark() -> int:
     return 1 << 60 | int.from_bytes(os.urandom(7))
 
 
-def set_own_mark(mark: int) -> None:
-    resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+def set_mark(pid: int, mark: int) -> None:
+    resource.prlimit(pid, _RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+
+
+def pin(pid: int, processors: tuple[int, ...]) -> None:
+    if set(processors) != os.sched_getaffinity(pid):
+        with suppress(OSError):  # They have gone offline.
+            os.sched_setaffinity(pid, processors)
 
 
 def mark_of(pid: int) -> int:

@@ -3,6 +3,7 @@
 import errno
 import os
 from codecs import BOM_UTF8
+from collections.abc import Callable
 from enum import IntEnum, auto
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from qdeck_daemon.agent.launcher.processes import read_limits
 from qdeck_protocol.agents import Launch
 from qdeck_protocol.runs import Setup
 
-WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
+_WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY
 _NO_LOGIN = {"nologin", "false"}
 _OWN_LIMITS = read_limits(Path("/proc/self/limits").read_text())
 # A broken mount or an exhausted machine, whatever the job asked for.
@@ -68,6 +69,19 @@ class Recipe(Struct, gc=False):
     login_shell: str = ""
     handover: str = ""  # With a login shell: the file that `after_profile` reads.
 
+    @property
+    def joins_error(self) -> bool:
+        return not self.streams and self.error == self.output
+
+    def files(self) -> list[tuple[Step, int, str, int]]:
+        """Those to open: the step, descriptor, path and flags. Input is else /dev/null."""
+        if self.streams:
+            return []
+        flags = _WRITE if self.append else _WRITE | os.O_TRUNC
+        source = [(Step.INPUT, 0, self.input, os.O_NOCTTY)] if self.input else []
+        error = [] if self.joins_error else [(Step.ERROR, 2, self.error, flags)]
+        return [*source, (Step.OUTPUT, 1, self.output, flags), *error]
+
     def describe(self, step: Step) -> str:
         program = (
             "login shell" if self.login_shell else "command" if self.streams else "interpreter"
@@ -84,21 +98,25 @@ class Recipe(Struct, gc=False):
             Step.PROGRAM: f"start the {program} {self.command[0]}",
         }[step]
 
-    def root_cause(self, step: Step, number: int | None) -> Step:
-        """A path in the home folder is missing because that is: a mount has not come up.
-
-        For the job's user to ask; may block.
-        """
+    def root_cause(self, step: Step, number: int | None, exists: Callable[[str], bool]) -> Step:
+        """A path in the home folder is missing because that is: a mount has not come up."""
         paths = {Step.FOLDER: "", Step.INPUT: self.input, Step.OUTPUT: self.output}
         path, home = (paths | {Step.ERROR: self.error}).get(step), self.account.home
         inside = path is not None and Path(self.folder, path).is_relative_to(home)
-        return Step.HOME if number == errno.ENOENT and inside and not os.path.exists(home) else step
+        return Step.HOME if number == errno.ENOENT and inside and not exists(home) else step
 
     def failure(self, step: Step, number: int | None) -> LaunchError:
         if number == errno.E2BIG:
             return LaunchError.of("pass on the job's variables and arguments", number)
         kind = NodeFault if step <= Step.USER or number in _NODE_ERRORS else LaunchError
         return kind.of(self.describe(step), number)
+
+
+def encoded(texts: list[str]) -> list[bytes]:
+    items = os.fsencode("\0".join(texts)).split(b"\0")
+    if len(items) != len(texts):
+        raise LaunchError("an argument, a variable or a path holds a NUL character")
+    return items
 
 
 def usable_shell(own_shell: str) -> str:

@@ -1,4 +1,4 @@
-"""Makes processes: by one `posix_spawn` where that is enough, else by a fork.
+"""Makes processes: by one `posix_spawn` where that is enough, else through the forker.
 
 `posix_spawn` costs a third as much, but can neither change user nor enter a cgroup. It is
 called through ctypes because `os.posix_spawn` holds the interpreter's lock while the child opens
@@ -9,15 +9,13 @@ import _thread
 import ctypes
 import errno
 import os
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
-from qdeck_daemon.agent.launcher import forking, processes
-from qdeck_daemon.agent.launcher.endings import LaunchError
-from qdeck_daemon.agent.launcher.forking import Progress
+from qdeck_daemon.agent.launcher import processes
+from qdeck_daemon.agent.launcher.cgroups import write_control
+from qdeck_daemon.agent.launcher.forked import Forker, Progress
 from qdeck_daemon.agent.launcher.job import Job
-from qdeck_daemon.agent.launcher.recipe import WRITE, Recipe, Step
+from qdeck_daemon.agent.launcher.recipe import Recipe, Step, encoded
 
 _blocking = ctypes.CDLL(None)
 _instant = ctypes.PyDLL(None)  # Keeps the interpreter's lock, which is cheaper than passing it on.
@@ -26,6 +24,7 @@ _SETSIGDEF, _SETSIGMASK, _SETSID = 0x04, 0x08, 0x80
 _PR_SET_CHILD_SUBREAPER = 36
 _OOM_SCORE = "/proc/self/oom_score_adj"
 _FIRST_TO_GO = 800
+_SELF = 0  # To pin, the calling thread.
 
 
 class Spawner:
@@ -49,6 +48,7 @@ class Spawner:
         self._own_score = Path(_OOM_SCORE).read_bytes()
         self._raised_score = b"%d" % max(int(self._own_score), _FIRST_TO_GO)
         self._score_file = os.open(_OOM_SCORE, os.O_WRONLY)
+        self._forker = Forker(self._gate)
 
     def start_script(self, recipe: Recipe, job: Job) -> tuple[int, Progress | None]:
         """The process id is 0 if the job was called off first. May block for ever."""
@@ -57,11 +57,14 @@ class Spawner:
         return self.start_forked(recipe, job.booked.mark) if job.claim() else (0, None)
 
     def start_forked(self, recipe: Recipe, mark: int) -> tuple[int, Progress]:
-        paths = recipe.folder, recipe.input, recipe.output, recipe.error
-        _encoded([*recipe.command, *paths, *recipe.environment, *recipe.environment.values()])
-        self._pin(recipe.processors)
+        def prepare(pid: int) -> None:
+            processes.set_mark(pid, mark)
+            processes.pin(pid, recipe.processors)
+            if recipe.first_to_go:
+                write_control(f"/proc/{pid}/oom_score_adj", self._raised_score)
+
         try:
-            return forking.start(recipe, partial(self._fork_marked, mark, recipe.first_to_go))
+            return self._forker.start(recipe, prepare)
         except OSError as error:
             raise recipe.failure(Step.PROCESS, error.errno) from None
 
@@ -76,40 +79,30 @@ class Spawner:
         if raised is not None:
             if raised:
                 self._set_score(self._own_score)
-            processes.set_own_mark(self._own_mark)
+            processes.set_mark(_SELF, self._own_mark)
             _instant.chdir(b"/")
             self._gate.release()
 
     def _take_gate(self, mark: int, first_to_go: bool) -> None:
         self._gate.acquire()
         self._holder[mark] = first_to_go
-        processes.set_own_mark(mark)
+        processes.set_mark(_SELF, mark)
         if first_to_go:
             self._set_score(self._raised_score)
-
-    def _fork_marked(self, mark: int, first_to_go: bool) -> int:
-        pid = -1
-        try:
-            self._take_gate(mark, first_to_go)
-            pid = os.fork()
-        finally:
-            if pid:
-                self.open_gate(mark)
-        return pid
 
     def _spawn(self, recipe: Recipe, job: Job) -> int:
         command = _c_strings(recipe.command)
         variables = _c_strings([f"{name}={text}" for name, text in recipe.environment.items()])
-        streams = _encoded([recipe.input, recipe.output, recipe.error])
+        files = [(target, encoded([path])[0], flags) for _, target, path, flags in recipe.files()]
         job.step = Step.FOLDER
         try:
             folder = os.open(recipe.folder + "/.", os.O_PATH)
         except OSError as trouble:
-            step = recipe.root_cause(Step.FOLDER, trouble.errno)
+            step = recipe.root_cause(Step.FOLDER, trouble.errno, os.path.exists)
             raise recipe.failure(step, trouble.errno) from None
         job.step = Step.OUTPUT
-        self._pin(recipe.processors)
-        pid, actions = ctypes.c_int(), self._file_actions(streams, recipe.append)
+        processes.pin(_SELF, recipe.processors)
+        pid, actions = ctypes.c_int(), self._file_actions(recipe, files)
         try:
             self._take_gate(job.booked.mark, recipe.first_to_go)
             if not job.claim():
@@ -124,43 +117,27 @@ class Spawner:
             _instant.posix_spawn_file_actions_destroy(actions)
             _instant.close(folder)
         if failure:
-            raise recipe.failure(recipe.root_cause(_diagnose(recipe, failure), failure), failure)
+            step = recipe.root_cause(_diagnose(recipe, failure), failure, os.path.exists)
+            raise recipe.failure(step, failure)
         return pid.value
-
-    def _pin(self, processors: tuple[int, ...]) -> None:
-        """This thread, whose children inherit it."""
-        if set(processors) != os.sched_getaffinity(0):
-            with suppress(OSError):  # They have gone offline.
-                os.sched_setaffinity(0, processors)
 
     def _set_score(self, score: bytes) -> None:
         _instant.write(self._score_file, score, len(score))
 
-    def _file_actions(self, streams: list[bytes], append: bool) -> object:
-        source, output, error = streams
-        actions, flags = _Opaque(), WRITE if append else WRITE | os.O_TRUNC
+    def _file_actions(self, recipe: Recipe, files: list[tuple[int, bytes, int]]) -> object:
+        actions = _Opaque()
         _instant.posix_spawn_file_actions_init(actions)
         for descriptor in self.sockets:
             _instant.posix_spawn_file_actions_addclose(actions, descriptor)
-        if source:  # Else it is the launcher's own: /dev/null.
-            _instant.posix_spawn_file_actions_addopen(actions, 0, source, os.O_NOCTTY, 0)
-        _instant.posix_spawn_file_actions_addopen(actions, 1, output, flags, 0o666)
-        if error == output:
+        for target, path, flags in files:
+            _instant.posix_spawn_file_actions_addopen(actions, target, path, flags, 0o666)
+        if recipe.joins_error:
             _instant.posix_spawn_file_actions_adddup2(actions, 1, 2)
-        else:
-            _instant.posix_spawn_file_actions_addopen(actions, 2, error, flags, 0o666)
         return actions
 
 
-def _encoded(texts: list[str]) -> list[bytes]:
-    items = os.fsencode("\0".join(texts)).split(b"\0")
-    if len(items) != len(texts):
-        raise LaunchError("an argument, a variable or a path holds a NUL character")
-    return items
-
-
 def _c_strings(texts: list[str]) -> ctypes.Array[ctypes.c_char_p]:
-    items = _encoded(texts)
+    items = encoded(texts)
     return (ctypes.c_char_p * (len(items) + 1))(*items)
 
 
@@ -168,11 +145,10 @@ def _diagnose(recipe: Recipe, failure: int) -> Step:
     """`posix_spawn` gives the error but not the step, so the steps are tried again."""
     if failure in (errno.EAGAIN, errno.ENOMEM):
         return Step.PROCESS
-    streams = [(Step.INPUT, recipe.input, os.O_NOCTTY)] if recipe.input else []
-    streams += (Step.OUTPUT, recipe.output, WRITE), (Step.ERROR, recipe.error, WRITE)
-    for step, path, flags in streams:
+    for step, _, path, flags in recipe.files():
         try:
-            os.close(os.open(os.path.join(recipe.folder, path), flags | os.O_NONBLOCK, 0o600))
+            harmless = flags & ~os.O_TRUNC | os.O_NONBLOCK
+            os.close(os.open(os.path.join(recipe.folder, path), harmless, 0o600))
         except OSError as trouble:
             if trouble.errno == failure:
                 return step

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from qdeck_daemon.agent.launcher import endings, hooks, processes
 from qdeck_daemon.agent.launcher.accounts import Account, Accounts
 from qdeck_daemon.agent.launcher.endings import LaunchError, NodeFault
-from qdeck_daemon.agent.launcher.forking import Progress
+from qdeck_daemon.agent.launcher.forked import Progress
 from qdeck_daemon.agent.launcher.job import Job, Phase
 from qdeck_daemon.agent.launcher.lanes import Lane, Mailbox
 from qdeck_daemon.agent.launcher.ledger import Ledger
