@@ -29,18 +29,25 @@ _LineKey = tuple[str, str, str, int, Demand]
 
 
 class Lane:
-    __slots__ = ("lines", "payer", "tasks")
+    __slots__ = ("lines", "payer", "tasks", "widths")
 
     def __init__(self, payer: Payer) -> None:
         self.payer = payer
         self.lines: list[Line] = []  # By their heads.
+        # The cores that each needs on one node. A pass scans these, which lie together in memory.
+        self.widths: list[int] = []
         self.tasks = 0
 
     def add(self, line: Line) -> None:
-        insort(self.lines, line, key=_HEAD)
+        self.insert(bisect_left(self.lines, line.head, key=_HEAD), line)
+
+    def insert(self, place: int, line: Line) -> None:
+        self.lines.insert(place, line)
+        self.widths.insert(place, line.shape.needs[0].cores)
 
     def remove(self, line: Line) -> None:
-        del self.lines[bisect_left(self.lines, line.head, key=_HEAD)]
+        place = bisect_left(self.lines, line.head, key=_HEAD)
+        del self.lines[place], self.widths[place]
 
 
 class Line:
@@ -130,7 +137,9 @@ class Backlog:
             line.note_first()
             line.lane.lines.append(line)
         for lane in self.lanes.values():
-            lane.lines.sort(key=_HEAD)
+            unsorted, lane.lines = lane.lines, []
+            for place, line in enumerate(sorted(unsorted, key=_HEAD)):
+                lane.insert(place, line)
         self.by_front.update(self.lines.values())
         for line in self.lines.values():
             if not line.shape.walltime:  # Its place depends on the lane's other lines.

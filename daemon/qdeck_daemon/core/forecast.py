@@ -72,9 +72,15 @@ def forecast(core: Scheduler, job: Job, block: Block, now: float) -> Forecast:
     return _play_forward(core, job, rank, now) or _by_volume(core, line, rank, room, block, now)
 
 
-def ahead_of(survey: Planner, rank: Rank) -> Iterator[tuple[Line, int, float]]:
+def ahead_of(survey: Planner, rank: Rank) -> list[tuple[Line, int, float]]:
     """Lines with jobs ahead of that rank, and how many. In a great backlog this is a sample, and
     the last number says how many lines each one stands for."""
+    if survey.last_ahead[0] != rank:
+        survey.last_ahead = rank, list(_ahead_of(survey, rank))
+    return survey.last_ahead[1]
+
+
+def _ahead_of(survey: Planner, rank: Rank) -> Iterator[tuple[Line, int, float]]:
     stride = 1 if is_countable(survey) else len(survey.backlog.lines) // _LINES_SAMPLED
     for lane in survey.backlog.lanes.values():
         share = survey.share(lane)

@@ -59,6 +59,8 @@ class Planner:
         self.first_blocked: Job | None = None
         self.first_rank = FOREMOST
         self.promised: Job | None = None  # The first blocked, if it has waited long.
+        # An explanation asks twice which jobs are ahead of a rank.
+        self.last_ahead: tuple[Rank | None, list[tuple[Line, int, float]]] = None, []
         self._placer = Placer(pool)
         self._sharing: Sharing | None = None
         self._shares: dict[Lane, float] = {}
@@ -137,7 +139,9 @@ class Planner:
             elif self.first_blocked:
                 if found.code in _FULL:
                     too_big.add(line.shape)
-                sieve.narrow(self._reservation, self.now)
+                sieve.narrow(self.reservation if is_crowded else self._reservation, self.now)
+                if is_crowded and not walk.has_any(sieve):
+                    break
                 walk.sieve = sieve
         return starts
 

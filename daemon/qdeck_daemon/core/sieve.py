@@ -23,10 +23,11 @@ class Sieve:
         self._too_big = too_big
         self._pool, self._by_node = pool, by_node
         self._gap = inf  # Until the reserved start. A longer job gets only what that leaves.
-        self._for_short = self._for_long = self._vacancy({})
+        self.narrow(None, 0)
 
     def narrow(self, reservation: Reservation | None, now: float) -> None:
-        self._for_short = self._for_long = self._vacancy({})
+        self._for_short = self._for_long = cores, memories = self._vacancy({})
+        self.widest = cores if memories is None else max(memories, default=0)  # On one node.
         if reservation:
             self._gap = reservation.start - now + _ROUNDING_SECONDS
             self._for_long = self._vacancy(reservation.spare)

@@ -8,6 +8,11 @@ from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.ranking import Rank
 from qdeck_daemon.core.sieve import Sieve
 
+# Lines of a lane to return to, each with the rank and place of its next job.
+type _Resumed = list[tuple[Rank, int, Line]]
+# A lane's best job, as its rank, line and place in that; and the place of the lane's next line.
+type _Front = tuple[Rank, Line, int, int, _Resumed]
+
 
 class Walk:
     """Jobs in rank order. A line is left for good unless `go_on` or `again` is called."""
@@ -18,8 +23,7 @@ class Walk:
         self.sieve: Sieve | None = None  # What it holds back is skipped.
 
     def has_any(self, sieve: Sieve) -> bool:
-        lines = (line for lane in self._lanes for line in lane.lines[: self._depth])
-        return any(sieve.passes(line.shape) for line in lines)
+        return any(self._next(lane, 0, sieve) >= 0 for lane in self._lanes)
 
     def go_on(self) -> None:
         self._step = 1
@@ -29,40 +33,37 @@ class Walk:
         self._step = 0
 
     def __iter__(self) -> Iterator[tuple[Rank, Line, Job]]:
-        # For each lane: its best job's rank, line and place, its next line, and lines to return to.
-        heap: list[tuple[Rank, Line, int, int, list[tuple[Rank, int, Line]]]] = []
-        for lane in self._lanes:
-            if (first := self._next(lane, 0) if self.sieve else 0) >= 0:
-                line = lane.lines[first]
-                heap.append((_set_back(line.head, self._share(lane)), line, 0, first + 1, []))
+        heap = [front for lane in self._lanes if (front := self._front(lane, 0, []))]
         heapify(heap)
         while heap:
             rank, line, place, following, resumed = heap[0]
-            lane = line.lane
             if not self.sieve or self.sieve.passes(line.shape):
                 self._step = None
                 yield rank, line, line.jobs[place]
                 if self._step is not None and (place := place + self._step) < len(line.jobs):
                     heappush(resumed, (line.rank(line.jobs[place]), place, line))
-            found = self._next(lane, following)
-            if found >= 0 and not (resumed and resumed[0][0] < lane.lines[found].head):
-                line, place, following = lane.lines[found], 0, found + 1
-            elif resumed:
-                _, place, line = heappop(resumed)
+            if front := self._front(line.lane, following, resumed):
+                heapreplace(heap, front)
             else:
                 heappop(heap)
-                continue
-            rank = _set_back(line.rank(line.jobs[place]) if place else line.head, self._share(lane))
-            heapreplace(heap, (rank, line, place, following, resumed))
 
-    def _next(self, lane: Lane, place: int) -> int:
+    def _front(self, lane: Lane, following: int, resumed: _Resumed) -> _Front | None:
+        found = self._next(lane, following, self.sieve)
+        if found >= 0 and not (resumed and resumed[0][0] < lane.lines[found].head):
+            line, place, following = lane.lines[found], 0, found + 1
+            queue, priority, turn, number = line.head
+        elif resumed:
+            (queue, priority, turn, number), place, line = heappop(resumed)
+        else:
+            return None
+        return (queue, priority, turn + self._share(lane), number), line, place, following, resumed
+
+    def _next(self, lane: Lane, place: int, sieve: Sieve | None) -> int:
         """The place of its next line to try, or -1."""
-        lines, sieve = lane.lines, self.sieve
-        for found in range(place, min(self._depth, len(lines))):
-            if not sieve or sieve.passes(lines[found].shape):
-                return found
+        if not sieve:
+            return place if place < min(self._depth, len(lane.lines)) else -1
+        for width in lane.widths[place : self._depth]:
+            if width <= sieve.widest and sieve.passes(lane.lines[place].shape):
+                return place
+            place += 1
         return -1
-
-
-def _set_back(rank: Rank, seconds: float) -> Rank:
-    return rank[0], rank[1], rank[2] + seconds, rank[3]

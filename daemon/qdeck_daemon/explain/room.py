@@ -41,6 +41,7 @@ class Room:
             named = core.pool.nodes.get(need.host)
             nodes = [named] if named else core.pool.nodes.values()
             self.fits[need] = {node: judge(node, need, kept) for node in nodes}
+        self._counts = {need: Counter(fits.values()) for need, fits in self.fits.items()}
 
     def verdicts(self) -> list[NodeVerdict]:
         """For a job in several parts, each node is judged by the part it comes nearest to."""
@@ -87,7 +88,7 @@ class Room:
         return sorted(out, key=lambda node: node.order)
 
     def tally_words(self) -> str:
-        counts = Counter(self.fits[self._lacking(frozenset(Fit) - {Fit.FITS})].values())
+        counts = self._counts[self._lacking(frozenset(Fit) - {Fit.FITS})]
         if len(counts) < 2:
             return ""
         parts = [f"{counts[fit]:,} {words}" for fit, words in _TALLY_WORDS.items() if counts[fit]]
@@ -138,6 +139,8 @@ class Room:
         return Reason(Wait.NEVER_FITS, text, asked, offered, cleared_by="you")
 
     def _with(self, need: Need, fits: set[Fit] | frozenset[Fit]) -> list[Node]:
+        if fits.isdisjoint(self._counts[need]):
+            return []
         return [node for node, fit in self.fits[need].items() if fit in fits]
 
     def _lacking(self, bad: frozenset[Fit]) -> Need:

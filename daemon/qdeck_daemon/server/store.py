@@ -26,6 +26,11 @@ _UPDATES = {
     "WHERE number = ?"
     for width in (_PROGRESS, _PHASE, _START)
 }
+_SAVE_RUN = """
+    INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    (state, failure, last_line, line_pattern, record) = (excluded.state, excluded.failure,
+    excluded.last_line, excluded.line_pattern, excluded.record)
+"""
 _JOBS_BETWEEN_FITTINGS = 5000
 _MANY_JOBS = 5000  # With fewer, few pages are busy and a checkpoint is short.
 _FEW_ROWS, _MOST_ROWS_BEHIND = 100, 1000
@@ -71,10 +76,7 @@ class Store:
         nodes = effects.nodes.items()
         batches: list[tuple[str, list[Any]]] = [
             *self._job_rows(effects, submissions).items(),
-            (
-                "REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                [columns.of_run(r) for r in runs],
-            ),
+            (_SAVE_RUN, [columns.of_run(run) for run in runs]),
             (
                 "REPLACE INTO submissions VALUES (?, ?)",
                 [(n, encode(s)) for n, s in submissions.items()],

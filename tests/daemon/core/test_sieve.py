@@ -1,6 +1,7 @@
 """Passing over lines at a glance changes how long a pass takes, and nothing else."""
 
 import random
+from math import inf
 
 import pytest
 
@@ -32,6 +33,7 @@ def test_the_same_jobs_start_on_the_same_nodes_without_it(monkeypatch, seed):
     monkeypatch.setattr(planner, "_MANY_LINES", 0)
     sifted = busy_day(seed)
     monkeypatch.setattr(Sieve, "passes", lambda *_: True)
+    monkeypatch.setattr(Sieve, "widest", property(lambda _: inf, lambda *_: None), raising=False)
     assert sifted == busy_day(seed)
 
 
