@@ -4,13 +4,12 @@ import csv
 import sys
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated
 
-import typer
+import click
 from msgspec.structs import astuple
 
 from qdeck_console import presenting
-from qdeck_console.cli.options import AsJson
+from qdeck_console.cli.options import AS_JSON, flag, text_option
 from qdeck_console.cli.output import Column, heading, print_json, print_table, say, warn
 from qdeck_console.cli.session import look
 from qdeck_console.presenting import short_duration
@@ -40,7 +39,8 @@ class Grouping(StrEnum):
     QUEUE = "queue"
 
 
-def gaps(as_json: AsJson = False) -> None:
+@AS_JSON
+def gaps(as_json: bool) -> None:
     """Say how many cores a job could have at once, and for how long."""
     found = look(ListGaps())
     if as_json:
@@ -49,7 +49,8 @@ def gaps(as_json: AsJson = False) -> None:
         say(*(f"{presenting.gap_words(gap)}." for gap in found) if found else [presenting.NO_GAPS])
 
 
-def shares(as_json: AsJson = False) -> None:
+@AS_JSON
+def shares(as_json: bool) -> None:
     """List use, limits and fair share, by user, group, account and queue."""
     answer = look(GetShares())
     if as_json:
@@ -65,14 +66,16 @@ def shares(as_json: AsJson = False) -> None:
     say(presenting.shares_note(answer))
 
 
-def report(
-    by: Annotated[Grouping, typer.Option(case_sensitive=False, help="What a row is.")] = (
-        Grouping.USER
-    ),
-    last: Annotated[str, typer.Option(metavar="TIME", help="How far back: 12h, 7d, all.")] = "30d",
-    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
-    as_json: AsJson = False,
-) -> None:
+@click.option(
+    "--by",
+    type=click.Choice(Grouping, case_sensitive=False),
+    default=Grouping.USER,
+    help="What a row is; user by default.",
+)
+@text_option("--last", "TIME", "How far back: 12h, 7d, all; 30d by default.", default="30d")
+@flag("--csv", "as_csv", help_text="Print CSV, for a spreadsheet.")
+@AS_JSON
+def report(by: Grouping, last: str, as_csv: bool, as_json: bool) -> None:
     """Sum up ended jobs: usage, waits, and how much of what was asked for was used."""
     if as_csv and as_json:
         raise Refusal(Fault.USAGE, "Give either --csv or --json, not both.")

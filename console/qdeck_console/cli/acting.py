@@ -1,36 +1,40 @@
 """Subcommands that change jobs and nodes."""
 
-from typing import Annotated
-
-import typer
-
 from qdeck_console.cli import options
+from qdeck_console.cli.completion import complete_nodes
 from qdeck_console.cli.hostlists import expand_hosts
-from qdeck_console.cli.options import Job, Jobs, Note, argument, complete_nodes, text_option
+from qdeck_console.cli.options import JOB, JOBS, NOTE, argument, flag, text_option
 from qdeck_console.cli.output import say
 from qdeck_console.cli.session import ask, report
 from qdeck_console.settings import dependency_settings, settings_from
 from qdeck_protocol.calls import Act, ActOnNodes, Alter, NodeVerb, Verb
 from qdeck_protocol.refusal import Fault, Refusal
 
-AllMine = Annotated[bool, typer.Option("--all", help="All my jobs that have not ended.")]
-Tasks = Annotated[str, text_option("RANGE", "Only these tasks of an array: 1-5,9.")]
-NodeNames = Annotated[list[str], argument("NODE...", complete_nodes)]
+ALL_MINE = flag("--all", "everything", help_text="All my jobs that have not ended.")
+TASKS = text_option("--tasks", "RANGE", "Only these tasks of an array: 1-5,9.", default="")
+NODE_NAMES = argument("nodes", "NODE...", complete_nodes)
 
 
-def hold(jobs: Jobs = None, everything: AllMine = False, note: Note = "") -> None:
+@JOBS
+@ALL_MINE
+@NOTE
+def hold(jobs: list[str], everything: bool, note: str) -> None:
     """Keep jobs from starting. What is running goes on."""
     act_on_jobs(Verb.HOLD, jobs, everything, note=note)
 
 
-def release(jobs: Jobs = None, everything: AllMine = False) -> None:
+@JOBS
+@ALL_MINE
+def release(jobs: list[str], everything: bool) -> None:
     """Let held jobs start."""
     act_on_jobs(Verb.RELEASE, jobs, everything)
 
 
-def cancel(
-    jobs: Jobs = None, everything: AllMine = False, tasks: Tasks = "", note: Note = ""
-) -> None:
+@JOBS
+@ALL_MINE
+@TASKS
+@NOTE
+def cancel(jobs: list[str], everything: bool, tasks: str, note: str) -> None:
     """End jobs, whether they wait or run."""
     act_on_jobs(Verb.CANCEL, jobs, everything, tasks, note)
 
@@ -48,19 +52,31 @@ def act_on_jobs(
         say(f"You have no jobs to {verb}.")
 
 
+@JOB
+@options.CORES
+@options.MEMORY
+@options.WALLTIME
+@options.QUEUE
+@options.NAME
+@options.NODES
+@options.GPUS
+@options.PRIORITY
+@options.THROTTLE
+@options.START
+@options.AFTER
 def alter(
-    job: Job,
-    cores: options.Cores = None,
-    memory: options.Memory = None,
-    walltime: options.Walltime = None,
-    queue: options.Queue = None,
-    name: options.Name = None,
-    nodes: options.Nodes = None,
-    gpus: options.Gpus = None,
-    priority: options.Priority = None,
-    throttle: options.Throttle = None,
-    start: options.Start = None,
-    after: options.After = None,
+    job: str,
+    cores: str | None,
+    memory: str | None,
+    walltime: str | None,
+    queue: str | None,
+    name: str | None,
+    nodes: str | None,
+    gpus: str | None,
+    priority: str | None,
+    throttle: str | None,
+    start: str | None,
+    after: list[str],
 ) -> None:
     """Change what a job asks for, or an array's throttle."""
     settings = settings_from(
@@ -80,15 +96,16 @@ def alter(
     report([ask(Alter(job, settings))])
 
 
-def drain(
-    nodes: NodeNames,
-    note: Note = "",
-    then: Annotated[str, text_option("COMMAND", "Run this on each once it is idle: reboot.")] = "",
-) -> None:
+@NODE_NAMES
+@NOTE
+@text_option("--then", "COMMAND", "Run this on each once it is idle: reboot.", default="")
+def drain(nodes: list[str], note: str, then: str) -> None:
     """Let nodes finish their jobs, but start no new ones."""
     report(ask(ActOnNodes(NodeVerb.DRAIN, expand_hosts(nodes), note, then)))
 
 
-def resume(nodes: NodeNames, note: Note = "") -> None:
+@NODE_NAMES
+@NOTE
+def resume(nodes: list[str], note: str) -> None:
     """Let drained nodes take jobs again."""
     report(ask(ActOnNodes(NodeVerb.RESUME, expand_hosts(nodes), note)))

@@ -3,13 +3,11 @@
 import asyncio
 import time
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import BinaryIO
 lazy import tarfile
 
-import typer
-
 from qdeck_console.cli.cluster import installation_trouble
-from qdeck_console.cli.options import AsJson, argument, text_option
+from qdeck_console.cli.options import AS_JSON, argument, flag, number_option, text_option
 from qdeck_console.cli.output import Column, print_facts, print_json, print_table, say
 from qdeck_console.cli.session import ask, with_cluster
 from qdeck_console.exit_status import ExitStatus
@@ -39,7 +37,8 @@ def restart() -> None:
     say(f"Restarted {listed(started, most=6)}. No job was stopped.")
 
 
-def backup(file: Annotated[Path, argument("FILE")]) -> None:
+@argument("file", "FILE", type=Path)
+def backup(file: Path) -> None:
     """Save the store, settings and keys as a tar file, while the cluster runs."""
     if not file.parent.is_dir() or (file.exists() and not file.is_file()):
         raise Refusal(
@@ -67,10 +66,9 @@ async def _archive(client: SteadyClient, archive: BinaryIO, name: str, size: int
     archive.write(bytes(-size % tarfile.BLOCKSIZE))
 
 
-def audit(
-    limit: Annotated[int, text_option("N", "How many; 50 by default.", min=1, max=10_000)] = 50,
-    as_json: AsJson = False,
-) -> None:
+@number_option("--limit", "How many; 50 by default.", 1, 10000, default=50)
+@AS_JSON
+def audit(limit: int, as_json: bool) -> None:
     """List what administrators have done."""
     deeds, now = ask(admin.ReadAudit(limit)), time.time()
     if as_json:
@@ -87,11 +85,10 @@ def audit(
         say("Nothing has been recorded yet.")
 
 
-def doctor(
-    folders: Annotated[list[str] | None, argument("[FOLDER]...")] = None,
-    user: Annotated[str, text_option("NAME", "Check for this user; administrators only.")] = "",
-    as_json: AsJson = False,
-) -> None:
+@argument("folders", "[FOLDER]...")
+@text_option("--user", "NAME", "Check for this user; administrators only.", default="")
+@AS_JSON
+def doctor(folders: list[str], user: str, as_json: bool) -> None:
     """Check the server, settings and disk, and each node's version, clock, user and mounts.
 
     Every node must know you, and let you into your home folder and each FOLDER. The exit status is
@@ -107,7 +104,7 @@ def doctor(
     else:
         _print_findings(findings)
     if not all(finding.well for finding in findings):
-        raise typer.Exit(ExitStatus.JOB_FAILED)
+        raise SystemExit(ExitStatus.JOB_FAILED)
 
 
 def _print_findings(findings: list[admin.Finding]) -> None:
@@ -126,11 +123,8 @@ def _print_findings(findings: list[admin.Finding]) -> None:
     say(f"Found {count(problems, 'problem')}." if problems else "All is well.")
 
 
-def units(
-    install: Annotated[
-        bool, typer.Option("--install", help="Write them to /etc/systemd/system, and enable them.")
-    ] = False,
-) -> None:
+@flag("--install", help_text="Write them to /etc/systemd/system, and enable them.")
+def units(install: bool) -> None:
     """Print the systemd units that start this machine's server and agents at boot."""
     home = Path(homes.find_home())
     if not homes.is_set_up(str(home)):

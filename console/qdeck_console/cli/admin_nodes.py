@@ -7,15 +7,13 @@ import shlex
 import sys
 import time
 from contextlib import suppress
-from typing import Annotated
 
-import typer
 lazy import asyncssh
 
-from qdeck_console.cli.acting import NodeNames
-from qdeck_console.cli.cluster import Cores, Memory, layout_changes, warn_if_closed
+from qdeck_console.cli.acting import NODE_NAMES
+from qdeck_console.cli.cluster import CORES, MEMORY, layout_changes, warn_if_closed
 from qdeck_console.cli.hostlists import expand_hosts
-from qdeck_console.cli.options import AsJson, argument, text_option
+from qdeck_console.cli.options import AS_JSON, argument, flag, number_option, text_option
 from qdeck_console.cli.output import Column, print_json, print_table, say, warn
 from qdeck_console.cli.session import ask, report, with_cluster
 from qdeck_console.exit_status import ExitStatus
@@ -35,26 +33,35 @@ _AT_ONCE = 32
 _JOIN_SECONDS = 120
 _NOT_FOUND = 127
 _BEGUN = "qdeck-join-begins"
-Login = Annotated[
-    bool,
-    typer.Option("--login", help="A login host: it runs no jobs, and all its users can submit."),
-]
-Address = Annotated[str, text_option("HOST", "The name or address by which nodes reach the head.")]
-Port = Annotated[int, text_option("N", "The TCP port to open; 7417 by default.", min=0, max=65535)]
-Units = Annotated[bool, typer.Option("--units", help="Install a systemd unit, to start at boot.")]
+LOGIN = flag("--login", help_text="A login host: it runs no jobs, and all its users can submit.")
+ADDRESS = text_option(
+    "--address", "HOST", "The name or address by which nodes reach the head.", default=""
+)
+PORT = number_option("--port", "The TCP port to open; 7417 by default.", 0, 65535, default=0)
+UNITS = flag("--units", help_text="Install a systemd unit, to start at boot.")
 
 
+@argument("hosts", "[USER@]HOSTS...")
+@LOGIN
+@CORES
+@MEMORY
+@UNITS
+@ADDRESS
+@PORT
+@text_option("--qdeck", "PATH", "The qdeck command there, if not on PATH.", default="")
 def add(
-    hosts: Annotated[list[str], argument("[USER@]HOSTS...")],
-    login: Login = False,
-    cores: Cores = None,
-    memory: Memory = None,
-    units: Units = False,
-    address: Address = "",
-    port: Port = 0,
-    qdeck: Annotated[str, text_option("PATH", "The qdeck command there, if not on PATH.")] = "",
+    hosts: list[str],
+    login: bool,
+    cores: int | None,
+    memory: str | None,
+    units: bool,
+    address: str,
+    port: int,
+    qdeck: str,
 ) -> None:
-    """Start agents on other machines, over SSH. qdeck must be installed there.
+    """Start agents on other machines, over SSH.
+
+    qdeck must be installed there. For example:
 
     \b
     qdeck node add 'root@n[01-20]'
@@ -89,7 +96,7 @@ def add(
             warn(
                 f"{len(failed):,} of {count(len(targets), 'host')} did not join: {listed(failed)}."
             )
-        raise typer.Exit(ExitStatus.REFUSED)
+        raise SystemExit(ExitStatus.REFUSED)
 
 
 async def _join_over_ssh(target: str, program: str, words: list[str], token: str) -> str:
@@ -125,17 +132,14 @@ def _head(invitation: admin.Invitation, address: str) -> str:
     return f"[{host}]:{invitation.port}" if ":" in host else f"{host}:{invitation.port}"
 
 
+@number_option("--machines", "How many may use it.", 1, admin.MOST_INVITED, default=1)
+@text_option("--expires", "TIME", "How long it lasts; 1h by default.", default="1h")
+@LOGIN
+@ADDRESS
+@PORT
+@flag("--withdraw", help_text="Make all open invitations worthless instead.")
 def invite(
-    machines: Annotated[
-        int, text_option("N", "How many may use it.", min=1, max=admin.MOST_INVITED)
-    ] = 1,
-    expires: Annotated[str, text_option("TIME", "How long it lasts; 1h by default.")] = "1h",
-    login: Login = False,
-    address: Address = "",
-    port: Port = 0,
-    withdraw: Annotated[
-        bool, typer.Option("--withdraw", help="Make all open invitations worthless instead.")
-    ] = False,
+    machines: int, expires: str, login: bool, address: str, port: int, withdraw: bool
 ) -> None:
     """Print the command with which another machine joins."""
     if withdraw:
@@ -152,15 +156,12 @@ def invite(
     print(f"echo {invitation.token} | qdeck join {shlex.quote(_head(invitation, address))}")
 
 
-def join(
-    head: Annotated[str, argument("HEAD:PORT")],
-    name: Annotated[
-        str, text_option("NAME", "What to call this node; by default its host name.")
-    ] = "",
-    cores: Cores = None,
-    memory: Memory = None,
-    units: Units = False,
-) -> None:
+@argument("head", "HEAD:PORT")
+@text_option("--name", "NAME", "What to call this node; by default its host name.", default="")
+@CORES
+@MEMORY
+@UNITS
+def join(head: str, name: str, cores: int | None, memory: str | None, units: bool) -> None:
     """Join the cluster on another machine. The token is read from standard input.
 
     On that machine, qdeck node invite prints the whole command.
@@ -182,7 +183,8 @@ def join(
     warn_if_closed(home)
 
 
-def members(as_json: AsJson = False) -> None:
+@AS_JSON
+def members(as_json: bool) -> None:
     """List the other machines that hold a credential."""
     rows, now = ask(admin.ListMembers()), time.time()
     if as_json:
@@ -205,7 +207,8 @@ def members(as_json: AsJson = False) -> None:
         say("No other machine has joined. Add some with: qdeck node add")
 
 
-def remove(nodes: NodeNames) -> None:
+@NODE_NAMES
+def remove(nodes: list[str]) -> None:
     """Take idle nodes or login hosts out of the cluster, and revoke their credentials.
 
     If you installed a systemd unit on one, disable it there.
@@ -213,7 +216,8 @@ def remove(nodes: NodeNames) -> None:
     report(ask(ActOnNodes(NodeVerb.REMOVE, expand_hosts(nodes))))
 
 
-def dead(nodes: NodeNames) -> None:
+@NODE_NAMES
+def dead(nodes: list[str]) -> None:
     """Write off the jobs of nodes that are out of contact; those that may be rerun are.
 
     Be sure that the nodes are off: otherwise a job may run twice until they are back in contact.

@@ -4,13 +4,11 @@ import asyncio
 import os
 import time
 from pathlib import Path
-from typing import Annotated
 
-import typer
 from msgspec.structs import asdict
 
 from qdeck_console.cli.autostart import show_slurm
-from qdeck_console.cli.options import AsJson, text_option
+from qdeck_console.cli.options import AS_JSON, flag, number_option, text_option
 from qdeck_console.cli.output import print_json, say, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.tables import print_nodes
@@ -26,31 +24,30 @@ from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import duration_words, size_words
 lazy from qdeck_console.lifecycle import sharing, starting, stopping
 
-Cores = Annotated[
-    int | None, text_option("N", "The cores that each node offers.", min=1, max=MAX_CORES)
-]
-Memory = Annotated[str | None, text_option("SIZE", "The memory that each offers: 8gb.")]
+CORES = number_option("--cores", "The cores that each node offers.", 1, MAX_CORES)
+MEMORY = text_option("--memory", "SIZE", "The memory that each offers: 8gb.")
 
 
+@number_option("--nodes", "Run N nodes on this machine, n1 to nN; or none.", 0, MAX_NODES)
+@CORES
+@MEMORY
+@flag("--reset", help_text="Forget the remembered --nodes, --cores and --memory.")
+@flag("--shared", help_text="As root: a cluster for all users of this machine.")
+@text_option(
+    "--account",
+    "NAME",
+    "With --shared: the account the server runs as; qdeck by default.",
+    default="",
+)
+@flag("--slurm", help_text="Show the Slurm cluster that squeue sees.")
 def up(
-    nodes: Annotated[
-        int | None,
-        text_option("N", "Run N nodes on this machine, n1 to nN; or none.", min=0, max=MAX_NODES),
-    ] = None,
-    cores: Cores = None,
-    memory: Memory = None,
-    reset: Annotated[
-        bool, typer.Option("--reset", help="Forget the remembered --nodes, --cores and --memory.")
-    ] = False,
-    shared: Annotated[
-        bool, typer.Option("--shared", help="As root: a cluster for all users of this machine.")
-    ] = False,
-    account: Annotated[
-        str, text_option("NAME", "With --shared: the account the server runs as; qdeck by default.")
-    ] = "",
-    slurm: Annotated[
-        bool, typer.Option("--slurm", help="Show the Slurm cluster that squeue sees.")
-    ] = False,
+    nodes: int | None,
+    cores: int | None,
+    memory: str | None,
+    reset: bool,
+    shared: bool,
+    account: str,
+    slurm: bool,
 ) -> None:
     """Start the cluster, or restart whatever of it has died.
 
@@ -113,9 +110,8 @@ def installation_trouble(home: Path) -> str:
     return ""
 
 
-def down(
-    cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the jobs that run.")] = False,
-) -> None:
+@flag("--cancel", help_text="Cancel the jobs that run.")
+def down(cancel: bool) -> None:
     """Stop the cluster. Waiting jobs are kept for the next start."""
     home = Path(homes.find_home())
     was_up = asyncio.run(stopping.take_down(home, cancel))
@@ -127,7 +123,8 @@ def down(
     say(f"{title} is {'down' if was_up else 'already down'}.")
 
 
-def status(as_json: AsJson = False) -> None:
+@AS_JSON
+def status(as_json: bool) -> None:
     """Say whether the cluster is up, and what its nodes offer."""
     server, rows = with_cluster(_describe)
     home = workplace().cluster_home or homes.find_home()

@@ -3,13 +3,12 @@
 import asyncio
 import os
 from itertools import groupby
-from typing import Annotated
 
-import typer
 from msgspec.structs import replace
 
+from qdeck_console.cli.completion import complete_jobs_and_nodes
 from qdeck_console.cli.listing import named_nodes
-from qdeck_console.cli.options import AsJson, argument, complete_jobs_and_nodes
+from qdeck_console.cli.options import AS_JSON, argument, text_option
 from qdeck_console.cli.output import heading, print_facts, print_json, say, styled, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.presenting import node_state_words
@@ -29,14 +28,13 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _PROBE = {Key.NAME: "probe", Key.WALLTIME: "00:01:00", Key.OUTPUT: os.devnull, Key.JOIN: "oe"}
 
 
-def diff(
-    left: Annotated[str, argument("A", complete_jobs_and_nodes)],
-    right: Annotated[str, argument("B", complete_jobs_and_nodes)],
-    timeout: Annotated[
-        str, typer.Option(metavar="TIME", help="For nodes: how long to wait for the probe jobs.")
-    ] = "60",
-    as_json: AsJson = False,
-) -> None:
+@argument("left", "A", complete_jobs_and_nodes)
+@argument("right", "B", complete_jobs_and_nodes)
+@text_option(
+    "--timeout", "TIME", "For nodes: how long to wait for probe jobs; 60s by default.", default="60"
+)
+@AS_JSON
+def diff(left: str, right: str, timeout: str, as_json: bool) -> None:
     """Compare two jobs or two nodes, likely causes first.
 
     A and B are two job ids, or two node names. Nodes are compared by running a probe job on each.

@@ -10,13 +10,12 @@ import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
-lazy import psutil
+import click
 
+from qdeck_console.cli.completion import calling_shell
 from qdeck_console.cli.mending import script_start, write_script
-from qdeck_console.cli.options import argument
+from qdeck_console.cli.options import argument, text_option
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
 
@@ -47,19 +46,19 @@ class Shell(StrEnum):
     FISH = "fish"
 
 
-def env(
-    flavour: Annotated[
-        Flavour,
-        argument("gridengine|pbs"),
-    ],
-    shell: Annotated[
-        Shell | None, typer.Option(help="Whose syntax to print. Default: the calling shell's.")
-    ] = None,
-    folder: Annotated[
-        Path | None,
-        typer.Option(help="Where to write the commands. Default: under ~/.local/share/qdeck."),
-    ] = None,
-) -> None:
+@argument("flavour", "gridengine|pbs", type=click.Choice(Flavour, case_sensitive=False))
+@click.option(
+    "--shell",
+    type=click.Choice(Shell, case_sensitive=False),
+    help="Whose syntax to print. Default: the calling shell's.",
+)
+@text_option(
+    "--folder",
+    "PATH",
+    "Where to write the commands. Default: under ~/.local/share/qdeck.",
+    type=Path,
+)
+def env(flavour: Flavour, shell: Shell | None, folder: Path | None) -> None:
     """Print shell lines that switch qsub and the rest to Grid Engine's, or back.
 
     Use it as: eval "$(qdeck env gridengine)"
@@ -121,11 +120,8 @@ def _script(command: str, flavour: Flavour) -> bytes:
 
 
 def _calling_shell() -> Shell:
-    """The parent process, if it is a shell: a bash script may be run by someone with tcsh."""
-    for name in psutil.Process(os.getppid()).name(), os.environ.get("SHELL", ""):
-        if name.endswith("sh"):
-            return next((each for each in (Shell.CSH, Shell.FISH) if name.endswith(each)), Shell.SH)
-    return Shell.SH
+    name = calling_shell()
+    return next((each for each in (Shell.CSH, Shell.FISH) if name.endswith(each)), Shell.SH)
 
 
 def _assignment(shell: Shell, name: str, value: str | None) -> str:

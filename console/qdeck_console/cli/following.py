@@ -6,11 +6,8 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Annotated
 
-import typer
-
-from qdeck_console.cli.options import Job
+from qdeck_console.cli.options import JOB, flag
 from qdeck_console.cli.output import heading, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.waiting import ending_words
@@ -28,13 +25,10 @@ _POLL_SECONDS = 0.1  # Network file systems send no notice of a change.
 _BETWEEN_LAYOUT = re.compile(r"[^\n\r\t]+")
 
 
-def logs(
-    job: Job,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")
-    ] = False,
-    error: Annotated[bool, typer.Option("--error", "-e", help="Its errors instead.")] = False,
-) -> None:
+@JOB
+@flag("--follow", "-f", help_text="Keep printing until the job ends.")
+@flag("--error", "-e", help_text="Its errors instead.")
+def logs(job: str, follow: bool, error: bool) -> None:
     """Print what a job has written; for an array, each task in turn."""
 
     async def printing(client: SteadyClient) -> None:

@@ -3,13 +3,11 @@
 import os
 import time
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
 from msgspec.structs import replace
 
 from qdeck_console import presenting
-from qdeck_console.cli.options import AsJson, Job, argument
+from qdeck_console.cli.options import AS_JSON, JOB, argument, flag
 from qdeck_console.cli.output import heading, line_width, print_facts, print_json, say, wrapped
 from qdeck_console.cli.session import look, with_cluster
 from qdeck_console.reading import read_qsub
@@ -25,11 +23,10 @@ from qdeck_protocol.text import count, listed, printable
 _MOST_VERDICT_LINES = 4
 
 
-def why(
-    job: Job,
-    every_node: Annotated[bool, typer.Option("--nodes", help="A line for every node.")] = False,
-    as_json: AsJson = False,
-) -> None:
+@JOB
+@flag("--nodes", "every_node", help_text="A line for every node.")
+@AS_JSON
+def why(job: str, every_node: bool, as_json: bool) -> None:
     """Say why a job waits or ended, and what would help."""
     explanation = look(Why(job))
     if as_json:
@@ -73,10 +70,9 @@ def print_verdicts(verdicts: Sequence[NodeVerdict], every_node: bool = False) ->
             say(f"and {sum(map(len, rest)):,} more; --nodes lists them all", indent="    ")
 
 
-def check(
-    arguments: Annotated[list[str] | None, argument("[QSUB ARGUMENT]...")] = None,
-    as_json: AsJson = False,
-) -> None:
+@argument("arguments", "[QSUB ARGUMENT]...")
+@AS_JSON
+def check(arguments: list[str], as_json: bool) -> None:
     """Show how qsub would read a job and when it would start. Submits nothing.
 
     \b
@@ -105,11 +101,10 @@ def _stand_in_for_typed_script() -> None:
     os.dup2(reading, 0)
 
 
-def show(
-    job: Job,
-    script: Annotated[bool, typer.Option("--script", help="Its script too.")] = False,
-    as_json: AsJson = False,
-) -> None:
+@JOB
+@flag("--script", help_text="Its script too.")
+@AS_JSON
+def show(job: str, script: bool, as_json: bool) -> None:
     """Show one job in full, with the source of each setting."""
     detail = look(GetJob(job))
     if as_json:

@@ -1,11 +1,11 @@
 """Subcommands that list jobs, nodes and queues."""
 
 import time
-from typing import Annotated
 
-import typer
+import click
 
-from qdeck_console.cli.options import AsJson, argument, complete_jobs, complete_nodes, text_option
+from qdeck_console.cli.completion import complete_jobs, complete_nodes
+from qdeck_console.cli.options import AS_JSON, argument, flag, number_option, text_option
 from qdeck_console.cli.output import heading, print_json, say, warn
 from qdeck_console.cli.session import ask, look, looking
 from qdeck_console.cli.tables import print_jobs, print_nodes, print_queue_rules, print_queues
@@ -29,19 +29,16 @@ from qdeck_protocol.units import size_words
 _SNAPSHOT_JOBS = 50
 _NO_JOBS = "No jobs are running or waiting. Submit one with: qdeck run -- COMMAND"
 
-Search = Annotated[list[str] | None, argument("[WORD]...")]
-Mine = Annotated[bool, typer.Option("--mine", help="Only my own jobs.")]
+SEARCH = argument("words", "[WORD]...")
+MINE = flag("--mine", help_text="Only my own jobs.")
 
 
-def jobs(
-    words: Search = None,
-    mine: Mine = False,
-    everything: Annotated[bool, typer.Option("--all", help="Long-ended jobs too.")] = False,
-    tasks: Annotated[
-        str, text_option("ID", "The tasks of this array.", autocompletion=complete_jobs)
-    ] = "",
-    as_json: AsJson = False,
-) -> None:
+@SEARCH
+@MINE
+@flag("--all", "everything", help_text="Long-ended jobs too.")
+@text_option("--tasks", "ID", "The tasks of this array.", complete_jobs, default="")
+@AS_JSON
+def jobs(words: list[str], mine: bool, everything: bool, tasks: str, as_json: bool) -> None:
     """List jobs that run, wait or have just ended; or search all jobs.
 
     Every word must match: user:ann, queue:short, state:waiting,held, node:n3, id:12, name:align,
@@ -64,14 +61,11 @@ def jobs(
         warn("No job matches." if words or tasks else _NO_JOBS)
 
 
-def history(
-    words: Search = None,
-    mine: Mine = False,
-    limit: Annotated[
-        int, typer.Option(min=1, max=MAX_PAGE_ROWS, metavar="N", help="How many to show.")
-    ] = 50,
-    as_json: AsJson = False,
-) -> None:
+@SEARCH
+@MINE
+@number_option("--limit", "How many to show; 50 by default.", 1, MAX_PAGE_ROWS, default=50)
+@AS_JSON
+def history(words: list[str], mine: bool, limit: int, as_json: bool) -> None:
     """List ended jobs, the latest first.
 
     The words are those of qdeck jobs.
@@ -91,14 +85,13 @@ def history(
 def _search(words: list[str] | None, owner: str) -> str:
     for word in words or ():
         if word.startswith("--"):
-            raise typer.BadParameter(f"there is no option {word!r}.")
+            raise click.BadParameter(f"there is no option {word!r}.")
     return " ".join([*(words or ()), *([f"user:{owner}"] if owner else [])])
 
 
-def nodes(
-    names: Annotated[list[str] | None, argument("[NODE]...", complete_nodes)] = None,
-    as_json: AsJson = False,
-) -> None:
+@argument("names", "[NODE]...", complete_nodes)
+@AS_JSON
+def nodes(names: list[str], as_json: bool) -> None:
     """List nodes, with what is booked and what is really in use."""
     rows = looking(lambda client: named_nodes(client, names))
     if as_json:
@@ -119,7 +112,8 @@ async def named_nodes(service: Service, names: list[str] | None) -> list[NodeRow
     return rows
 
 
-def queues(as_json: AsJson = False) -> None:
+@AS_JSON
+def queues(as_json: bool) -> None:
     """List queues, with their defaults and limits."""
     rows = look(ListQueues())
     if as_json:

@@ -1,89 +1,87 @@
-"""Arguments and options that several subcommands share, with their shell completion."""
+"""The kinds of argument and option, and those that several subcommands share."""
 
-import asyncio
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
+lazy from click.shell_completion import CompletionItem
 
-from qdeck_console.presenting import shell_id
-from qdeck_protocol.calls import ListJobs, ListNodes, ListQueues, Order, Query
-from qdeck_protocol.client import Client
-from qdeck_protocol.policy import ListReservations
-from qdeck_protocol.refusal import Refusal
+from qdeck_console.cli.completion import Offers, complete_jobs, complete_nodes, complete_queues
 
-_COMPLETION_SECONDS = 2
+type Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+type Completer = Callable[[str], Offers]
 
 
-def _ask_quietly[Answer](query: Query[Answer]) -> Answer | None:
-    """Completion must neither hang the shell nor print into it."""
-
-    async def asking() -> Answer:
-        async with asyncio.timeout(_COMPLETION_SECONDS), await Client.connect() as client:
-            return await client.call(query)
-
-    try:
-        return asyncio.run(asking())
-    except Refusal, TimeoutError:
-        return None
+def argument(name: str, metavar: str, complete: Completer | None = None, **more: Any) -> Decorator:
+    """As its usage line spells it: optional in brackets, and repeated with dots."""
+    if metavar.endswith("..."):
+        more |= {"nargs": -1, "callback": _as_list}
+    more |= {"required": not metavar.startswith("["), "shell_complete": _completing(complete)}
+    return click.argument(name, metavar=metavar, **more)
 
 
-def complete_jobs(incomplete: str) -> list[tuple[str, str]]:
-    """The newest jobs. Names stay out of the help: zsh's completion evaluates it."""
-    query = ListJobs(incomplete.partition("[")[0], Order.ID, descending=True, explain=False)
-    page = _ask_quietly(query)
-    return [(shell_id(row.id), str(row.state)) for row in page.rows] if page else []
+def text_option(
+    name: str,
+    metavar: str,
+    help_text: str,
+    complete: Completer | None = None,
+    *,
+    into: str = "",
+    many: bool = False,
+    **more: Any,
+) -> Decorator:
+    if many:
+        more |= {"multiple": True, "callback": _as_list}
+    more["shell_complete"] = _completing(complete)
+    return click.option(name, *filter(None, [into]), metavar=metavar, help=help_text, **more)
 
 
-def complete_nodes() -> list[str]:
-    page = _ask_quietly(ListNodes())
-    return [node.name for node in page.rows] if page else []
+def number_option(name: str, help_text: str, least: int, most: int, **more: Any) -> Decorator:
+    return click.option(name, metavar="N", help=help_text, type=_Number(least, most), **more)
 
 
-def complete_jobs_and_nodes(incomplete: str) -> list[tuple[str, str]]:
-    return [*complete_jobs(incomplete), *((name, "node") for name in complete_nodes())]
+def flag(*names: str, help_text: str) -> Decorator:
+    return click.option(*names, is_flag=True, help=help_text)
 
 
-def complete_queues() -> list[str]:
-    return [queue.name for queue in _ask_quietly(ListQueues()) or ()]
+class _Number(click.IntRange):
+    name = "whole number"  # For errors.
 
 
-def complete_reservations() -> list[str]:
-    return [reserved.name for reserved in _ask_quietly(ListReservations()) or ()]
+def _as_list(_context: object, _parameter: object, values: tuple[str, ...]) -> list[str]:
+    return list(values)
 
 
-def argument(metavar: str, completion: Callable[..., Any] | None = None) -> Any:
-    """The usage line and the subcommand's own description say what it is."""
-    return typer.Argument(metavar=metavar, hidden=True, autocompletion=completion)
+def _completing(complete: Completer | None) -> Callable[[object, object, str], list[Any]]:
+    def offer(_context: object, _parameter: object, typed: str) -> list[Any]:
+        if not complete:
+            return [CompletionItem(typed, type="file")]
+        offers = complete(typed)
+        return [CompletionItem(word, help=text) for word, text in offers if word.startswith(typed)]
+
+    return offer
 
 
-def text_option(metavar: str, help_text: str, **more: Any) -> Any:
-    return typer.Option(metavar=metavar, help=help_text, show_default=False, **more)
-
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
-Job = Annotated[str, argument("ID", complete_jobs)]
-Jobs = Annotated[list[str] | None, argument("[ID]...", complete_jobs)]
-Note = Annotated[str, text_option("TEXT", "Why; shown to whoever asks.")]
+AS_JSON = flag("--json", "as_json", help_text="Print JSON, for programs.")
+JOB = argument("job", "ID", complete_jobs)
+JOBS = argument("jobs", "[ID]...", complete_jobs)
+NOTE = text_option("--note", "TEXT", "Why; shown to whoever asks.", default="")
 
 # The server reads these values, so that they mean the same here as in qsub.
-Cores = Annotated[str | None, text_option("N", "Cores, on each node.")]
-Nodes = Annotated[
-    str | None, text_option("N|NAME", "How many nodes, or which.", autocompletion=complete_nodes)
-]
-Memory = Annotated[str | None, text_option("SIZE", "Memory for the whole job: 8gb, 500mb.")]
-Walltime = Annotated[str | None, text_option("TIME", "The longest it may run: 1:30:00, 90m.")]
-Queue = Annotated[str | None, text_option("NAME", "The queue.", autocompletion=complete_queues)]
-Name = Annotated[str | None, text_option("TEXT", "What the job is called in listings.")]
-Priority = Annotated[str | None, text_option("N", "Higher goes first; the default is 0.")]
-Throttle = Annotated[str | None, text_option("N", "The most tasks of an array to run at once.")]
-Start = Annotated[str | None, text_option("TIME", "Not before this: 1830, 2030-01-31T18:30.")]
-After = Annotated[
-    list[str] | None,
-    text_option(
-        "ID",
-        "Start once this job has succeeded; or afterany:ID, afternotok:ID. May be repeated.",
-        autocompletion=complete_jobs,
-    ),
-]
-Gpus = Annotated[str | None, text_option("N", "GPUs on each node; 0.5 is half of one.")]
+CORES = text_option("--cores", "N", "Cores, on each node.")
+NODES = text_option("--nodes", "N|NAME", "How many nodes, or which.", complete_nodes)
+MEMORY = text_option("--memory", "SIZE", "Memory for the whole job: 8gb, 500mb.")
+WALLTIME = text_option("--walltime", "TIME", "The longest it may run: 1:30:00, 90m.")
+QUEUE = text_option("--queue", "NAME", "The queue.", complete_queues)
+NAME = text_option("--name", "TEXT", "What the job is called in listings.")
+PRIORITY = text_option("--priority", "N", "Higher goes first; the default is 0.")
+THROTTLE = text_option("--throttle", "N", "The most tasks of an array to run at once.")
+START = text_option("--start", "TIME", "Not before this: 1830, 2030-01-31T18:30.")
+AFTER = text_option(
+    "--after",
+    "ID",
+    "Start once this job has succeeded; or afterany:ID, afternotok:ID. May be repeated.",
+    complete_jobs,
+    many=True,
+)
+GPUS = text_option("--gpus", "N", "GPUs on each node; 0.5 is half of one.")

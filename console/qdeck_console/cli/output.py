@@ -12,8 +12,8 @@ import textwrap
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import click
 import msgspec
-import typer
 from rich.cells import cell_len, set_cell_size
 
 from qdeck_protocol.ids import JobId
@@ -45,7 +45,7 @@ def line_width() -> int:
 def styled(text: str, colour: str | None = None, bold: bool = False) -> str:
     if not sys.stdout.isatty() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         return text
-    return typer.style(text, fg=colour, bold=bold or None)
+    return click.style(text, fg=colour, bold=bold or None)
 
 
 def wrapped(text: str, indent: str = "", hanging: str | None = None) -> str:

@@ -2,21 +2,21 @@
 
 import time
 from collections.abc import Callable
-from typing import Annotated
+from types import SimpleNamespace
 
-import typer
-
-from qdeck_console.cli.acting import AllMine, Tasks, act_on_jobs
-from qdeck_console.cli.hostlists import expand_hosts
-from qdeck_console.cli.options import (
-    AsJson,
-    Jobs,
-    Note,
-    argument,
+from qdeck_console.cli.acting import ALL_MINE, TASKS, act_on_jobs
+from qdeck_console.cli.completion import (
     complete_jobs,
     complete_nodes,
     complete_queues,
     complete_reservations,
+)
+from qdeck_console.cli.hostlists import expand_hosts
+from qdeck_console.cli.options import (
+    AS_JSON,
+    JOBS,
+    NOTE,
+    argument,
     text_option,
 )
 from qdeck_console.cli.output import Column, print_json, print_table, warn
@@ -34,12 +34,16 @@ _QUEUE_VERBS = {
 }
 
 
-def suspend(jobs: Jobs = None, everything: AllMine = False) -> None:
+@JOBS
+@ALL_MINE
+def suspend(jobs: list[str], everything: bool) -> None:
     """Freeze running jobs. Their cores stay booked and their walltime goes on."""
     act_on_jobs(Verb.SUSPEND, jobs, everything)
 
 
-def resume(jobs: Jobs = None, everything: AllMine = False) -> None:
+@JOBS
+@ALL_MINE
+def resume(jobs: list[str], everything: bool) -> None:
     """Let suspended jobs go on. With no ids: end a pause of the cluster."""
     if jobs or everything:
         act_on_jobs(Verb.RESUME, jobs, everything)
@@ -47,50 +51,51 @@ def resume(jobs: Jobs = None, everything: AllMine = False) -> None:
         report(ask(ActOnQueues(QueueVerb.START, None)))
 
 
-def requeue(
-    jobs: Jobs = None, everything: AllMine = False, tasks: Tasks = "", note: Note = ""
-) -> None:
+@JOBS
+@ALL_MINE
+@TASKS
+@NOTE
+def requeue(jobs: list[str], everything: bool, tasks: str, note: str) -> None:
     """Stop running jobs, to run again from their start under the same ids."""
     act_on_jobs(Verb.REQUEUE, jobs, everything, tasks, note)
 
 
-def start(jobs: Annotated[list[str], argument("ID...", complete_jobs)]) -> None:
+@argument("jobs", "ID...", complete_jobs)
+def start(jobs: list[str]) -> None:
     """Start waiting jobs now, out of turn. For administrators."""
     report(ask(StartNow(jobs)))
 
 
-def pause(note: Note = "") -> None:
+@NOTE
+def pause(note: str) -> None:
     """Start no job anywhere until qdeck resume. Running jobs go on."""
     report(ask(ActOnQueues(QueueVerb.STOP, None, note)))
 
 
-def queue_command(verb: QueueVerb) -> Callable[..., None]:
-    def command(
-        queues: Annotated[list[str], argument("QUEUE...", complete_queues)], note: Note = ""
-    ) -> None:
+def _queue_command(verb: QueueVerb) -> Callable[..., None]:
+    @argument("queues", "QUEUE...", complete_queues)
+    @NOTE
+    def command(queues: list[str], note: str) -> None:
         report(ask(ActOnQueues(verb, queues, note)))
 
-    command.__name__, command.__doc__ = verb.value, _QUEUE_VERBS[verb]
+    command.__doc__ = _QUEUE_VERBS[verb]
     return command
 
 
+queue_commands = SimpleNamespace({verb.value: _queue_command(verb) for verb in QueueVerb})
+
+
+@text_option(
+    "--at", "WHEN", "Its start: now (the default), +2h, 14:30, 2030-01-31T08:00.", default="now"
+)
+@text_option("--for", "TIME", "How long it lasts: 4h, 90m.", default="", into="duration")
+@text_option("--until", "WHEN", "Its end, instead of --for.", default="")
+@text_option("--nodes", "NODES", "Which: n1,n[3-5]. By default, all.", complete_nodes, many=True)
+@text_option("--users", "NAMES", "Who may use them: ann,@lab. By default, nobody.", many=True)
+@text_option("--name", "TEXT", "What to call it.", default="")
+@NOTE
 def reserve(
-    at: Annotated[
-        str, text_option("WHEN", "Its start: now (the default), +2h, 14:30, 2030-01-31T08:00.")
-    ] = "now",
-    duration: Annotated[
-        str, typer.Option("--for", metavar="TIME", help="How long it lasts: 4h, 90m.")
-    ] = "",
-    until: Annotated[str, text_option("WHEN", "Its end, instead of --for.")] = "",
-    nodes: Annotated[
-        list[str] | None,
-        text_option("NODES", "Which: n1,n[3-5]. By default, all.", autocompletion=complete_nodes),
-    ] = None,
-    users: Annotated[
-        list[str] | None, text_option("NAMES", "Who may use them: ann,@lab. By default, nobody.")
-    ] = None,
-    name: Annotated[str, text_option("TEXT", "What to call it.")] = "",
-    note: Note = "",
+    at: str, duration: str, until: str, nodes: list[str], users: list[str], name: str, note: str
 ) -> None:
     """Set nodes apart for maintenance, or for named users.
 
@@ -109,12 +114,14 @@ def reserve(
     report([ask(Reserve(at, until, duration, hosts, names, name, note))])
 
 
-def unreserve(names: Annotated[list[str], argument("NAME...", complete_reservations)]) -> None:
+@argument("names", "NAME...", complete_reservations)
+def unreserve(names: list[str]) -> None:
     """Remove reservations."""
     report(ask(Unreserve(names)))
 
 
-def reservations(as_json: AsJson = False) -> None:
+@AS_JSON
+def reservations(as_json: bool) -> None:
     """List the reservations that have not ended."""
     rows = ask(ListReservations())
     if as_json:

@@ -3,10 +3,9 @@
 import json
 import os
 import socket
-from typing import Annotated
 
+import click
 import msgspec
-import typer
 
 from qdeck_console.cli.options import text_option
 from qdeck_console.workplace import Whereabouts, work_at, workplace
@@ -14,14 +13,19 @@ from qdeck_protocol import home as homes
 from qdeck_protocol.refusal import Fault, Refusal
 lazy from qdeck_console.cli.head_node import HeadNode
 
-Host = Annotated[
-    str, text_option("USER@HEAD", "Use the cluster on that machine, over SSH.", envvar="QDECK_HOST")
-]
+HOST = text_option(
+    "--host",
+    "USER@HEAD",
+    "Use the cluster on that machine, over SSH.",
+    default="",
+    envvar="QDECK_HOST",
+    show_envvar=True,
+)
 _ONLY_THERE = ("up", "down", "restart", "join", "units", "demo", "env")
 _OF_THE_SESSION = ("SSH_CLIENT", "SSH_CONNECTION", "SSH_AUTH_SOCK", "QDECK_HOST")
 
 
-def work_on(host: str, context: typer.Context) -> None:
+def work_on(host: str, context: click.Context) -> None:
     """From here on, every connection and every job's file is that host's."""
     command = context.invoked_subcommand
     if not host or command == "whereabouts" or context.resilient_parsing:

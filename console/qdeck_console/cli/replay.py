@@ -6,13 +6,12 @@ import subprocess
 import sys
 from collections.abc import Callable
 from statistics import fmean
-from typing import Annotated
 
 import msgspec
-import typer
 lazy from rich.console import Console
 lazy from rich.progress import Progress
 
+from qdeck_console.cli.options import argument, flag, number_option, text_option
 from qdeck_console.cli.output import Column, heading, line_width, print_table, say, styled
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.replaying import (
@@ -39,29 +38,26 @@ _ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
 _PLOT_HEIGHT, _PLOT_WIDTH = 4, 120
 
 
+@argument("log", "[LOG]", default="")
+@text_option("--settings", "FILE", "A qdeck.toml to try.", default="")
+@number_option("--nodes", "How many nodes.", 1, MOST_NODES)
+@number_option("--cores", "On each node.", 1, MOST_CORES)
+@flag("--no-walltimes", help_text="As if no job had asked for a walltime.")
+@flag("--json", "as_json", help_text="Print each job's start.")
+@flag("--compare", help_text="With --json, give fifo's measures too.")
 def replay(
-    log: Annotated[
-        str,
-        typer.Argument(
-            metavar="[LOG]",
-            show_default=False,
-            help="A Standard Workload Format file, or .gz. Default: this cluster's history.",
-        ),
-    ] = "",
-    settings: Annotated[str, typer.Option(metavar="FILE", help="A qdeck.toml to try.")] = "",
-    nodes: Annotated[
-        int | None, typer.Option(min=1, max=MOST_NODES, help="How many nodes.")
-    ] = None,
-    cores: Annotated[int | None, typer.Option(min=1, max=MOST_CORES, help="On each node.")] = None,
-    no_walltimes: Annotated[
-        bool, typer.Option("--no-walltimes", help="As if no job had asked for a walltime.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print each job's start.")] = False,
-    compare: Annotated[
-        bool, typer.Option("--compare", help="With --json, give fifo's measures too.")
-    ] = False,
+    log: str,
+    settings: str,
+    nodes: int | None,
+    cores: int | None,
+    no_walltimes: bool,
+    as_json: bool,
+    compare: bool,
 ) -> None:
-    """Run past jobs through the scheduler, to see what a change of settings would do."""
+    """Run past jobs through the scheduler, to see what a change of settings would do.
+
+    LOG is a Standard Workload Format file, or .gz. Without it, this cluster's history is used.
+    """
     order = ReplayOrder(
         log, settings, nodes or 0, cores or 0, not no_walltimes, compare or not as_json
     )

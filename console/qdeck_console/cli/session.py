@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 
-import typer
-
 from qdeck_console.cli.output import say, warn
 from qdeck_console.exit_status import ExitStatus
 from qdeck_console.steady import SteadyClient
@@ -30,7 +28,7 @@ def report(outcomes: Iterable[Outcome]) -> None:
         (warn if outcome.fault else say)(outcome.text)
         refused |= outcome.fault is not None
     if refused:
-        raise typer.Exit(ExitStatus.REFUSED)
+        raise SystemExit(ExitStatus.REFUSED)
 
 
 def look[Answer](query: Query[Answer]) -> Answer:

@@ -1,11 +1,10 @@
 """`qdeck shell`: a shell inside a running job, or in a new one like an ended job."""
 
 import asyncio
-from typing import Annotated
 
-import typer
 from msgspec.structs import replace
 
+from qdeck_console.cli.options import argument, text_option
 from qdeck_console.cli.output import warn
 from qdeck_console.cli.session import ask
 from qdeck_console.presenting import shell_id
@@ -27,11 +26,13 @@ _NOT_FOR_A_SHELL = {
 _TASK_VARIABLES = "PBS_ARRAYID", "PBS_ARRAY_INDEX", "SGE_TASK_ID", "QDECK_TASK", "QDECK_PARAMETER"
 
 
-def shell(
-    job: Annotated[str, typer.Argument(metavar="JOB", help="A job, or one task of an array.")],
-    node: Annotated[str, typer.Option(metavar="NAME", help="The node to open it on.")] = "",
-) -> None:
-    """Open a shell inside a running job, or in a new job like an ended one."""
+@argument("job", "JOB")
+@text_option("--node", "NAME", "The node to open it on.", default="")
+def shell(job: str, node: str) -> None:
+    """Open a shell inside a running job, or in a new job like an ended one.
+
+    JOB is a job, or one task of an array.
+    """
     detail = ask(GetJob(job))
     row, number = detail.row, JobId.parse(job).number
     if row.tasks:
@@ -39,13 +40,13 @@ def shell(
         raise Refusal(Fault.BAD_JOB_ID, text)
     if row.state is State.RUNNING:
         remote = Remote(find_home(), job, node, shell_errand())
-        raise typer.Exit(asyncio.run(remote.run_attached()))
+        raise SystemExit(asyncio.run(remote.run_attached()))
     if not row.state.ended:
         text = f"Job {row.id} has not started. See why with: qdeck why {shell_id(job)}"
         raise Refusal(Fault.WRONG_STATE, text)
     twin = ask(Submit(_like(detail, node), new_token())).job
     warn(f"Job {row.id} has ended, so job {twin} will be a shell with its request and variables.")
-    raise typer.Exit(attend(find_home(), twin, "qdeck"))
+    raise SystemExit(attend(find_home(), twin, "qdeck"))
 
 
 def _like(detail: JobDetail, node: str) -> Submission:

@@ -1,14 +1,40 @@
-"""How a function becomes a subcommand."""
+"""The subcommands, in the order of the help. Each module is loaded only if it is needed."""
 
 import shlex
-from collections.abc import Callable
+from collections import UserDict
+from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
-import typer
-from typer.core import TyperArgument, TyperCommand, TyperGroup
+import click
 
+from qdeck_protocol.calls import QueueVerb
 from qdeck_protocol.refusal import Fault, Refusal
 
+# Each is a module and a function in it, whose name is the subcommand's.
+_TOP = """
+    submitting.run listing.jobs listing.history inspecting.check
+    inspecting.why inspecting.show comparing.diff following.logs waiting.wait
+    acting.hold acting.release acting.cancel acting.alter submitting.retry
+    listing.queues listing.nodes demo.demo cluster.up cluster.down cluster.status
+    shell.shell submitting.submit policy.suspend policy.resume policy.requeue
+    accounting.gaps accounting.shares accounting.report
+    policy.start policy.pause policy.reserve policy.reservations policy.unreserve
+    replay.replay flavours.env
+    admin.restart admin.reload admin.doctor admin.backup admin.audit admin.units
+    admin_nodes.join remote.whereabouts
+"""
+_NODE = """
+    acting.drain acting.resume admin_nodes.add admin_nodes.invite
+    admin_nodes.members admin_nodes.remove admin_nodes.dead
+"""
+_QUEUE = " ".join(f"policy.queue_commands.{verb}" for verb in QueueVerb)
+# Words that begin with a dash are arguments here: qsub's options, and negated search words.
+_DASHED_WORDS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+_PARSING: dict[str, dict[str, Any]] = {
+    "run": {"allow_interspersed_args": False},
+    **dict.fromkeys(("jobs", "history", "check", "submit"), _DASHED_WORDS),
+}
 _OTHER_WORDS = {
     **dict.fromkeys(("kill", "del", "delete", "rm"), "cancel"),
     **dict.fromkeys(("ls", "list", "ps", "stat"), "jobs"),
@@ -17,22 +43,39 @@ _OTHER_WORDS = {
 }
 
 
-class Subcommands(TyperGroup):
-    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+class _Commands(UserDict[str, Any]):
+    """Holds each command's place until it is asked for."""
+
+    def __init__(self, places: str) -> None:
+        super().__init__({place.rpartition(".")[2]: place for place in places.split()})
+
+    def __getitem__(self, name: str) -> Any:
+        if isinstance(place := self.data[name], str):
+            module, _, function = place.partition(".")
+            make = click.command(
+                name, context_settings=_PARSING.get(name), hidden=name == "whereabouts"
+            )
+            self[name] = make(attrgetter(function)(import_module(f"{__package__}.{module}")))
+        return self.data[name]
+
+
+class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+class Subcommands(_Group):
+    def __init__(self, name: str, **more: Any) -> None:
+        super().__init__(name, _Commands(_TOP), **more)
+        for group, places, help_text in (
+            ("queue", _QUEUE, "Stop, start, close or open queues."),
+            ("node", _NODE, "Add, drain, resume or remove nodes."),
+        ):
+            self.add_command(_Group(group, _Commands(places), help=help_text))
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         """Other tools' words for a subcommand lead to ours."""
         if args and (ours := _OTHER_WORDS.get(args[0])) and not ctx.resilient_parsing:
             line = shlex.join(["qdeck", ours, *args[1:]])
             raise Refusal(Fault.USAGE, f"There is no qdeck {args[0]}. Did you mean: {line}")
         return super().resolve_command(ctx, args)
-
-
-class Subcommand(TyperCommand):
-    def collect_usage_pieces(self, ctx: object) -> list[str]:
-        """Arguments as their metavars spell them, without typer's braces."""
-        arguments = (param for param in self.params if isinstance(param, TyperArgument))
-        return ["[OPTIONS]", *(str(argument.metavar) for argument in arguments)]
-
-
-def add(group: typer.Typer, *commands: Callable[..., None], **parsing: object) -> None:
-    for command in commands:
-        group.command(cls=Subcommand, context_settings=parsing)(command)

@@ -4,14 +4,11 @@ import os
 import shlex
 import sys
 from contextlib import suppress
-from typing import Annotated
-
-import typer
 
 from qdeck_console.changed_script import has_changed, read_changes, script_on_disk
 from qdeck_console.cli import options
 from qdeck_console.cli.autostart import ensure_cluster
-from qdeck_console.cli.options import AsJson, Job, argument, text_option
+from qdeck_console.cli.options import AS_JSON, JOB, argument, flag, text_option
 from qdeck_console.cli.output import print_json, say, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.sweeps import read_parameters
@@ -26,38 +23,47 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import count
 
 
+@argument("command", "-- COMMAND...")
+@options.CORES
+@options.MEMORY
+@options.WALLTIME
+@options.QUEUE
+@options.NAME
+@options.NODES
+@options.GPUS
+@flag("--exclusive", help_text="Whole nodes, shared with no other job.")
+@text_option("--account", "NAME", "The account to count it against.")
+@options.PRIORITY
+@options.START
+@options.AFTER
+@flag("--hold", help_text="Do not start until released.")
+@text_option("--output", "PATH", "A file for output and errors, or a folder for both.")
+@text_option("--error", "PATH", "A separate file or folder for errors.")
+@text_option("--each", "FILE", "Run once for each line of FILE (- for stdin), put in place of {}.")
+@text_option("--array", "RANGE", "Run once for each of 1-100, given as QDECK_TASK.")
+@options.THROTTLE
+@AS_JSON
 def run(
-    command: Annotated[list[str], argument("-- COMMAND...")],
-    cores: options.Cores = None,
-    memory: options.Memory = None,
-    walltime: options.Walltime = None,
-    queue: options.Queue = None,
-    name: options.Name = None,
-    nodes: options.Nodes = None,
-    gpus: options.Gpus = None,
-    exclusive: Annotated[
-        bool, typer.Option("--exclusive", help="Whole nodes, shared with no other job.")
-    ] = False,
-    account: Annotated[str | None, text_option("NAME", "The account to count it against.")] = None,
-    priority: options.Priority = None,
-    start: options.Start = None,
-    after: options.After = None,
-    hold: Annotated[bool, typer.Option("--hold", help="Do not start until released.")] = False,
-    output: Annotated[
-        str | None, text_option("PATH", "A file for output and errors, or a folder for both.")
-    ] = None,
-    error: Annotated[
-        str | None, text_option("PATH", "A separate file or folder for errors.")
-    ] = None,
-    each: Annotated[
-        str | None,
-        text_option("FILE", "Run once for each line of FILE (- for stdin), put in place of {}."),
-    ] = None,
-    array: Annotated[
-        str | None, text_option("RANGE", "Run once for each of 1-100, given as QDECK_TASK.")
-    ] = None,
-    throttle: options.Throttle = None,
-    as_json: AsJson = False,
+    command: list[str],
+    cores: str | None,
+    memory: str | None,
+    walltime: str | None,
+    queue: str | None,
+    name: str | None,
+    nodes: str | None,
+    gpus: str | None,
+    exclusive: bool,
+    account: str | None,
+    priority: str | None,
+    start: str | None,
+    after: list[str],
+    hold: bool,
+    output: str | None,
+    error: str | None,
+    each: str | None,
+    array: str | None,
+    throttle: str | None,
+    as_json: bool,
 ) -> None:
     """Queue a command, to run in this folder and environment.
 
@@ -118,10 +124,9 @@ def _make_folder(path: str) -> bool:
     return True
 
 
-def submit(
-    arguments: Annotated[list[str] | None, argument("[QSUB ARGUMENT]...")] = None,
-    as_json: AsJson = False,
-) -> None:
+@argument("arguments", "[QSUB ARGUMENT]...")
+@AS_JSON
+def submit(arguments: list[str], as_json: bool) -> None:
     """Submit a script as qsub would. With --host, it is sent from this machine.
 
     \b
@@ -140,23 +145,29 @@ def submit(
     _warn_of_notes(submitted)
 
 
+@JOB
+@flag("--failed", help_text="Of an array, only the tasks that did not succeed.")
+@options.CORES
+@options.MEMORY
+@options.WALLTIME
+@options.QUEUE
+@options.NODES
+@options.GPUS
+@options.THROTTLE
+@flag("--as-submitted", help_text="The stored script, even if its file has changed.")
+@AS_JSON
 def retry(
-    job: Job,
-    failed: Annotated[
-        bool, typer.Option("--failed", help="Of an array, only the tasks that did not succeed.")
-    ] = False,
-    cores: options.Cores = None,
-    memory: options.Memory = None,
-    walltime: options.Walltime = None,
-    queue: options.Queue = None,
-    nodes: options.Nodes = None,
-    gpus: options.Gpus = None,
-    throttle: options.Throttle = None,
-    as_submitted: Annotated[
-        bool,
-        typer.Option("--as-submitted", help="The stored script, even if its file has changed."),
-    ] = False,
-    as_json: AsJson = False,
+    job: str,
+    failed: bool,
+    cores: str | None,
+    memory: str | None,
+    walltime: str | None,
+    queue: str | None,
+    nodes: str | None,
+    gpus: str | None,
+    throttle: str | None,
+    as_submitted: bool,
+    as_json: bool,
 ) -> None:
     """Submit a job again, with a changed request if wanted.
 

@@ -4,13 +4,11 @@ import asyncio
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Annotated
 
-import typer
 lazy from rich import progress
 
 from qdeck_console import presenting
-from qdeck_console.cli.options import Jobs, text_option
+from qdeck_console.cli.options import JOBS, text_option
 from qdeck_console.cli.output import say, warn
 from qdeck_console.cli.session import with_cluster
 from qdeck_console.cli.tables import job_detail
@@ -25,10 +23,9 @@ from qdeck_protocol.text import printable
 from qdeck_protocol.units import duration_words
 
 
-def wait(
-    jobs: Jobs = None,
-    timeout: Annotated[str | None, text_option("TIME", "Give up after this long: 90, 10m.")] = None,
-) -> None:
+@JOBS
+@text_option("--timeout", "TIME", "Give up after this long: 90, 10m.")
+def wait(jobs: list[str], timeout: str | None) -> None:
     """Wait for jobs to end; with no ids, for all of mine.
 
     The exit status is 0 if all succeeded, 1 if any did not, and 124 if the time ran out.
@@ -51,9 +48,9 @@ def wait(
         succeeded = with_cluster(waiting)
     except TimeoutError:
         warn(f"Gave up waiting after {duration_words(seconds)}. The jobs go on.")
-        raise typer.Exit(ExitStatus.TIMED_OUT) from None
+        raise SystemExit(ExitStatus.TIMED_OUT) from None
     if not succeeded:
-        raise typer.Exit(ExitStatus.JOB_FAILED)
+        raise SystemExit(ExitStatus.JOB_FAILED)
 
 
 async def _mine(client: SteadyClient) -> list[JobRow]:

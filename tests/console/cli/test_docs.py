@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import typer
-
 from qdeck_console.cli.main import app
 from qdeck_console.tui.glossary import GLOSSARY
 
@@ -34,7 +32,7 @@ def test_the_guides_glossary_is_the_consoles():
 
 def test_the_manual_names_every_subcommand_and_option():
     reference = "".join(page.read_text() for page in DOCS.glob("*.md"))
-    commands = dict(typer.main.get_command(app).commands)
+    commands = dict(app.commands)
     for group in "node", "queue":
         commands |= {f"{group} {name}": sub for name, sub in commands.pop(group).commands.items()}
     commands = {name: command for name, command in commands.items() if not command.hidden}

@@ -218,11 +218,11 @@ def test_completion_offers_jobs_and_nodes(shared):
 
     def offered(line):
         env = {
-            "_QDECK_COMPLETE": "complete_bash",
+            "_QDECK_COMPLETE": "bash_complete",
             "COMP_WORDS": line,
             "COMP_CWORD": str(line.count(" ")),
         }
-        return shared.ok("qdeck", env=env).split()
+        return [line.partition(",")[2] for line in shared.ok("qdeck", env=env).split()]
 
     assert job in offered("qdeck why ")
     assert offered("qdeck node drain n") == ["n1", "n2"]
@@ -230,8 +230,20 @@ def test_completion_offers_jobs_and_nodes(shared):
     assert offered("qdeck his") == ["history"]
 
 
-def test_subcommands_do_not_load_the_console(shared):
+def test_installed_completion_works_in_bash_and_is_added_once(shared, tmp_path):
+    env = {"HOME": str(tmp_path)}
+    (tmp_path / ".bashrc").write_text("own=kept")
+    for _ in range(2):
+        shared.ok("bash", "-c", "qdeck --install-completion; true", env=env)
+    assert (tmp_path / ".bashrc").read_text().count("source") == 1
+    typing = "COMP_WORDS=(qdeck node dr); COMP_CWORD=2; _qdeck_completion qdeck"
+    line = f'. ~/.bashrc; {typing}; echo "$own" "${{COMPREPLY[@]}}"'
+    assert shared.ok("bash", "-c", line, env=env) == "kept drain\n"
+
+
+def test_a_subcommand_loads_neither_the_console_nor_other_subcommands(shared):
     done = shared.run("qdeck", "jobs", "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert isinstance(json.loads(done.stdout), list)
-    assert "typer" in done.stderr
+    assert "qdeck_console.cli.tables" in done.stderr
+    assert "qdeck_console.lifecycle" not in done.stderr
     assert "textual" not in done.stderr
