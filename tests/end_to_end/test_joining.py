@@ -98,6 +98,16 @@ def test_jobs_run_on_the_nodes_as_their_owner(rack, ann):
     assert output_of(ann, "hostname; id -un\n", "-l", "nodes=n2").split() == ["n2", rack.ann.name]
 
 
+def test_a_node_can_be_taken_down_once_its_jobs_have_ended(rack, ann):
+    job = started(ann, "n2", "busy")
+    assert "only the head can stop them" in rack["n2"].refused("qdeck", "down")
+    finish(ann, job, "busy")
+    rack["n2"].ok("qdeck", "down")
+    wait_until(lambda: states(rack)["n2"] == "down")
+    rack["n2"].ok("qdeck", "up")
+    wait_until(lambda: states(rack)["n2"] == "up")
+
+
 def test_a_job_can_submit_and_reach_its_other_nodes(ann):
     script = "pbsdsh hostname | sort; echo true | qsub -h -N inner\n"
     *hosts, inner = output_of(ann, script, "-l", "nodes=2").split()

@@ -1,6 +1,7 @@
 """The subcommands, in the order of the help. Each module is loaded only if it is needed."""
 
 import shlex
+import signal
 from collections import UserDict
 from importlib import import_module
 from operator import attrgetter
@@ -72,6 +73,12 @@ class Subcommands(_Group):
             ("node", _NODE, "Add, drain, resume or remove nodes."),
         ):
             self.add_command(_Group(group, _Commands(places), help=help_text))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Click would exit as if a job had failed.
+            raise SystemExit(128 + signal.SIGINT) from None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         """Other tools' words for a subcommand lead to ours."""

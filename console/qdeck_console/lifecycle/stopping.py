@@ -1,6 +1,7 @@
 """`qdeck down`: stop every process of the cluster, whichever of them are still alive."""
 
 import asyncio
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -77,7 +78,7 @@ async def end_agents(home: Path) -> None:
 
 async def _stop_member(home: Path) -> bool:
     with sole_control(home):
-        if any(launcher.children() for launcher in _processes(home, _LAUNCHER)):
+        if _has_jobs(home):
             (node,) = offers_of(home)
             raise Refusal(
                 Fault.WRONG_STATE,
@@ -99,7 +100,7 @@ async def _revived_server(home: Path, server: Daemon) -> Client | None:
     except Refusal as refusal:
         if server.is_alive():
             raise
-        if any(launcher.children() for launcher in _processes(home, _LAUNCHER)):
+        if _has_jobs(home):
             text = f"{refusal.text}\nJobs are running, and only the server can stop them in order."
             raise Refusal(refusal.fault, text) from None
         return None
@@ -123,6 +124,16 @@ async def _shut_down(home: Path, client: Client, cancel: bool) -> None:
     except Refusal:
         await join_agents(home, client, offers)
         raise
+
+
+def _has_jobs(home: Path) -> bool:
+    """Each job has a session of its own, unlike the launcher's forker."""
+    for launcher in _processes(home, _LAUNCHER):
+        for child in launcher.children():
+            with suppress(ProcessLookupError):
+                if os.getsid(child.pid) != os.getsid(launcher.pid):
+                    return True
+    return False
 
 
 def _processes(home: Path, *modules: str) -> list[psutil.Process]:

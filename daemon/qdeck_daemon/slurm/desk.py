@@ -46,6 +46,7 @@ class SlurmBackend:
         self._lacks = (*lacks, "tunnel", "usage")
 
     def desk_for(self, caller: Caller) -> SlurmDesk:
+        self.poller.connected()
         return SlurmDesk(self)
 
     def status(self) -> Status:

@@ -23,7 +23,8 @@ class Poller:
     def __init__(self, mirror: Mirror, least_seconds: float) -> None:
         self.mirror, self._least_seconds = mirror, least_seconds
         self._rest = least_seconds
-        self._began = self._ended = self._changed = self._missed = -inf  # On the monotonic clock.
+        self._began = self._ended = self._changed = -inf  # On the monotonic clock.
+        self._missed = self._rests_until = self._connected = -inf
         self._failure = ""
         self._refreshing: asyncio.Task[None] | None = None
         self._alarm: asyncio.TimerHandle | None = None
@@ -47,6 +48,10 @@ class Poller:
         """The user has done something, and will want to see it."""
         self._changed = time.monotonic()
         self.announce()
+
+    def connected(self) -> None:
+        """A new command may name jobs that an earlier one's look could not have found."""
+        self._connected = time.monotonic()
 
     @property
     def trouble(self) -> str:
@@ -105,11 +110,12 @@ class Poller:
         After a look in vain there is a rest, so that a list of old ids costs one refresh in all.
         """
         jobs, asked = self.mirror.jobs, time.monotonic()
-        if job_id.number not in jobs and not self.trouble and asked - self._missed > self._rest:
+        rests = self._missed > self._connected and asked <= self._rests_until
+        if job_id.number not in jobs and not self.trouble and not rests:
             await asyncio.sleep(self._ended + self._rest / 5 - asked)
             await self.refresh(asked)
             if job_id.number not in jobs:
-                self._missed = time.monotonic()
+                self._missed, self._rests_until = asked, time.monotonic() + self._rest
         if not (job := self.mirror.jobs.get(job_id.number)):
             if self.trouble:
                 raise Refusal(Fault.SERVER_TROUBLE, f"Job {job_id} was not seen. {self.trouble}")

@@ -4,11 +4,13 @@ import os
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from qdeck_protocol.agents import Configure, Kill
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending
+from tests.support.cluster import is_alive, kill_and_wait
 from tests.support.shared import wait_for
 from tests.support.users import Login, unix_group, unix_user
 
@@ -100,6 +102,55 @@ async def test_other_users_can_read_neither_script_nor_environment(node, ann):
 async def test_a_detached_process_of_another_user_is_stopped_without_cgroups(node, ann):
     await node.run("setsid sh -c 'echo $$ >pid; exec sleep 600' & sleep 0.2", **of(ann))
     assert not os.path.exists(f"/proc/{(ann.home / 'pid').read_text().strip()}")
+
+
+def forkers(node):
+    children = psutil.Process(*node.launcher_pids()).children()
+    return [child.pid for child in children if child.cmdline()[-1].endswith("/forker.py")]
+
+
+async def test_jobs_are_the_launchers_children_and_outlive_the_forker(node, ann):
+    script = "echo $PPID >>parents; until [ -e go ]; do sleep 0.05; done; exit 7"
+    first = node.launch(script, **of(ann))
+    await node.started(first)
+    kill_and_wait(*forkers(node))
+    second = node.launch(script, **of(ann))
+    await node.started(second)
+    (ann.home / "go").touch()
+    assert [(await node.ended(key)).ending.exit_code for key in (first, second)] == [7, 7]
+    assert [*map(int, (ann.home / "parents").read_text().split())] == node.launcher_pids() * 2
+
+
+async def test_a_launch_that_a_dying_forker_had_been_given_runs_once(node, ann):
+    await node.run("true", **of(ann))
+    (forker,) = forkers(node)
+    psutil.Process(forker).suspend()
+    key = node.launch("echo ran >>marks", **of(ann))
+    sockets = Path(f"/proc/{forker}/fdinfo/3")
+    await node.until(lambda: "scm_fds: 1" in sockets.read_text())
+    kill_and_wait(forker)
+    assert (await node.ended(key)).ending.cause is End.SUCCESS
+    assert (ann.home / "marks").read_text() == "ran\n"
+
+
+async def test_the_forker_ends_with_its_launcher_though_a_child_is_stuck(node, ann):
+    await node.run("mkfifo pipe", **of(ann))
+    (forker,), launcher = forkers(node), psutil.Process(*node.launcher_pids())
+    key = node.launch("true", **of(ann, output="pipe"))
+    await node.until(lambda: any(child.uids().real == ann.uid for child in launcher.children()))
+    kill_and_wait(launcher.pid)
+    await node.until(lambda: not is_alive(forker))
+    (ann.home / "pipe").read_bytes()
+    await node.until(lambda: key in getattr(node.reports[:1] and node.reports[0], "runs", ()))
+    await node.ended(key)
+
+
+async def test_a_large_environment_and_odd_bytes_reach_another_users_job(node, ann):
+    variables = {f"V{n}": "x" * 100_000 for n in range(10)} | {"ODD": "\udcff\n"}
+    ended = await node.run('printf %s "${#V9}$ODD"', **of(ann, variables=variables))
+    assert (ended.ending.cause, (ann.home / "out").read_bytes()) == (End.SUCCESS, b"100000\xff\n")
+    ended = await node.run("true", **of(ann, variables={"NUL": "a\0b"}))
+    assert "holds a NUL character" in ended.ending.note
 
 
 def test_a_user_needs_no_privilege_for_limits_and_remote_commands(ann):

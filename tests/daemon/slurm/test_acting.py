@@ -46,6 +46,11 @@ def test_many_jobs_take_one_call(login):
     assert login.calls().count("scancel") == 1 and not login.slurm.ok("squeue", "-h")
 
 
+def test_a_job_is_found_right_after_another_was_looked_for_in_vain(login):
+    assert "no job 987654" in login.refused("qdel", "987654")
+    login.ok("qdel", login.slurm.sbatch("--hold"))
+
+
 def test_altering_reaches_slurm_and_the_job(login):
     script = "echo $PBS_NP $PBS_NUM_NODES $PBS_QUEUE\n"
     job = login.qsub("-h", "-o", "altered", "-l", "mem=600mb", script=script).partition(".")[0]
