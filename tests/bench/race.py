@@ -107,9 +107,11 @@ class Race:
 
     def await_started(self, count):
         """The moment when `count` jobs had run, to within about 0.3 ms or 0.5% of the wait."""
-        began = now()
-        while self.started() < count:
-            time.sleep(max(0.0002, (now() - began) / 200))
+        began, first = now(), self.started()
+        while (done := self.started()) < count:
+            # Looking takes a core from the jobs, so it is done seldom while the end is far off.
+            waited, part = now() - began, (done - first) / (count - first)
+            time.sleep(max(0.0002, waited / 200, waited * (0.9 - part) / 10 * (done > first)))
         return now()
 
     def unfinished(self):

@@ -14,6 +14,7 @@ from qdeck_daemon.core.decrees import CLUSTER
 from qdeck_daemon.core.governing import switch_words
 from qdeck_daemon.core.nodes import WHOLE_GPU, Node
 from qdeck_daemon.explain.phrases import titled, unavailable_words
+from qdeck_daemon.reading.values import PARSERS
 from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.metering import with_cost
 from qdeck_protocol.calls import ListNodes
@@ -30,6 +31,7 @@ from qdeck_protocol.cluster import (
 from qdeck_protocol.pages import Page
 from qdeck_protocol.policy import Party
 from qdeck_protocol.reasons import Wait
+from qdeck_protocol.request import Key
 from qdeck_protocol.runs import Run
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import GIB, MINUTE, duration_setting, size_setting, size_words
@@ -40,6 +42,10 @@ _MOST_OF_A_KIND = 5
 _CHEAP_SECONDS, _OVERTIME_SECONDS = 0.005, 2
 _JOBS_AT_ONCE, _QUEUES_AT_ONCE = 3000, 1000
 _NO_LOAD = Load()
+_SPELLINGS: dict[str, Callable[[int], str]] = {
+    **dict.fromkeys((Key.WALLTIME, Key.CPU_TIME), duration_setting),
+    **dict.fromkeys((Key.MEM, Key.PMEM), size_setting),
+}
 
 
 async def record_history(engine: Engine, history: deque[Totals]) -> None:
@@ -88,7 +94,6 @@ def list_nodes(engine: Engine, query: ListNodes) -> Page[NodeRow]:
 async def list_queues(engine: Engine) -> list[QueueRow]:
     ended = await _lately(engine, _ended_by_queue)
     core, site = engine.core, engine.site
-    spell = {"walltime": duration_setting, "mem": size_setting}
     rows = {}
     for name, queue in site.queues.items():
         row = rows[name] = QueueRow(name, name == site.default_queue, queue.priority)
@@ -96,8 +101,8 @@ async def list_queues(engine: Engine) -> list[QueueRow]:
         row.stopped = bool(core.decrees.stopped.keys() & {name, CLUSTER})
         row.closed = bool(core.decrees.closed.keys() & {name, CLUSTER})
         row.ended = ended.get(name, 0)
-        row.defaults = {str(key): value for key, value in queue.defaults.items()}
-        row.maxima = {key: spell.get(key, str)(most) for key, most in queue.maxima.items()}
+        row.defaults = {str(key): _respelled(key, text) for key, text in queue.defaults.items()}
+        row.maxima = {key: _SPELLINGS.get(key, str)(most) for key, most in queue.maxima.items()}
     for (name, gate), tasks in core.backlog.census.items():
         if tasks:
             row = rows.setdefault(name, QueueRow(name))
@@ -106,6 +111,11 @@ async def list_queues(engine: Engine) -> list[QueueRow]:
             row.deferred += tasks * (gate is Wait.START_TIME)
             row.dependent += tasks * (gate is Wait.DEPENDENCY)
     return list(rows.values())
+
+
+def _respelled(key: Key, text: str) -> str:
+    """As programs that read qstat expect it, however it was typed."""
+    return _SPELLINGS[key](PARSERS[key](text)) if key in _SPELLINGS else text
 
 
 async def overview(engine: Engine, history: list[Totals]) -> Overview:

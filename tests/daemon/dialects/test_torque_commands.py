@@ -294,3 +294,14 @@ def test_an_interactive_job_is_a_shell_that_ends_with_its_exit_code(cluster):
     attributes = cluster.attributes(cluster.ok("qselect", "-N", "typing").strip())
     assert attributes.items() >= {"interactive": "True", "Rerunable": "False"}.items()
     assert not list(cluster.work.glob("typing.*"))
+
+
+def test_a_queues_defaults_are_spelled_as_in_torque(start_cluster):
+    cluster = start_cluster(
+        settings='[queues.batch]\ndefault = { walltime = "90m", mem = "1.5G" }\n'
+    )
+    lines = cluster.ok("qstat", "-Qf", "batch").splitlines()
+    assert [line.strip() for line in lines if "resources_default" in line] == [
+        "resources_default.walltime = 01:30:00",
+        "resources_default.mem = 1536mb",
+    ]
