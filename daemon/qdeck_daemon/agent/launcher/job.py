@@ -75,6 +75,11 @@ class Job:
         return self._unclaimed.acquire(blocking=False)
 
     @property
+    def awaits_turn(self) -> bool:
+        """Nothing has been done to start it, so it has no process."""
+        return self.phase is Phase.STARTING and not self._unclaimed.locked()
+
+    @property
     def uid(self) -> int | None:
         return self.account.uid if self.account else None
 

@@ -205,7 +205,7 @@ class Supervisor:
 
     def _look(self, job: Job, now: float) -> None:
         job.look_at = now + FIRST_LOOK_SECONDS
-        roots = self._family.roots(job)
+        roots = [] if job.awaits_turn else self._family.roots(job)
         if job.phase is Phase.STARTING:
             if roots:
                 self.spawner.open_gate(job.booked.mark)
