@@ -165,7 +165,7 @@ def check_invariants(core, now):
         assert [line.head for line in lane.lines] == sorted(
             li.rank(li.jobs[0]) for li in lane.lines
         )
-        assert lane.widths == [line.shape.needs[0].cores for line in lane.lines]
+        assert lane.cores == [line.shape.needs[0].cores for line in lane.lines]
     assert len(core.backlog.by_front) == len(core.backlog.lines)
     assert [job for job in core.jobs.values() if job.promised] in ([], [core.backlog.promised])
 

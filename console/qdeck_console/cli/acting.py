@@ -40,7 +40,7 @@ def cancel(jobs: list[str], everything: bool, tasks: str, note: str) -> None:
 
 
 def act_on_jobs(
-    verb: Verb, jobs: list[str] | None, everything: bool, tasks: str = "", note: str = ""
+    verb: Verb, jobs: list[str], everything: bool, tasks: str = "", note: str = ""
 ) -> None:
     if bool(jobs) == everything:
         raise Refusal(

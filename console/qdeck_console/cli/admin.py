@@ -94,7 +94,7 @@ def doctor(folders: list[str], user: str, as_json: bool) -> None:
     Every node must know you, and let you into your home folder and each FOLDER. The exit status is
     1 if anything is wrong.
     """
-    if len(folders := folders or []) > admin.MOST_EXAMINED_PATHS:
+    if len(folders) > admin.MOST_EXAMINED_PATHS:
         raise Refusal(Fault.USAGE, f"Name at most {admin.MOST_EXAMINED_PATHS} folders at once.")
     findings = ask(admin.Examine([workplace().absolute(each) for each in folders], user))
     if trouble := installation_trouble(Path(homes.find_home())):

@@ -26,11 +26,15 @@ class _Place(NamedTuple):
     script: str
     profile: str = ""
     line: str = ""  # Which has the profile read the script.
+    sign: str = ""  # Of such a line, however its path is spelled.
 
 
+_FOR_BASH = ".bash_completions/qdeck.sh"
 _PLACES = {
-    "bash": _Place(".bash_completions/qdeck.sh", ".bashrc", "source ~/.bash_completions/qdeck.sh"),
-    "zsh": _Place(".zfunc/_qdeck", ".zshrc", "fpath+=~/.zfunc; autoload -Uz compinit; compinit"),
+    "bash": _Place(_FOR_BASH, ".bashrc", f"source ~/{_FOR_BASH}", _FOR_BASH),
+    "zsh": _Place(
+        ".zfunc/_qdeck", ".zshrc", "fpath+=~/.zfunc; autoload -Uz compinit; compinit", ".zfunc"
+    ),
     "fish": _Place(".config/fish/completions/qdeck.fish"),
 }
 
@@ -92,6 +96,6 @@ def install_completion(command: click.Command) -> None:
     if place.profile:
         with open(Path.home() / place.profile, "a+b") as profile:
             profile.seek(0)
-            if place.script.split("/")[0].encode() not in profile.read():
+            if place.sign.encode() not in profile.read():
                 profile.write(f"\n{place.line}\n".encode())
     say(f"Completion is installed in {script}. It works in shells started from now on.")

@@ -80,7 +80,7 @@ def check(arguments: list[str], as_json: bool) -> None:
     """
 
     async def previewing(client: SteadyClient) -> Preview:
-        return await client.call(Check(await read_qsub(client, arguments or [])))
+        return await client.call(Check(await read_qsub(client, arguments)))
 
     if os.isatty(0):
         _stand_in_for_typed_script()

@@ -70,7 +70,7 @@ def history(words: list[str], mine: bool, limit: int, as_json: bool) -> None:
 
     The words are those of qdeck jobs.
     """
-    search = _search([*(words or ()), "state:ended"], ask(GetStatus()).user if mine else "")
+    search = _search([*words, "state:ended"], ask(GetStatus()).user if mine else "")
     page = look(ListJobs(search, Order.ENDED, descending=True, limit=limit))
     if as_json:
         print_json(page.rows)
@@ -82,11 +82,11 @@ def history(words: list[str], mine: bool, limit: int, as_json: bool) -> None:
             warn(f"There are {older:,} more. List them all with: qdeck jobs state:ended")
 
 
-def _search(words: list[str] | None, owner: str) -> str:
-    for word in words or ():
+def _search(words: list[str], owner: str) -> str:
+    for word in words:
         if word.startswith("--"):
             raise click.BadParameter(f"there is no option {word!r}.")
-    return " ".join([*(words or ()), *([f"user:{owner}"] if owner else [])])
+    return " ".join([*words, *([f"user:{owner}"] if owner else [])])
 
 
 @argument("names", "[NODE]...", complete_nodes)
@@ -102,9 +102,9 @@ def nodes(names: list[str], as_json: bool) -> None:
         warn("No node has joined. Make this machine one with: qdeck up --reset")
 
 
-async def named_nodes(service: Service, names: list[str] | None) -> list[NodeRow]:
+async def named_nodes(service: Service, names: list[str]) -> list[NodeRow]:
     rows = (await service.call(ListNodes(names or None, slices=True))).rows
-    if missing := sorted(set(names or ()) - {row.name for row in rows}):
+    if missing := sorted(set(names) - {row.name for row in rows}):
         known = (await service.call(ListNodes())).rows
         guess = closest(missing[0], (node.name for node in known))
         advice = f"Did you mean {guess}?" if guess else "List them with: qdeck nodes"

@@ -16,8 +16,10 @@ def argument(name: str, metavar: str, complete: Completer | None = None, **more:
     """As its usage line spells it: optional in brackets, and repeated with dots."""
     if metavar.endswith("..."):
         more |= {"nargs": -1, "callback": _as_list}
-    more |= {"required": not metavar.startswith("["), "shell_complete": _completing(complete)}
-    return click.argument(name, metavar=metavar, **more)
+    if not isinstance(more.get("type"), click.Choice):
+        more["shell_complete"] = _completing(complete)
+    is_optional = metavar.removesuffix("...").endswith("]")
+    return click.argument(name, metavar=metavar, required=not is_optional, **more)
 
 
 def text_option(

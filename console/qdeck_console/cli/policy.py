@@ -107,7 +107,7 @@ def reserve(
     """
     if duration and until:
         raise Refusal(Fault.USAGE, "Give either --for or --until, not both.")
-    names = [name for given in users or () for name in given.replace(",", " ").split()]
+    names = [name for given in users for name in given.replace(",", " ").split()]
     if users and not names:
         raise Refusal(Fault.USAGE, "--users names nobody. For maintenance, leave it out.")
     hosts = expand_hosts(nodes) if nodes else []

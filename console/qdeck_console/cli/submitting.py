@@ -134,7 +134,7 @@ def submit(arguments: list[str], as_json: bool) -> None:
     """
 
     async def submitting(client: SteadyClient) -> Submitted:
-        submission = await read_qsub(client, arguments or [])
+        submission = await read_qsub(client, arguments)
         return await client.call(Submit(submission, new_token()))
 
     submitted = with_cluster(submitting)

@@ -29,13 +29,13 @@ _LineKey = tuple[str, str, str, int, Demand]
 
 
 class Lane:
-    __slots__ = ("lines", "payer", "tasks", "widths")
+    __slots__ = ("cores", "lines", "payer", "tasks")
 
     def __init__(self, payer: Payer) -> None:
         self.payer = payer
         self.lines: list[Line] = []  # By their heads.
         # The cores that each needs on one node. A pass scans these, which lie together in memory.
-        self.widths: list[int] = []
+        self.cores: list[int] = []
         self.tasks = 0
 
     def add(self, line: Line) -> None:
@@ -43,11 +43,11 @@ class Lane:
 
     def insert(self, place: int, line: Line) -> None:
         self.lines.insert(place, line)
-        self.widths.insert(place, line.shape.needs[0].cores)
+        self.cores.insert(place, line.shape.needs[0].cores)
 
     def remove(self, line: Line) -> None:
         place = bisect_left(self.lines, line.head, key=_HEAD)
-        del self.lines[place], self.widths[place]
+        del self.lines[place], self.cores[place]
 
 
 class Line:

@@ -20,10 +20,18 @@ class Walk:
     def __init__(self, lanes: list[Lane], share: Callable[[Lane], float], depth: int) -> None:
         self._lanes, self._share, self._depth = lanes, share, depth
         self._step: int | None = None
+        self._passed = 0, 0
         self.sieve: Sieve | None = None  # What it holds back is skipped.
 
     def has_any(self, sieve: Sieve) -> bool:
-        return any(self._next(lane, 0, sieve) >= 0 for lane in self._lanes)
+        """Goes on from the line that passed last time, since room only shrinks."""
+        lane, place = self._passed
+        while lane < len(self._lanes):
+            if (place := self._next(self._lanes[lane], place, sieve)) >= 0:
+                break
+            lane, place = lane + 1, 0
+        self._passed = lane, place
+        return lane < len(self._lanes)
 
     def go_on(self) -> None:
         self._step = 1
@@ -60,10 +68,10 @@ class Walk:
 
     def _next(self, lane: Lane, place: int, sieve: Sieve | None) -> int:
         """The place of its next line to try, or -1."""
-        if not sieve:
-            return place if place < min(self._depth, len(lane.lines)) else -1
-        for width in lane.widths[place : self._depth]:
-            if width <= sieve.widest and sieve.passes(lane.lines[place].shape):
-                return place
-            place += 1
+        cores = lane.cores
+        for found in range(place, min(self._depth, len(cores))):
+            if not sieve or (
+                cores[found] <= sieve.widest and sieve.passes(lane.lines[found].shape)
+            ):
+                return found
         return -1

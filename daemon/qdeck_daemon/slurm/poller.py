@@ -50,7 +50,6 @@ class Poller:
         self.announce()
 
     def connected(self) -> None:
-        """A new command may name jobs that an earlier one's look could not have found."""
         self._connected = time.monotonic()
 
     @property
@@ -110,8 +109,7 @@ class Poller:
         After a look in vain there is a rest, so that a list of old ids costs one refresh in all.
         """
         jobs, asked = self.mirror.jobs, time.monotonic()
-        rests = self._missed > self._connected and asked <= self._rests_until
-        if job_id.number not in jobs and not self.trouble and not rests:
+        if job_id.number not in jobs and not self.trouble and not self._rests(job_id, asked):
             await asyncio.sleep(self._ended + self._rest / 5 - asked)
             await self.refresh(asked)
             if job_id.number not in jobs:
@@ -124,6 +122,12 @@ class Poller:
         if not job.entry_of(job_id.task):
             raise Refusal(Fault.UNKNOWN_JOB, f"Job {job.number} has no task {job_id.task}.")
         return job
+
+    def _rests(self, job_id: JobId, now: float) -> bool:
+        """Unless a later command names a job that may be newer than that look."""
+        return now <= self._rests_until and (
+            self._missed > self._connected or job_id.number < max(self.mirror.jobs, default=0)
+        )
 
     def _start(self) -> asyncio.Task[None]:
         if not self._refreshing:

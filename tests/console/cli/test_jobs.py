@@ -227,12 +227,13 @@ def test_completion_offers_jobs_and_nodes(shared):
     assert job in offered("qdeck why ")
     assert offered("qdeck node drain n") == ["n1", "n2"]
     assert offered("qdeck run --queue s") == ["short"]
+    assert offered("qdeck env g") == ["gridengine"]
     assert offered("qdeck his") == ["history"]
 
 
 def test_installed_completion_works_in_bash_and_is_added_once(shared, tmp_path):
     env = {"HOME": str(tmp_path)}
-    (tmp_path / ".bashrc").write_text("own=kept")
+    (tmp_path / ".bashrc").write_text("own=kept  # ~/.bash_completions/other.sh")
     for _ in range(2):
         shared.ok("bash", "-c", "qdeck --install-completion; true", env=env)
     assert (tmp_path / ".bashrc").read_text().count("source") == 1

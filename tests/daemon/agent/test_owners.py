@@ -145,6 +145,15 @@ async def test_the_forker_ends_with_its_launcher_though_a_child_is_stuck(node, a
     await node.ended(key)
 
 
+async def test_a_job_gets_no_descriptor_that_a_library_left_open_in_the_launcher(
+    node, ann, tmp_path
+):
+    (tmp_path / "sitecustomize.py").write_text("import os; os.dup2(0, 20)")
+    await node.restart(PYTHONPATH=str(tmp_path))
+    await node.run("ls /proc/self/fd | xargs", **of(ann))
+    assert (ann.home / "out").read_text() == "0 1 2 3\n"
+
+
 async def test_a_large_environment_and_odd_bytes_reach_another_users_job(node, ann):
     variables = {f"V{n}": "x" * 100_000 for n in range(10)} | {"ODD": "\udcff\n"}
     ended = await node.run('printf %s "${#V9}$ODD"', **of(ann, variables=variables))

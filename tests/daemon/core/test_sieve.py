@@ -37,6 +37,19 @@ def test_the_same_jobs_start_on_the_same_nodes_without_it(monkeypatch, seed):
     assert sifted == busy_day(seed)
 
 
+def test_a_pass_sifts_each_line_only_a_few_times(monkeypatch):
+    """The sieve lets these through, and only trying shows that they have no room."""
+    rig = Rig([(4, 16)] * 2)
+    rig.submit(cores=4, walltime=9000)
+    for walltime in range(60, 460):
+        rig.submit(nodes="2:ppn=2", walltime=walltime)
+    sifted, passes = [], Sieve.passes
+    monkeypatch.setattr(Sieve, "passes", lambda *both: sifted.append(1) or passes(*both))
+    rig.core.needs_pass = True
+    rig.schedule()
+    assert 400 <= len(sifted) <= 5 * 400
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_it_leaves_no_job_waiting_that_could_start(monkeypatch, seed):
     monkeypatch.setattr(planner, "_MANY_LINES", 0)

@@ -71,7 +71,7 @@ class Family:
         return next((job for job in self.by_mark.values() if job.pid == session != 0), None)
 
     def _true_peak(self, peak: int) -> int:
-        """A child's peak starts at the launcher's own size; up to there it says nothing."""
+        """A child's peak may start at the launcher's own size; up to there it says nothing."""
         if peak > self._own_peak:
             self._own_peak = processes.own_peak() + _COUNTER_SLACK
         return peak if peak > self._own_peak else 0

@@ -1,6 +1,5 @@
 """The launcher's side of a start by the forker: the calls to be made, and what became of them."""
 
-import errno
 import marshal
 import os
 import socket
@@ -11,7 +10,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from qdeck_daemon.agent.launcher import forker
-from qdeck_daemon.agent.launcher.endings import LaunchError
+from qdeck_daemon.agent.launcher.endings import LaunchError, NodeFault
 from qdeck_daemon.agent.launcher.recipe import Recipe, Step, encoded
 
 _COMMAND = [sys.executable, "-I", "-S", forker.__file__]
@@ -63,7 +62,7 @@ class Forker:
         self._line: socket.socket | None = None
 
     def start(self, recipe: Recipe, prepare: Callable[[int], None]) -> tuple[int, Progress]:
-        """`prepare` gets the id of the waiting child. Raises `OSError`."""
+        """`prepare` gets the id of the waiting child. Raises `OSError` or `LaunchError`."""
         calls = [(bytes([step]), name, values) for step, name, *values in _calls(recipe)]
         order = marshal.dumps((os.fsencode(recipe.account.home), calls))
         pid, channel = self._make_child(recipe.streams)
@@ -85,12 +84,12 @@ class Forker:
                 return pid, ours
             ours.close()
             if pid:
-                break
-        raise OSError(-pid or errno.ESRCH, "")
+                raise OSError(-pid, "")
+        raise NodeFault(f"could not run {forker.__file__}; launcher.log may say why")
 
     def _start_program(self) -> socket.socket:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs, self._gate:
+        with theirs, self._gate, suppress(FileNotFoundError):  # The same as if it had died.
             line = os.POSIX_SPAWN_DUP2, theirs.fileno(), forker.LINE
             os.posix_spawn(sys.executable, _COMMAND, os.environ, file_actions=[line])
         return ours

@@ -1,9 +1,10 @@
-"""A small program that forks for the launcher, whose own forks would cost three times as much.
+"""A small program that forks for the launcher, whose own forks would cost far more.
 
 It is sent descriptors, and makes a child for each set. The first is the child's channel: there the
 child gives its process id, reads a list of system calls, and reports each step as it begins it.
 The channel closes when the last call has started a program. A fork costs by what is loaded, so
-this imports little. An older launcher may still be using it after an upgrade.
+this imports little. After an upgrade an older launcher may start it, so it must keep reading
+what released launchers send.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -13,6 +14,7 @@ import errno
 import fcntl
 import marshal
 import os
+import warnings  # noqa: F401  # For execvpe, which may no longer be allowed to load it.
 
 LINE = 3  # The descriptor that leads to the launcher.
 NUMBER = 4  # The bytes of a process id or a length.
@@ -20,6 +22,11 @@ FAILED = 255  # In place of a step. Followed by the error's number, and 1 if the
 _MOST_DESCRIPTORS = 4
 _CLONE_PARENT = 0x8000
 _STACK = 512 * 1024
+
+
+def close_the_rest(last_kept: int) -> None:
+    # A Python built without close_range tries every number up to the bound.
+    os.closerange(last_kept + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
 
 
 def _put(path: bytes, value: bytes) -> None:
@@ -54,6 +61,7 @@ def _follow_order(channel: int, *streams: int) -> None:
 
 
 def main() -> None:
+    close_the_rest(LINE)
     # Python ignores these, and jobs would inherit that.
     for number in _signal.SIGPIPE, _signal.SIGXFSZ:
         _signal.signal(number, _signal.SIG_DFL)

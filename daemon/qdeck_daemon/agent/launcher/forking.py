@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from qdeck_daemon.agent.launcher.accounts import Account
+from qdeck_daemon.agent.launcher.forker import close_the_rest
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.units import KIB
 
@@ -78,5 +79,4 @@ def _detach(pipe: int) -> None:
     signal.set_wakeup_fd(-1)
     os.setsid()
     os.dup2(pipe, _REPORT, inheritable=False)
-    # A Python built without close_range tries every number up to the bound.
-    os.closerange(_REPORT + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    close_the_rest(_REPORT)

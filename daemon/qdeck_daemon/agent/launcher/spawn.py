@@ -1,6 +1,6 @@
 """Makes processes: by one `posix_spawn` where that is enough, else through the forker.
 
-`posix_spawn` costs a third as much, but can neither change user nor enter a cgroup. It is
+`posix_spawn` costs less, but can neither change user nor enter a cgroup. It is
 called through ctypes because `os.posix_spawn` holds the interpreter's lock while the child opens
 its output, which on a hung mount would stop every thread.
 """
@@ -24,7 +24,7 @@ _SETSIGDEF, _SETSIGMASK, _SETSID = 0x04, 0x08, 0x80
 _PR_SET_CHILD_SUBREAPER = 36
 _OOM_SCORE = "/proc/self/oom_score_adj"
 _FIRST_TO_GO = 800
-_SELF = 0  # To pin, the calling thread.
+_SELF = 0  # This process, or for pinning this thread.
 
 
 class Spawner:

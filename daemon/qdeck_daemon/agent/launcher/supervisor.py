@@ -229,7 +229,7 @@ class Supervisor:
         if not read_start(job):
             self._mind_start(job, roots, now)
         if job.progress:
-            return  # Until its exec, the process is a copy of the launcher.
+            return  # Until its exec, the process is a copy of the forker.
         if job.setup and job.setup is not job.announced:
             job.announced = job.setup
             self._ledger.note(Born(job.key, job.pid, processes.birth_of(job.pid)))
