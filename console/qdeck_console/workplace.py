@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 
 from qdeck_console.handing import Hand, current_folder, submitter_variables
 from qdeck_protocol.record import Record
+from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Submitter
 
 NOT_A_FILE = "It is not an ordinary file"
@@ -50,7 +51,11 @@ class Workplace:
         return Hand(arguments, script)
 
     def absolute(self, path: str) -> str:
-        return os.path.abspath(os.path.expanduser(path))
+        try:
+            return os.path.abspath(os.path.expanduser(path))
+        except FileNotFoundError:
+            text = "The current folder has been deleted. Change to one that exists."
+            raise Refusal(Fault.BAD_PATH, text) from None
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)

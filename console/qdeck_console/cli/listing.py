@@ -1,5 +1,6 @@
 """Subcommands that list jobs, nodes and queues."""
 
+import shlex
 import time
 
 import click
@@ -79,13 +80,15 @@ def history(words: list[str], mine: bool, limit: int, as_json: bool) -> None:
     else:
         print_jobs(page.rows, history=True)
         if older := page.total - len(page.rows):
-            warn(f"There are {older:,} more. List them all with: qdeck jobs state:ended")
+            again = shlex.join([*words, "state:ended", *["--mine"] * mine])
+            warn(f"{older:,} more matched. List them all with: qdeck jobs {again}")
 
 
 def _search(words: list[str], owner: str) -> str:
     for word in words:
         if word.startswith("--"):
-            raise click.BadParameter(f"there is no option {word!r}.")
+            known = click.get_current_context().command.params
+            raise click.NoSuchOption(word, possibilities=[option.opts[0] for option in known])
     return " ".join([*words, *([f"user:{owner}"] if owner else [])])
 
 

@@ -54,6 +54,7 @@ def app(context: click.Context, host: str, install: bool, show: bool) -> None:
 
 def main() -> None:
     mend_scripts()
+    sys.stdout = sys.stdout or io.StringIO()  # It was closed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,5 +1,7 @@
 """The kinds of argument and option, and those that several subcommands share."""
 
+import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -32,9 +34,7 @@ def text_option(
     many: bool = False,
     **more: Any,
 ) -> Decorator:
-    if many:
-        more |= {"multiple": True, "callback": _as_list}
-    more["shell_complete"] = _completing(complete)
+    more |= {"multiple": many, "callback": _checked, "shell_complete": _completing(complete)}
     return click.option(name, *filter(None, [into]), metavar=metavar, help=help_text, **more)
 
 
@@ -54,12 +54,23 @@ def _as_list(_context: object, _parameter: object, values: tuple[str, ...]) -> l
     return list(values)
 
 
+def _checked(context: click.Context, option: click.Parameter, given: Any) -> Any:
+    """An empty variable in a script would else have an option swallow the next."""
+    values = list(given) if option.multiple else [given]
+    names = {"--", *(name for other in context.command.params for name in other.opts)}
+    if any(str(value).startswith("--") and value in names for value in values):
+        raise click.UsageError(f"Option '{option.opts[0]}' needs a value.")
+    return values if option.multiple else given
+
+
 def _completing(complete: Completer | None) -> Callable[[object, object, str], list[Any]]:
     def offer(_context: object, _parameter: object, typed: str) -> list[Any]:
         if not complete:
             return [CompletionItem(typed, type="file")]
-        offers = complete(typed)
-        return [CompletionItem(word, help=text) for word, text in offers if word.startswith(typed)]
+        # zsh and fish replace the whole of --queue=b, though click hands over only its value.
+        option = "".join(re.findall(r"--[\w-]+=(?=\S*$)", os.environ.get("COMP_WORDS", "")))
+        offers = [(word, text) for word, text in complete(typed) if word.startswith(typed)]
+        return [CompletionItem(option + word, help=text) for word, text in offers]
 
     return offer
 

@@ -3,6 +3,8 @@
 import shlex
 import signal
 from collections import UserDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from operator import attrgetter
 from typing import Any
@@ -52,11 +54,14 @@ class _Commands(UserDict[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if isinstance(place := self.data[name], str):
-            module, _, function = place.partition(".")
-            make = click.command(
-                name, context_settings=_PARSING.get(name), hidden=name == "whereabouts"
-            )
-            self[name] = make(attrgetter(function)(import_module(f"{__package__}.{module}")))
+            module, _, path = place.partition(".")
+            function = attrgetter(path)(import_module(f"{__package__}.{module}"))
+            self[name] = click.command(
+                name,
+                short_help=function.__doc__.partition("\n")[0].partition(". ")[0].rstrip(".") + ".",
+                context_settings=_PARSING.get(name),
+                hidden=name == "whereabouts",
+            )(function)
         return self.data[name]
 
 
@@ -74,15 +79,30 @@ class Subcommands(_Group):
         ):
             self.add_command(_Group(group, _Commands(places), help=help_text))
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _ending_as_by_signal():
+            return super().parse_args(ctx, ["--help"] if args == ["help"] else args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _ending_as_by_signal():
             return super().invoke(ctx)
-        except KeyboardInterrupt:  # Click would exit as if a job had failed.
-            raise SystemExit(128 + signal.SIGINT) from None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         """Other tools' words for a subcommand lead to ours."""
         if args and (ours := _OTHER_WORDS.get(args[0])) and not ctx.resilient_parsing:
             line = shlex.join(["qdeck", ours, *args[1:]])
             raise Refusal(Fault.USAGE, f"There is no qdeck {args[0]}. Did you mean: {line}")
+        if args in (["jobs", "-h"], ["history", "-h"]):  # Hardly a search for what lacks an h.
+            args = [args[0], "--help"]
         return super().resolve_command(ctx, args)
+
+
+@contextmanager
+def _ending_as_by_signal() -> Iterator[None]:
+    """Click would exit with 1, which says that a job failed."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise SystemExit(128 + signal.SIGINT) from None
+    except BrokenPipeError:
+        raise SystemExit(128 + signal.SIGPIPE) from None

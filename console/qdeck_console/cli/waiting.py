@@ -30,14 +30,14 @@ def wait(jobs: list[str], timeout: str | None) -> None:
 
     The exit status is 0 if all succeeded, 1 if any did not, and 124 if the time ran out.
     """
-    seconds = parse_duration(timeout or "0")
+    seconds = parse_duration(timeout) if timeout else None
 
     async def waiting(client: SteadyClient) -> bool:
         rows = [await client.call(GetRow(job)) for job in jobs] if jobs else await _mine(client)
         if not rows:
             say("You have no jobs to wait for.")
         succeeded = True
-        async with asyncio.timeout(seconds or None):
+        async with asyncio.timeout(seconds):
             for row in rows:
                 ended = row if row.state.ended else await _wait_for(client, row)
                 say(ending_words(ended))
@@ -47,7 +47,7 @@ def wait(jobs: list[str], timeout: str | None) -> None:
     try:
         succeeded = with_cluster(waiting)
     except TimeoutError:
-        warn(f"Gave up waiting after {duration_words(seconds)}. The jobs go on.")
+        warn(f"Gave up waiting after {duration_words(seconds or 0)}. The jobs go on.")
         raise SystemExit(ExitStatus.TIMED_OUT) from None
     if not succeeded:
         raise SystemExit(ExitStatus.JOB_FAILED)

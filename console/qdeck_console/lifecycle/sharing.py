@@ -78,6 +78,9 @@ def ensure_account(name: str) -> bool:
 
 def closed_folder() -> Path | None:
     """A folder that keeps other users from running this installation, if there is one."""
-    needed = Path(sys.executable), Path(sys.executable).resolve(), Path(__file__)
+    links = [Path(sys.executable)]
+    while links[-1].is_symlink():
+        links.append(links[-1].parent / links[-1].readlink())
+    needed = *links, links[-1].resolve(), Path(__file__)
     folders = (folder for path in needed for folder in reversed(path.parents))
     return next((each for each in folders if not each.stat().st_mode & stat.S_IXOTH), None)

@@ -123,7 +123,8 @@ def _group_reason(detail: JobDetail, group: FailureGroup) -> Reason:
     source = "" if altered else where_set(detail, group.cause)  # They may have had another value.
     text = f"{count(group.count, 'task')} ({shortened(group.tasks, 40)}): {group.text}{source}."
     if group.last_line and detail.submission:
-        text += f" Last error line: {shortened(group.last_line, 200)}"
+        label = "The cause" if group.cause is End.LAUNCH_FAILED else "Last error line"
+        text += f" {label}: {shortened(group.last_line, 200)}"
     return Reason(group.cause, printable(text))
 
 

@@ -21,6 +21,7 @@ from qdeck_protocol.spelling import parse_indexes
 from qdeck_protocol.text import count, listed
 
 _STOP_GRACE_SECONDS = 15
+_FOR_UNSTARTED_TOO = Verb.HOLD, Verb.RELEASE, Verb.CANCEL
 
 
 async def act(engine: Engine, actor: Actor, call: Act) -> list[Outcome]:
@@ -48,6 +49,7 @@ async def act(engine: Engine, actor: Actor, call: Act) -> list[Outcome]:
 
     if call.jobs is None:
         own = [job for job in core.jobs.values() if job.owner == actor.user]
+        own = own if call.verb in _FOR_UNSTARTED_TOO else [job for job in own if job.running]
         outcomes = [attempt(job.label, apply, Target(job)) for job in own]
     else:
         outcomes = [

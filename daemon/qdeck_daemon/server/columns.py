@@ -10,6 +10,7 @@ from qdeck_daemon.explain.ending import brief_ending
 from qdeck_protocol.codec import encode
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import JobRow, State
+from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Run
 from qdeck_protocol.text import natural_key, printable
 
@@ -80,7 +81,8 @@ def of_run(run: Run) -> tuple[Any, ...]:
     failure = line = pattern = None
     if ending and state is State.FAILED:
         failure = f"{ending.cause} {printable(brief_ending(ending))}"
-        line = printable(ending.error_lines[-1]) if ending.error_lines else ""
+        unlaunched = ending.note * (ending.cause is End.LAUNCH_FAILED)
+        line = printable(ending.error_lines[-1] if ending.error_lines else unlaunched)
         pattern = re.sub(r"\d+", "0", line)  # Tasks fail alike even if their numbers differ.
     task = NO_TASK if key.task is None else key.task
     return key.number, task, key.attempt, str(state), failure, line, pattern, encode(run)

@@ -21,7 +21,10 @@ from qdeck_protocol.spelling import parse_duration
 
 
 async def act_on_queues(engine: Engine, actor: Actor, call: ActOnQueues) -> list[Outcome]:
-    require_administrator(actor, "stop, start, close or open a queue")
+    require_administrator(
+        actor,
+        "stop, start, close or open a queue" if call.queues else "pause or resume the cluster",
+    )
     order = Hold(actor.user, time.time(), call.note)
     if call.queues is not None and CLUSTER in call.queues:
         raise Refusal(Fault.UNKNOWN_QUEUE, "A queue's name is empty. List them with: qdeck queues")

@@ -139,6 +139,54 @@ def test_a_closed_pipe_and_ctrl_c_end_quietly(shared, terminal):
     assert following.process.returncode == 130
     for line in f"qdeck logs {job} | head -1", "qdeck nodes | true":
         assert shared.run("sh", "-c", line).stderr == ""
+    line = f"set -o pipefail; qdeck logs {job} | head -1"
+    assert shared.run("bash", "-c", line).returncode == 141
+    assert shared.ok("sh", "-c", "qdeck jobs >&-") == ""
+
+
+def test_a_timeout_of_nothing_only_looks(shared):
+    job = run(shared, "--hold", "true")
+    assert shared.run("qdeck", "wait", job, "--timeout", "0").returncode == 124
+    shared.ok("qdeck", "cancel", job)
+    assert shared.run("qdeck", "wait", job, "--timeout", "0").returncode == 1
+
+
+def test_suspending_all_leaves_out_what_does_not_run(shared):
+    run(shared, "--hold", "true")
+    job = run(shared, shared.gated())
+    wait_until(lambda: row(shared, job)["state"] == "running")
+    assert shared.ok("qdeck", "suspend", "--all") == f"Job {job} was suspended.\n"
+    assert shared.ok("qdeck", "resume", "--all").count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("qdeck run --name --hold -- true", "'--name' needs a value"),
+        ("qdeck run --after -- true", "'--after' needs a value"),
+        ("qdeck jobs --mnie", "'--mine'"),
+        ("qdeck node add", "Missing argument"),
+        ("mkdir gone; cd gone; rmdir ../gone; qdeck run true", "current folder has been deleted"),
+    ],
+)
+def test_slips_are_named(shared, line, words):
+    done = shared.run("sh", "-c", line)
+    assert done.returncode == 2 and words in done.stderr
+
+
+@pytest.mark.parametrize("words", ["help", "jobs -h", "history -h"])
+def test_other_ways_to_ask_for_help(shared, words):
+    assert shared.ok("qdeck", *words.split()).startswith("Usage: qdeck")
+
+
+def test_an_array_that_could_not_start_says_why(shared):
+    (folder := shared.work / "soon-gone").mkdir()
+    job = shared.ok("env", "-C", str(folder), "qdeck", "run", "--hold", "--array", "1-3", "true")
+    folder.rmdir()
+    shared.ok("qdeck", "release", job := job.strip())
+    shared.run("qdeck", "wait", job)
+    said = shared.ok("qdeck", "why", job)
+    assert "3 tasks (1-3)" in said and f"enter the working folder {folder}" in said
 
 
 def test_wait_outlasts_a_restart_of_the_server(shared, terminal):
@@ -227,6 +275,7 @@ def test_completion_offers_jobs_and_nodes(shared):
     assert job in offered("qdeck why ")
     assert offered("qdeck node drain n") == ["n1", "n2"]
     assert offered("qdeck run --queue s") == ["short"]
+    assert offered("qdeck run --queue=s") == ["--queue=short"]
     assert offered("qdeck env g") == ["gridengine"]
     assert offered("qdeck his") == ["history"]
 

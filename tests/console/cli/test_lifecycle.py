@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from qdeck_console.lifecycle.sharing import closed_folder
 from tests.support.cluster import BIN, is_alive, kill_and_wait, wait_until
+from tests.support.public_install import public_folder
 
 
 def processes_of(cluster):
@@ -189,3 +191,12 @@ def test_no_cluster_starts_by_itself_beside_another_scheduler(unstarted, rival):
         done = unstarted.run("qdeck", *words, env=env)
         assert (done.returncode, rival in done.stderr, "qdeck up" in done.stderr) == (3, True, True)
     assert not processes_of(unstarted)
+
+
+def test_a_closed_folder_is_found_on_the_way_to_python(monkeypatch):
+    folder = public_folder()
+    (folder / "closed").mkdir(0o700)
+    (folder / "closed/python").symlink_to("/bin/sh")
+    (folder / "python").symlink_to("closed/python")
+    monkeypatch.setattr("sys.executable", str(folder / "python"))
+    assert closed_folder() == folder / "closed"
