@@ -4,11 +4,13 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
+from functools import cache
 from typing import Self
 
 from qdeck.job import Job, Path, python_settings
 from qdeck_console.commands import Surroundings
 from qdeck_console.reading import read_qsub
+from qdeck_console.settings import output_settings
 from qdeck_console.steady import SteadyClient, new_token
 from qdeck_protocol import calls
 from qdeck_protocol.cluster import NodeRow
@@ -53,7 +55,8 @@ class AsyncCluster:
     async def submit_all(self, jobs: Iterable[Job]) -> list[str]:
         """Queue many, in order, and give their ids."""
         here, refusals = Surroundings.current(), dict[int, Refusal]()
-        submissions = [job.submission(here) for job in jobs]
+        outputs = cache(output_settings)  # Each folder is looked at once.
+        submissions = [job.submission(here, outputs) for job in jobs]
         ids: list[str | None] = [None] * len(submissions)
         places = iter(range(len(submissions)))
 

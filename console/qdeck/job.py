@@ -1,7 +1,7 @@
 """A job as a Python program describes it."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from math import ceil
@@ -39,7 +39,9 @@ class Job:
     error: Path | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
 
-    def submission(self, here: Surroundings) -> Submission:
+    def submission(
+        self, here: Surroundings, outputs: Callable[..., list[Setting]] = output_settings
+    ) -> Submission:
         command = self.command
         words = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
         parameters = None if self.each is None else [str(item) for item in self.each]
@@ -65,7 +67,7 @@ class Job:
             hold=self.hold or None,
         )
         output, error = (os.fspath(path) if path else None for path in (self.output, self.error))
-        settings += output_settings(here.submitter.folder, output, error, SOURCE)
+        settings += outputs(here.submitter.folder, output, error, SOURCE)
         after = [self.after] if isinstance(self.after, str) else list(self.after)
         settings += dependency_settings(after, SOURCE)
         return command_submission(words, settings, parameters, here)

@@ -29,9 +29,18 @@ _PLACES = {key: place for place, key in enumerate(Key)}
 
 
 def read_request(
-    settings: Sequence[Setting], site: Site, nodes: Collection[str], now: float, default_name: str
+    settings: Sequence[Setting],
+    site: Site,
+    nodes: Collection[str],
+    now: float,
+    default_name: str,
+    *,
+    worded: bool = True,
 ) -> Reading:
-    """Whether the job fits any node, and whether its dependencies exist, is the core's to say."""
+    """Whether the job fits any node, and whether its dependencies exist, is the core's to say.
+
+    Unless `worded`, the choices have no meanings, which only a preview needs.
+    """
     contests = _contests(settings)
     if not contests.winner(Key.NAME):
         contests.overrule(Setting(Key.NAME, tidy_name(default_name), DEFAULT))
@@ -45,7 +54,8 @@ def read_request(
     if setting := contests.winner(Key.START_AFTER):
         fields["start_after"] = parsed(setting, lambda text: parse_moment(text, now))
     request = Request(queue=queue.name, demand=demand, **fields)
-    return Reading(request, _choices(contests, request), notes_on(contests, request, now))
+    choices = _choices(contests, request if worded else None)
+    return Reading(request, choices, notes_on(contests, request, now))
 
 
 def read_demand(
@@ -82,6 +92,9 @@ def _contests(settings: Sequence[Setting]) -> Contests:
     return Contests(setting for setting in settings if setting.source not in FROM_QUEUE)
 
 
-def _choices(contests: Contests, request: Request) -> list[Choice]:
+def _choices(contests: Contests, request: Request | None) -> list[Choice]:
     ordered = (contests.by_key[key] for key in sorted(contests.by_key, key=_PLACES.__getitem__))
-    return [Choice(rivals[-1], meaning(rivals[-1], request), rivals[-2::-1]) for rivals in ordered]
+    return [
+        Choice(rivals[-1], meaning(rivals[-1], request) if request else "", rivals[-2::-1])
+        for rivals in ordered
+    ]

@@ -39,7 +39,7 @@ async def submit(engine: Engine, actor: Actor, submission: Submission, token: st
             raise Refusal(Fault.WRONG_STATE, "The cluster is shutting down. Run: qdeck up")
         _check_space(engine, _check_sendable(submission))
         governing.know_groups(engine.core, actor.user, actor.groups)
-        reading, _, parents = _admit(engine, actor, submission)
+        reading, _, parents = _admit(engine, actor, submission, worded=False)
         job = engine.core.submit(actor.user, reading.request, parents, time.time())
         stored = replace(submission, settings=applied_settings(reading), notes=reading.notes)
         engine.store.stage(job, stored, token)
@@ -56,7 +56,7 @@ def check(engine: Engine, actor: Actor, call: Check) -> Preview:
         reading, draft, parents = _admit_alteration(engine, actor, job, submission.settings)
     else:
         _check_sendable(submission)
-        reading, draft, parents = _admit(engine, actor, submission)
+        reading, draft, parents = _admit(engine, actor, submission, worded=True)
     core, now = engine.core, time.time()
     own = (condition for condition in draft.unmet if condition.parent in parents)
     if doom := next((c for c in own if is_met(c, parents[c.parent][0]) is False), None):
@@ -135,14 +135,20 @@ def _changeable(engine: Engine, actor: Actor, text: str) -> Job:
     return job
 
 
-def _read(engine: Engine, submission: Submission, settings: Sequence[Setting]) -> Reading:
+def _read(
+    engine: Engine, submission: Submission, settings: Sequence[Setting], worded: bool = True
+) -> Reading:
     name = script_name(submission)
-    return read_request(settings, engine.site, engine.core.pool.nodes, time.time(), name)
+    return read_request(
+        settings, engine.site, engine.core.pool.nodes, time.time(), name, worded=worded
+    )
 
 
-def _admit(engine: Engine, actor: Actor, submission: Submission) -> tuple[Reading, Job, Parents]:
+def _admit(
+    engine: Engine, actor: Actor, submission: Submission, worded: bool
+) -> tuple[Reading, Job, Parents]:
     owner, settings = actor.user, submission.settings
-    reading, now = _read(engine, submission, settings), time.time()
+    reading, now = _read(engine, submission, settings, worded), time.time()
     reading.notes = list(dict.fromkeys([*submission.notes, *reading.notes]))
     parents = _parents(engine, reading.request)
     governing.check_open(engine.core, reading.request.queue, now)
