@@ -53,44 +53,10 @@ def act_on_jobs(
 
 
 @JOB
-@options.CORES
-@options.MEMORY
-@options.WALLTIME
-@options.QUEUE
-@options.NAME
-@options.NODES
-@options.GPUS
-@options.PRIORITY
-@options.THROTTLE
-@options.START
-@options.AFTER
-def alter(
-    job: str,
-    cores: str | None,
-    memory: str | None,
-    walltime: str | None,
-    queue: str | None,
-    name: str | None,
-    nodes: str | None,
-    gpus: str | None,
-    priority: str | None,
-    throttle: str | None,
-    start: str | None,
-    after: list[str],
-) -> None:
+@options.ALTERABLE
+def alter(job: str, after: list[str], **asked: str | None) -> None:
     """Change what a job asks for, or an array's throttle."""
-    settings = settings_from(
-        cores=cores,
-        memory=memory,
-        walltime=walltime,
-        queue=queue,
-        name=name,
-        nodes=nodes,
-        gpus=gpus,
-        priority=priority,
-        throttle=throttle,
-        start=start,
-    ) + dependency_settings(after)
+    settings = settings_from(**asked) + dependency_settings(after)
     if not settings:
         raise Refusal(Fault.USAGE, "Say what to change, as in: qdeck alter 12 --memory 4gb")
     report([ask(Alter(job, settings))])

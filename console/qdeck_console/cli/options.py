@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import click
@@ -80,21 +81,31 @@ JOB = argument("job", "ID", complete_jobs)
 JOBS = argument("jobs", "[ID]...", complete_jobs)
 NOTE = text_option("--note", "TEXT", "Why; shown to whoever asks.", default="")
 
+
+def _together(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
 # The server reads these values, so that they mean the same here as in qsub.
-CORES = text_option("--cores", "N", "Cores, on each node.")
-NODES = text_option("--nodes", "N|NAME", "How many nodes, or which.", complete_nodes)
-MEMORY = text_option("--memory", "SIZE", "Memory for the whole job: 8gb, 500mb.")
-WALLTIME = text_option("--walltime", "TIME", "The longest it may run: 1:30:00, 90m.")
-QUEUE = text_option("--queue", "NAME", "The queue.", complete_queues)
-NAME = text_option("--name", "TEXT", "What the job is called in listings.")
-PRIORITY = text_option("--priority", "N", "Higher goes first; the default is 0.")
-THROTTLE = text_option("--throttle", "N", "The most tasks of an array to run at once.")
-START = text_option("--start", "TIME", "Not before this: 1830, 2030-01-31T18:30.")
-AFTER = text_option(
-    "--after",
-    "ID",
-    "Start once this job has succeeded; or afterany:ID, afternotok:ID. May be repeated.",
-    complete_jobs,
-    many=True,
+RESOURCES = _together(
+    text_option("--cores", "N", "Cores, on each node."),
+    text_option("--memory", "SIZE", "Memory for the whole job: 8gb, 500mb."),
+    text_option("--walltime", "TIME", "The longest it may run: 1:30:00, 90m."),
+    text_option("--queue", "NAME", "The queue.", complete_queues),
+    text_option("--nodes", "N|NAME", "How many nodes, or which.", complete_nodes),
+    text_option("--gpus", "N", "GPUs on each node; 0.5 is half of one."),
+    text_option("--throttle", "N", "The most tasks of an array to run at once."),
 )
-GPUS = text_option("--gpus", "N", "GPUs on each node; 0.5 is half of one.")
+ALTERABLE = _together(
+    RESOURCES,
+    text_option("--name", "TEXT", "What the job is called in listings."),
+    text_option("--priority", "N", "Higher goes first; the default is 0."),
+    text_option("--start", "TIME", "Not before this: 1830, 2030-01-31T18:30."),
+    text_option(
+        "--after",
+        "ID",
+        "Start once this job has succeeded; or afterany:ID, afternotok:ID. May be repeated.",
+        complete_jobs,
+        many=True,
+    ),
+)

@@ -24,46 +24,25 @@ from qdeck_protocol.text import count
 
 
 @argument("command", "-- COMMAND...")
-@options.CORES
-@options.MEMORY
-@options.WALLTIME
-@options.QUEUE
-@options.NAME
-@options.NODES
-@options.GPUS
+@options.ALTERABLE
 @flag("--exclusive", help_text="Whole nodes, shared with no other job.")
 @text_option("--account", "NAME", "The account to count it against.")
-@options.PRIORITY
-@options.START
-@options.AFTER
 @flag("--hold", help_text="Do not start until released.")
 @text_option("--output", "PATH", "A file for output and errors, or a folder for both.")
 @text_option("--error", "PATH", "A separate file or folder for errors.")
 @text_option("--each", "FILE", "Run once for each line of FILE (- for stdin), put in place of {}.")
 @text_option("--array", "RANGE", "Run once for each of 1-100, given as QDECK_TASK.")
-@options.THROTTLE
 @AS_JSON
 def run(
     command: list[str],
-    cores: str | None,
-    memory: str | None,
-    walltime: str | None,
-    queue: str | None,
-    name: str | None,
-    nodes: str | None,
-    gpus: str | None,
     exclusive: bool,
-    account: str | None,
-    priority: str | None,
-    start: str | None,
     after: list[str],
     hold: bool,
     output: str | None,
     error: str | None,
     each: str | None,
-    array: str | None,
-    throttle: str | None,
     as_json: bool,
+    **asked: str | None,
 ) -> None:
     """Queue a command, to run in this folder and environment.
 
@@ -71,31 +50,19 @@ def run(
     qdeck run --cores 4 --memory 8gb -- python train.py
     qdeck run --each samples.txt --throttle 8 -- gzip -k {}
     """
-    if each is not None and array is not None:
+    if each is not None and asked["array"] is not None:
         raise Refusal(
             Fault.USAGE, "--each and --array both say which tasks to make. Give only one."
         )
     parameters = None if each is None else read_parameters(each)
-    settings = settings_from(
-        cores=cores,
-        memory=memory,
-        walltime=walltime,
-        queue=queue,
-        name=name,
-        nodes=nodes,
-        priority=priority,
-        start=start,
-        array=array,
-        throttle=throttle,
-        gpus=gpus,
-        account=account,
-        exclusive="yes" if exclusive else None,
-        hold="yes" if hold else None,
-    ) + dependency_settings(after)
+    asked |= {"exclusive": "yes" if exclusive else None, "hold": "yes" if hold else None}
+    settings = settings_from(**asked) + dependency_settings(after)
     ensure_cluster()
     logs = ""
     if parameters:
-        logs = output = os.path.join(output or f"{job_name([name] if name else command)}-logs", "")
+        logs = output = os.path.join(
+            output or f"{job_name([name] if (name := asked['name']) else command)}-logs", ""
+        )
     made = bool(logs) and _make_folder(logs)
     try:
         settings += output_settings(os.curdir, output, error)
@@ -147,42 +114,15 @@ def submit(arguments: list[str], as_json: bool) -> None:
 
 @JOB
 @flag("--failed", help_text="Of an array, only the tasks that did not succeed.")
-@options.CORES
-@options.MEMORY
-@options.WALLTIME
-@options.QUEUE
-@options.NODES
-@options.GPUS
-@options.THROTTLE
+@options.RESOURCES
 @flag("--as-submitted", help_text="The stored script, even if its file has changed.")
 @AS_JSON
-def retry(
-    job: str,
-    failed: bool,
-    cores: str | None,
-    memory: str | None,
-    walltime: str | None,
-    queue: str | None,
-    nodes: str | None,
-    gpus: str | None,
-    throttle: str | None,
-    as_submitted: bool,
-    as_json: bool,
-) -> None:
+def retry(job: str, failed: bool, as_submitted: bool, as_json: bool, **asked: str | None) -> None:
     """Submit a job again, with a changed request if wanted.
 
     If its script's file has been edited since, the new version is used.
     """
-    settings = settings_from(
-        cores=cores,
-        memory=memory,
-        walltime=walltime,
-        queue=queue,
-        nodes=nodes,
-        gpus=gpus,
-        throttle=throttle,
-    )
-    call = Retry(job, new_token(), settings, failed_only=failed)
+    call = Retry(job, new_token(), settings_from(**asked), failed_only=failed)
     edited = "" if as_submitted else with_cluster(lambda client: _take_edits(client, call))
     _send(call, as_json)
     if edited:
