@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import click
 lazy import psutil
-lazy from click.shell_completion import get_completion_class
+lazy from click.shell_completion import add_completion_class
 
 from qdeck_console.cli.output import say
 from qdeck_console.presenting import shell_id
@@ -15,8 +15,10 @@ from qdeck_protocol.calls import ListJobs, ListNodes, ListQueues, Order, Query
 from qdeck_protocol.client import Client
 from qdeck_protocol.policy import ListReservations
 from qdeck_protocol.refusal import Fault, Refusal
+lazy from qdeck_console.cli.shells import SHELLS
 
 type Offers = list[tuple[str, str]]  # Each word with its help.
+_ASKING = "_QDECK_COMPLETE"  # The variable by which a shell asks.
 _SECONDS = 2
 
 
@@ -53,9 +55,12 @@ def _ask_quietly[Answer](query: Query[Answer]) -> Answer | None:
 
 
 def complete_jobs(typed: str) -> Offers:
-    """The newest jobs. Names stay out of the help: zsh's completion evaluates it."""
-    query = ListJobs(typed.partition("[")[0], Order.ID, descending=True, explain=False)
-    page = _ask_quietly(query)
+    """The newest jobs, or after `12-` its tasks. Names stay out of the help: zsh evaluates it."""
+    number, dash, task = typed.partition("-")
+    if dash:
+        page = _ask_quietly(ListJobs(task, array=number, explain=False))
+    else:
+        page = _ask_quietly(ListJobs(typed.partition("[")[0], Order.ID, True, explain=False))
     return [(shell_id(row.id), str(row.state)) for row in page.rows] if page else []
 
 
@@ -82,11 +87,16 @@ def calling_shell() -> str:
     return next((name for name in names if name.endswith("sh")), "sh")
 
 
+def prepare_completion() -> None:
+    """If a shell is asking. Click then answers it in place of running a command."""
+    for kind in SHELLS.values() if _ASKING in os.environ else ():
+        add_completion_class(kind)
+
+
 def completion_script(command: click.Command) -> str:
-    shell = calling_shell()
-    if shell not in _PLACES or not (kind := get_completion_class(shell)):
+    if (shell := calling_shell()) not in SHELLS:
         raise Refusal(Fault.USAGE, f"There is no completion for {shell}. Use bash, zsh or fish.")
-    return kind(command, {}, "qdeck", "_QDECK_COMPLETE").source()
+    return SHELLS[shell](command, {}, "qdeck", _ASKING).source()
 
 
 def install_completion(command: click.Command) -> None:

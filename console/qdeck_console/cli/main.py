@@ -8,7 +8,7 @@ import sys
 import click
 
 from qdeck_console.cli import remote
-from qdeck_console.cli.completion import completion_script, install_completion
+from qdeck_console.cli.completion import completion_script, install_completion, prepare_completion
 from qdeck_console.cli.mending import mend_scripts
 from qdeck_console.cli.options import flag
 from qdeck_console.cli.output import has_terminal, warn
@@ -54,6 +54,7 @@ def app(context: click.Context, host: str, install: bool, show: bool) -> None:
 
 def main() -> None:
     mend_scripts()
+    prepare_completion()
     sys.stdout = sys.stdout or io.StringIO()  # It was closed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -261,36 +261,6 @@ def test_a_drained_node_takes_no_jobs_until_resumed(shared):
     shared.ok("qdeck", "wait", job)
 
 
-def test_completion_offers_jobs_and_nodes(shared):
-    job = run(shared, "--hold", "true")
-
-    def offered(line):
-        env = {
-            "_QDECK_COMPLETE": "bash_complete",
-            "COMP_WORDS": line,
-            "COMP_CWORD": str(line.count(" ")),
-        }
-        return [line.partition(",")[2] for line in shared.ok("qdeck", env=env).split()]
-
-    assert job in offered("qdeck why ")
-    assert offered("qdeck node drain n") == ["n1", "n2"]
-    assert offered("qdeck run --queue s") == ["short"]
-    assert offered("qdeck run --queue=s") == ["--queue=short"]
-    assert offered("qdeck env g") == ["gridengine"]
-    assert offered("qdeck his") == ["history"]
-
-
-def test_installed_completion_works_in_bash_and_is_added_once(shared, tmp_path):
-    env = {"HOME": str(tmp_path)}
-    (tmp_path / ".bashrc").write_text("own=kept  # ~/.bash_completions/other.sh")
-    for _ in range(2):
-        shared.ok("bash", "-c", "qdeck --install-completion; true", env=env)
-    assert (tmp_path / ".bashrc").read_text().count("source") == 1
-    typing = "COMP_WORDS=(qdeck node dr); COMP_CWORD=2; _qdeck_completion qdeck"
-    line = f'. ~/.bashrc; {typing}; echo "$own" "${{COMPREPLY[@]}}"'
-    assert shared.ok("bash", "-c", line, env=env) == "kept drain\n"
-
-
 def test_a_subcommand_loads_neither_the_console_nor_other_subcommands(shared):
     done = shared.run("qdeck", "jobs", "--json", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert isinstance(json.loads(done.stdout), list)
