@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from qdeck_daemon.server.metering import payers
-from qdeck_daemon.server.schema import connect, longest_log
+from qdeck_daemon.server.schema import connect, log_of, longest_log
 
 # Before this version, a checkpoint that races with a commit can corrupt the file.
 CAN_CHECKPOINT_ASIDE = sqlite3.sqlite_version_info >= (3, 51, 3)
@@ -43,21 +43,27 @@ class Aside:
 class Checkpointer(Aside):
     """Copies the log into the store as it grows, so that the writer's own checkpoint is short."""
 
-    _last: Future[object] | None = None
-    _changes = 0
+    def __init__(self, path: str, file: int) -> None:
+        super().__init__(path)
+        self._file, self._changes = file, 0
+        self._last: Future[None] | None = None
 
     def follow(self, writer: sqlite3.Connection, least_rows: int) -> None:
         due = writer.total_changes - self._changes >= least_rows
         if CAN_CHECKPOINT_ASIDE and due and (not self._last or self._last.done()):
             self._changes = writer.total_changes
             # If this fails, so does the writer's checkpoint, and in the end its commit.
-            self._last = self.start(lambda db: db.execute("PRAGMA wal_checkpoint").fetchall())
+            self._last = self.start(self._copy)
+
+    def _copy(self, db: sqlite3.Connection) -> None:
+        db.execute("PRAGMA wal_checkpoint").fetchall()
+        os.fdatasync(self._file)  # SQLite would leave that to the writer, and all at once.
 
 
 class Reader(Aside):
     def __init__(self, path: str, writer: sqlite3.Connection) -> None:
         super().__init__(path)
-        self._writer, self._log = writer, f"{os.path.realpath(path)}-wal"
+        self._writer, self._log = writer, log_of(path)
         self.longest_log = longest_log(0)
         self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
 

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
@@ -18,6 +19,7 @@ from qdeck_daemon.core.site import Site
 from qdeck_daemon.server.aside import started_thread
 from qdeck_daemon.server.inbox import Inbox
 from qdeck_daemon.server.launches import launch_order, standby_order
+from qdeck_daemon.server.outbox import Outbox
 from qdeck_daemon.server.restoring import restore
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.agents import Configure, Forget
@@ -42,10 +44,15 @@ class _Batch:
     """What one commit stores, and who is told once it has."""
 
     waiting: list[asyncio.Future[None]]
+    syncs_later: bool
     effects: Effects = field(default_factory=Effects)
     frames: dict[str, list[bytes]] = field(default_factory=dict)  # By node.
     commit: Future[None] | None = None
     error: Exception | None = None
+
+    @property
+    def listeners(self) -> list[asyncio.Future[None]]:
+        return [done for done in self.waiting if not done.cancelled()]
 
 
 class Engine:
@@ -70,6 +77,7 @@ class Engine:
         self._waiting: list[asyncio.Future[None]] = []
         self._due: asyncio.Handle | None = None
         self._committer = started_thread()
+        self._outbox = Outbox()
         self._in_flight: _Batch | None = None
         self._collected_at = 0.0
         self._heartbeat_every = 1
@@ -94,17 +102,24 @@ class Engine:
         await done
 
     def catch_up(self) -> None:
-        """Before reading: what is told to anybody is on disk."""
+        """Before reading: the store has what the core has."""
         self.land()
         if self._due:
             self.flush()
 
+    def tell_all(self) -> None:
+        """As `catch_up`, and all of it is on disk and has been sent."""
+        self.catch_up()
+        self._outbox.empty()
+
     def flush(self, *, aside: bool = False) -> None:
-        """With `aside` a thread waits for the disk, and agents' reports are read meanwhile."""
+        """With `aside` a thread commits, and agents' reports are read meanwhile."""
         self.land()
         if self._due:
             self._due.cancel()
-        batch, self._waiting, self._due = _Batch(self._waiting), [], None
+        # Only where it pays: a sync that fails within the commit can still be undone.
+        batch = _Batch(self._waiting, (aside and self.store.is_large) or bool(self._outbox))
+        self._waiting, self._due = [], None
         try:
             if aside:
                 self.store.checkpoint_aside()
@@ -112,7 +127,7 @@ class Engine:
                 self.core.schedule(time.time())
             batch.effects = effects = self.core.take_effects()
             self.store.fit(len(self.core.jobs))
-            fresh = self.store.write(effects)
+            fresh = self.store.write(effects, syncs_later=batch.syncs_later)
             launched = {run.key.number for run, _ in effects.launches}
             submissions = {n: fresh.get(n) or self.store.submission(n) for n in launched}
             if aside:
@@ -134,32 +149,37 @@ class Engine:
             self.land()
 
     def land(self) -> None:
-        """Wait for a commit that is under way, and tell everybody. Comes before any change."""
+        """Wait for a commit that is under way. Comes before any change."""
         if not (batch := self._in_flight):
             return
         self._in_flight, error = None, (batch.commit and batch.commit.exception()) or batch.error
-        trouble = self._recover(error) if error else None
-        for node, ready in () if trouble else batch.frames.items():
-            if channel := self.agents.get(node):
-                channel.send_frames(ready)
-        for done in batch.waiting:
-            if done.cancelled():
-                continue
-            if trouble:
+        if error:
+            self._outbox.empty()
+            trouble = self._recover(error)
+            for done in batch.listeners:
                 done.set_exception(trouble)
-            else:
-                done.set_result(None)
+        elif batch.syncs_later:
+            self._outbox.hold(self.store.sync, partial(self._tell, batch))
+        else:
+            self._tell(batch)
         self._set_alarm()
         self.announce()
-        for observer in () if trouble else self.observers:
+        for observer in () if error else self.observers:
             observer(batch.effects)
         if (now := time.monotonic()) - self._collected_at > _COLLECTION_SECONDS:
             # Python counts net growth only, so by itself it would let a long pause build up.
             self._loop.call_soon(gc.collect, 1)
             self._collected_at = now
 
+    def _tell(self, batch: _Batch) -> None:
+        for node, ready in batch.frames.items():
+            if channel := self.agents.get(node):
+                channel.send_frames(ready)
+        for done in batch.listeners:
+            done.set_result(None)
+
     def reconfigure(self, site: Site) -> None:
-        self.catch_up()
+        self.tell_all()
         self.site = site
         self.core.reconfigure(site, time.time())
         for node in self.agents:

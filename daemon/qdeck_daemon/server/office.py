@@ -77,7 +77,7 @@ class Office:
         for chore in chores:
             chore.cancel()
         self._gate.close()
-        engine.catch_up()
+        engine.tell_all()
         engine.agents.clear()
         engine.inbox.close()
 

@@ -58,9 +58,13 @@ def fit_cache(db: sqlite3.Connection, live_jobs: int) -> None:
     db.execute(f"PRAGMA journal_size_limit = {longest_log(live_jobs)}")
 
 
+def log_of(path: str) -> str:
+    return f"{os.path.realpath(path)}-wal"
+
+
 def longest_log(live_jobs: int) -> int:
     """In bytes. It starts again at half of this, unless somebody is reading."""
-    return _PAGE * min(max(2000, live_jobs // 5), 20_000)
+    return _PAGE * min(max(2000, live_jobs // 5), 50_000)
 
 
 def connect(path: str) -> sqlite3.Connection:

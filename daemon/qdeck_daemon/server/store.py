@@ -1,5 +1,6 @@
 """The SQLite store. One transaction holds everything that a batch of events changed."""
 
+import os
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from functools import lru_cache
@@ -10,7 +11,7 @@ from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import NodeFacts
 from qdeck_daemon.server import accounting, columns
 from qdeck_daemon.server.aside import Aside, Checkpointer, Reader
-from qdeck_daemon.server.schema import fit_cache, longest_log, open_database
+from qdeck_daemon.server.schema import fit_cache, log_of, longest_log, open_database
 from qdeck_protocol.codec import decode, encode
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import Event, JobRow, State
@@ -41,7 +42,8 @@ class Store:
     def __init__(self, path: str) -> None:
         self.db = open_database(path)
         self.reader, self.copier = Reader(path, self.db), Aside(path)
-        self._checkpointer = Checkpointer(path)
+        self._file, self._log = os.open(path, os.O_RDWR), os.open(log_of(path), os.O_RDWR)
+        self._checkpointer, self._syncs_later = Checkpointer(path, self._file), False
         # What the next `write` saves along with the core's effects.
         self._submissions: dict[int, Submission] = {}
         self._tokens: dict[tuple[str, str], int] = {}
@@ -55,6 +57,12 @@ class Store:
         for aside in self.reader, self.copier, self._checkpointer:
             aside.close()
         self.db.close()
+        os.close(self._log)
+        os.close(self._file)  # Last, since it takes SQLite's lock with it.
+
+    @property
+    def is_large(self) -> bool:
+        return self._fitted_for >= _MANY_JOBS
 
     def fit(self, live_jobs: int) -> None:
         if abs(live_jobs - self._fitted_for) >= _JOBS_BETWEEN_FITTINGS:
@@ -68,8 +76,14 @@ class Store:
         if token:
             self._tokens[job.owner, token] = job.number
 
-    def write(self, effects: Effects) -> dict[int, Submission]:
-        """`commit` or `roll_back` must follow. Gives back the submissions that were staged."""
+    def write(self, effects: Effects, *, syncs_later: bool = False) -> dict[int, Submission]:
+        """Gives back the submissions that were staged.
+
+        `commit` or `roll_back` must follow; and with `syncs_later`, `sync` after the commit.
+        """
+        if syncs_later != self._syncs_later:
+            self.db.execute(f"PRAGMA synchronous = {'NORMAL' if syncs_later else 'FULL'}")
+            self._syncs_later = syncs_later
         submissions, tokens, links = self._submissions, self._tokens, self._links
         self._submissions, self._tokens, self._links = {}, {}, []
         runs = effects.runs.values()
@@ -109,9 +123,13 @@ class Store:
         self.db.commit()
         self.checkpoint_aside(_MOST_ROWS_BEHIND)
 
+    def sync(self) -> None:
+        """All that was committed is then on disk. Any thread may do this at any time."""
+        os.fdatasync(self._log)
+
     def checkpoint_aside(self, least_rows: int = _FEW_ROWS) -> None:
         """Best begun while the disk would be idle, since it slows a commit."""
-        if self._fitted_for >= _MANY_JOBS:
+        if self.is_large:
             self._checkpointer.follow(self.db, least_rows)
 
     def roll_back(self) -> None:

@@ -7,20 +7,25 @@ import sys
 import threading
 import time
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from qdeck_daemon.core import control
 from qdeck_daemon.core.control import Actor, Target
 from qdeck_daemon.server import aside, rows
+from qdeck_daemon.server.agent_link import AgentLink
 from qdeck_daemon.server.backup import Snapshot
 from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.metering import with_cost
 from qdeck_daemon.server.settings import read_settings
 from qdeck_daemon.server.store import Store
+from qdeck_protocol.agents import Join, Launch
 from qdeck_protocol.calls import ListJobs, Order
+from qdeck_protocol.codec import decode
 from qdeck_protocol.home import STORE_FILE
 from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.runs import Machine
 from tests.bench.stores import fill_store
 from tests.bench.synthetic import new_home
 
@@ -34,7 +39,7 @@ async def engine(tmp_path, monkeypatch):
     fill_store(home := new_home(tmp_path / "cluster"), ENDED, WAITING)
     with closing(Store(str(home / STORE_FILE))) as store:
         yield (engine := Engine(str(home), read_settings(str(home)), store))
-        engine.catch_up()
+        engine.tell_all()
 
 
 def cancel(engine, *numbers):
@@ -44,6 +49,10 @@ def cancel(engine, *numbers):
 
 def count_live(db):
     return db.execute("SELECT count(*) FROM jobs WHERE phase < 3").fetchone()[0]
+
+
+def full_disk():
+    raise sqlite3.OperationalError("database or disk is full")
 
 
 @contextmanager
@@ -134,16 +143,90 @@ async def test_nobody_is_told_of_a_change_until_its_thread_has_committed(engine,
 
 
 async def test_a_commit_that_fails_in_its_thread_is_refused_and_undone(engine, monkeypatch):
-    def fail():
-        raise sqlite3.OperationalError("database or disk is full")
-
-    monkeypatch.setattr(engine.store, "commit", fail)
+    monkeypatch.setattr(engine.store, "commit", full_disk)
     cancel(engine, ENDED + 1)
     told = asyncio.Task(engine.commit(), eager_start=True)
     engine.flush(aside=True)
     with pytest.raises(Refusal, match="disk is full"):
         await told
     assert len(engine.core.jobs) == count_live(engine.store.db) == WAITING
+
+
+@pytest.fixture
+async def slow_disk(engine, monkeypatch):
+    """Each `release` lets one sync through."""
+    await engine.commit()
+    sync, syncs = engine.store.sync, threading.Semaphore(0)
+    monkeypatch.setattr(engine.store, "sync", lambda: syncs.acquire(timeout=30) and sync())
+    yield syncs
+    syncs.release(10)
+
+
+def cancelling(engine, number, *, aside):
+    engine.land()
+    cancel(engine, number)
+    told = asyncio.Task(engine.commit(), eager_start=True)
+    engine.flush(aside=aside)
+    return told
+
+
+async def test_work_goes_on_during_a_sync_and_replies_wait_for_it_in_order(engine, slow_disk):
+    first = cancelling(engine, ENDED + 1, aside=True)
+    second = cancelling(engine, ENDED + 2, aside=False)
+    assert await engine.store.reader.read_slowly(count_live) == WAITING - 2
+    assert not first.done() and not second.done()
+    slow_disk.release()
+    await first
+    assert not second.done()
+    slow_disk.release()
+    await second
+    await cancelling(engine, ENDED + 3, aside=False)
+    assert engine.store.db.execute("PRAGMA synchronous").fetchone() == (2,)  # Full, again.
+
+
+async def test_a_launch_waits_for_its_sync_and_reaches_an_agent_that_rejoins_once(
+    engine, slow_disk
+):
+    def joined(sent):
+        channel = SimpleNamespace(send=lambda _: None, send_frames=sent.extend, close=list)
+        assert AgentLink(engine, channel, "n1").join(Join("n1", 4, 2**40, Machine(), 1, "s"))
+
+    old, new = [], []
+    joined(old)
+    engine.flush(aside=True)
+    assert await engine.store.reader.read_slowly(count_live)
+    engine.land()
+    assert engine.core.runs and not old
+    slow_disk.release()
+    joined(new)  # It knows of none of them.
+    await engine.commit()
+    assert sorted(decode(frame[4:], Launch).key.number for frame in new) == sorted(engine.core.runs)
+
+
+async def test_a_failed_commit_undoes_nothing_that_was_waiting_for_its_sync(
+    engine, slow_disk, monkeypatch
+):
+    first = cancelling(engine, ENDED + 1, aside=True)
+    engine.land()
+    monkeypatch.setattr(engine.store, "commit", full_disk)
+    slow_disk.release()
+    with pytest.raises(Refusal, match="disk is full"):
+        await cancelling(engine, ENDED + 2, aside=False)
+    await first
+    assert ENDED + 1 not in engine.core.jobs and ENDED + 2 in engine.core.jobs
+
+
+def test_the_server_stops_without_a_word_to_anybody_if_a_sync_fails():
+    program = """if True:
+        import asyncio, os
+        from qdeck_daemon.server.outbox import Outbox
+        async def main():
+            Outbox().hold(lambda: os.fdatasync(os.pipe()[0]), lambda: print("told", flush=True))
+            await asyncio.Future()
+        asyncio.run(main())"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "the store's disk failed" in done.stderr
 
 
 async def test_what_a_thread_does_is_charged_to_whoever_asked(engine):

@@ -1,0 +1,44 @@
+"""Replies and launches, which wait here in order while a thread syncs their commit to disk."""
+
+import asyncio
+import logging
+import os
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from qdeck_daemon.server.aside import started_thread
+
+log = logging.getLogger(__name__)
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._loop, self._thread = asyncio.get_running_loop(), started_thread()
+        self._held: deque[tuple[Future[None], Callable[[], None]]] = deque()
+
+    def __bool__(self) -> bool:
+        return bool(self._held)
+
+    def hold(self, sync: Callable[[], None], tell: Callable[[], None]) -> None:
+        self._held.append((synced := self._thread.submit(sync), tell))
+        synced.add_done_callback(lambda _: self._loop.call_soon_threadsafe(self._send_synced))
+
+    def empty(self) -> None:
+        """Waits for the disk."""
+        while self._held:
+            self._send_first()
+
+    def _send_synced(self) -> None:
+        while self._held and self._held[0][0].done():
+            self._send_first()
+
+    def _send_first(self) -> None:
+        synced, tell = self._held.popleft()
+        if error := synced.exception():
+            # The commit can be neither trusted nor undone. Closing the store would build on it.
+            log.critical(
+                "Stopping, because the store's disk failed (%s). Mend it, then run: qdeck up", error
+            )
+            os._exit(1)
+        tell()
