@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
@@ -31,8 +31,10 @@ _ORDERS = {
     Order.STARTED: ["started"],
     Order.ENDED: ["phase", "place"],  # Read backwards.
 }
+_CHEAP_TO_SIFT = (Order.STATE, Order.ENDED, Order.ID)  # What a search tests lies along these.
 _MOST_TERMS = 200
 _READ_FOR_EACH_ROW = 25
+_NEAR = 1000
 JobsOnNode = Callable[[str], Iterable[int]]
 
 
@@ -93,6 +95,7 @@ class Search:
             values.append(-query.ended_since)
         self._query, self._where, self._values = query, " AND ".join(clauses) or "1", values
         self._source = f"FROM jobs WHERE {self._where}" if clauses else "FROM jobs"
+        self._is_filtered = bool(clauses)
         order = Order.ID if query.after else query.order
         # The plus has SQLite find recent jobs by index and sort them, and not read all history.
         is_recent_by_id = query.ended_since and order is Order.ID
@@ -122,13 +125,14 @@ class Search:
             rest = f"FROM jobs WHERE +number > ? AND {self._where} ORDER BY +number LIMIT ?"
             numbers = _numbers(db, rest, [JobId.parse(query.after).number, *values, query.limit])
             return Found(numbers, len(numbers))
-        (total,) = db.execute(f"SELECT count(*) {self._source}", values).fetchone()
-        offset = query.offset
-        if query.around and (place := self._place_of(db, JobId.parse(query.around).number)) >= 0:
+        total = _count(db, self._source, values)
+        offset, around = query.offset, query.around and JobId.parse(query.around).number
+        keys = [f"+{key}" for key in self._keys] if self._sorts_afresh(db, total) else self._keys
+        if around and (place := self._place_of(db, around, keys, total)) >= 0:
             offset = max(0, min(place - query.limit // 2, total - query.limit))
         size = max(0, min(query.limit, total - offset))
         from_end = offset > total // 2  # It is then cheaper to count from there.
-        window = f"{self._source} ORDER BY {self._order(from_end)} LIMIT ? OFFSET ?"
+        window = f"{self._source} ORDER BY {self._order(keys, from_end)} LIMIT ? OFFSET ?"
         skipped = total - offset - size if from_end else offset
         return Found(_numbers(db, window, [*values, size, skipped]), total, offset)
 
@@ -136,21 +140,50 @@ class Search:
         """Without the jobs that no longer match."""
         query = f"""SELECT listed FROM jobs NOT INDEXED
                     WHERE number IN (SELECT value FROM json_each(?)) AND +({self._where})
-                    ORDER BY {self._order().removeprefix("+")}"""
+                    ORDER BY {self._order(self._keys).removeprefix("+")}"""
         rows = _rows(db, query, [json.dumps(found.numbers), *self._values])
         return Page(rows, found.total, found.offset)
 
-    def _order(self, backwards: bool = False) -> str:
-        return ", ".join(key + " DESC" * (self._descending != backwards) for key in self._keys)
+    def _sorts_afresh(self, db: Connection, matches: int) -> bool:
+        """Going along the order's index fetches each job that it passes, at random, to test it."""
+        query = self._query
+        if not self._is_filtered or query.order in _CHEAP_TO_SIFT:
+            return False
+        if query.around or query.offset:
+            return True
+        # The first match is soon found, except that jobs of one name all lie together.
+        return query.order is Order.NAME and 2 * matches < _count(db, "FROM jobs", [])
 
-    def _place_of(self, db: Connection, number: int) -> int:
-        keys, source, values = ", ".join(self._keys), f"FROM jobs WHERE {self._where}", self._values
-        own = db.execute(f"SELECT {keys} {source} AND number = ?", [*values, number]).fetchone()
+    def _order(self, keys: list[str], backwards: bool = False) -> str:
+        return ", ".join(key + " DESC" * (self._descending != backwards) for key in keys)
+
+    def _place_of(self, db: Connection, number: int, keys: list[str], total: int) -> int:
+        row, source = ", ".join(keys), f"FROM jobs WHERE {self._where}"
+        own = db.execute(
+            f"SELECT {row} {source} AND number = ?", [*self._values, number]
+        ).fetchone()
         if not own:
             return -1
-        before = f"({keys}) {'>' if self._descending else '<'} ({', '.join('?' * len(own))})"
-        counted = db.execute(f"SELECT count(*) {source} AND {before}", [*values, *own])
-        return int(counted.fetchone()[0])
+        before, after = (">", "<") if self._descending else ("<", ">")
+        if self._is_filtered:
+            earlier = f"{source} AND ({row}) {before} ({', '.join('?' * len(own))})"
+            return _count(db, earlier, [*self._values, *own])
+        # Reversing the order puts a job from the top near the end.
+        near = (f"FROM (SELECT 1 {rows} LIMIT {_NEAR})" for rows in _ranges(keys, after))
+        if (later := sum(_count(db, rows, own[:n]) for n, rows in enumerate(near, 1))) < _NEAR:
+            return total - 1 - later
+        return sum(_count(db, rows, own[:n]) for n, rows in enumerate(_ranges(keys, before), 1))
+
+
+def _ranges(keys: list[str], side: str) -> Iterator[str]:
+    """The jobs to one side of a job. Compared as one row, only the first key narrows an index."""
+    for place, key in enumerate(keys):
+        same = "".join(f"{each} = ? AND " for each in keys[:place])
+        yield f"FROM jobs WHERE {same}{key} {side} ?"
+
+
+def _count(db: Connection, source: str, values: Sequence[Any]) -> int:
+    return int(db.execute(f"SELECT count(*) {source}", values).fetchone()[0])
 
 
 def _rows(db: Connection, query: str, values: list[Any]) -> list[JobRow]:

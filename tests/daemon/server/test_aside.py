@@ -7,9 +7,11 @@ import sys
 import threading
 import time
 from contextlib import closing, contextmanager
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from qdeck_daemon.core import control
 from qdeck_daemon.core.control import Actor, Target
@@ -18,6 +20,7 @@ from qdeck_daemon.server.agent_link import AgentLink
 from qdeck_daemon.server.backup import Snapshot
 from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.metering import with_cost
+from qdeck_daemon.server.search import Search
 from qdeck_daemon.server.settings import read_settings
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.agents import Join, Launch
@@ -90,6 +93,16 @@ async def test_a_page_is_full_and_true_though_a_job_ends_during_its_search(engin
     cancel(engine, ENDED + 2)
     engine.changed()
     assert [int(row.id) - ENDED for row in (await listing).rows] == [1, 3, 4, 5, 6]
+
+
+async def test_a_window_is_centred_on_its_job_anywhere_in_a_long_list(engine):
+    for search, order, descending in product(("", "fold", "user:user7,user8"), Order, (0, 1)):
+        query, db = ListJobs(search, order, descending, limit=ENDED + WAITING), engine.store.db
+        whole = [row.id for row in Search(query, list).page(db).rows]
+        for place in 2, len(whole) // 2, len(whole) - 3:
+            page = Search(replace(query, limit=5, around=whole[place]), list).page(db)
+            assert [row.id for row in page.rows] == whole[place - 2 : place + 3]
+            assert page.offset == place - 2
 
 
 async def test_one_user_with_many_searches_does_not_keep_another_waiting(engine):
