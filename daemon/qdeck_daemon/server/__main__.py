@@ -50,7 +50,7 @@ async def _serve(home: Path, site: Site) -> None:
             await _work(home, engine, listener)
         finally:
             await listener.close()
-        engine.tell_all()
+        engine.catch_up()
 
 
 async def _work(home: Path, engine: Engine, listener: Listener) -> None:

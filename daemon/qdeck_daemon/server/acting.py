@@ -124,7 +124,7 @@ async def _stop_running_jobs(engine: Engine, actor: Actor) -> None:
         async with asyncio.timeout(engine.site.kill_delay + _STOP_GRACE_SECONDS):
             while engine.core.runs:
                 await engine.news.wait()
-    engine.tell_all()
+    engine.catch_up()
     if engine.core.runs:
         raise Refusal(
             Fault.WRONG_STATE,

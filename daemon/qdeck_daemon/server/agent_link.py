@@ -74,7 +74,7 @@ class AgentLink:
 
     def join(self, hello: Join) -> bool:
         engine, now = self.engine, time.time()
-        engine.tell_all()  # A launch still on its way would otherwise be sent twice.
+        engine.catch_up()  # A launch still on its way would otherwise be sent twice.
         if earlier := engine.agents.get(self.node):
             if engine.core.pool.nodes[self.node].facts.spool != hello.spool:
                 self.channel.send(Leave(f"Another agent is already serving as {self.node}."))

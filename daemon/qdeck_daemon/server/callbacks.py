@@ -85,7 +85,7 @@ class Callbacks:
             await splice(channel, agent)
 
     def _run_for(self, caller: Caller, job_id: JobId) -> Run:
-        self._engine.tell_all()  # Its launch must reach the agent first.
+        self._engine.catch_up()  # Its launch must reach the agent first.
         subject = lookup.find(self._engine, job_id)
         job = subject.job
         if job.owner != caller.user:

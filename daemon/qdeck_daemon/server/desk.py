@@ -32,6 +32,7 @@ from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail
 
 _VERSION = version("qdeck")
+_ON_ONE_JOB = (calls.GetRow, calls.GetJob, calls.Why)
 
 
 class Desk:
@@ -44,7 +45,7 @@ class Desk:
 
     async def _look(self, query: Query[Any]) -> Any:
         engine, actor = self.engine, self.actor
-        engine.catch_up()
+        engine.catch_up(JobId.parse(query.job).number if isinstance(query, _ON_ONE_JOB) else None)
         match query:
             case calls.GetStatus():
                 site = engine.site

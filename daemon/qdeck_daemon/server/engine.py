@@ -101,16 +101,13 @@ class Engine:
         self._waiting.append(done := self._loop.create_future())
         await done
 
-    def catch_up(self) -> None:
-        """Before reading: the store has what the core has."""
+    def catch_up(self, job: int | None = None) -> None:
+        """Before reading: what is told to anybody is on disk, or all of it that is about `job`."""
         self.land()
         if self._due:
             self.flush()
-
-    def tell_all(self) -> None:
-        """As `catch_up`, and all of it is on disk and has been sent."""
-        self.catch_up()
-        self._outbox.empty()
+        if job is None or self._outbox.concerns(job):
+            self._outbox.empty()
 
     def flush(self, *, aside: bool = False) -> None:
         """With `aside` a thread commits, and agents' reports are read meanwhile."""
@@ -159,7 +156,7 @@ class Engine:
             for done in batch.listeners:
                 done.set_exception(trouble)
         elif batch.syncs_later:
-            self._outbox.hold(self.store.sync, partial(self._tell, batch))
+            self._outbox.hold(self.store.sync, partial(self._tell, batch), batch.effects.jobs)
         else:
             self._tell(batch)
         self._set_alarm()
@@ -179,7 +176,7 @@ class Engine:
             done.set_result(None)
 
     def reconfigure(self, site: Site) -> None:
-        self.tell_all()
+        self.catch_up()
         self.site = site
         self.core.reconfigure(site, time.time())
         for node in self.agents:

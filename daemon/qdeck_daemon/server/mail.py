@@ -104,7 +104,7 @@ class Post:
 
     async def _send(self, letter: _Letter) -> str:
         engine = self._engine
-        engine.tell_all()
+        engine.catch_up()
         job = lookup.find(engine, JobId(letter.number)).job
         recipients = [each.strip() for each in (job.request.mail_to or job.owner).split(",")]
         if len(recipients) > MOST_RECIPIENTS:

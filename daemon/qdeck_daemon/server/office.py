@@ -77,7 +77,7 @@ class Office:
         for chore in chores:
             chore.cancel()
         self._gate.close()
-        engine.tell_all()
+        engine.catch_up()
         engine.agents.clear()
         engine.inbox.close()
 

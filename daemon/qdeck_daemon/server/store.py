@@ -44,11 +44,12 @@ class Store:
         self.reader, self.copier = Reader(path, self.db), Aside(path)
         self._file, self._log = os.open(path, os.O_RDWR), os.open(log_of(path), os.O_RDWR)
         self._checkpointer, self._syncs_later = Checkpointer(path, self._file), False
+        self.sync()  # The last server may have been killed between a commit and its sync.
         # What the next `write` saves along with the core's effects.
         self._submissions: dict[int, Submission] = {}
         self._tokens: dict[tuple[str, str], int] = {}
         self._links: list[tuple[int, int]] = []
-        self._fitted_for = 0
+        self._fitted_for, self.is_large = 0, False
         self._running_arrays: set[int] = set()  # As stored. Their indexed columns stand still.
         # An array's tasks all need its script; nothing else is worth keeping in memory.
         self._stored_submission = lru_cache(maxsize=16)(self._read_submission)
@@ -60,11 +61,8 @@ class Store:
         os.close(self._log)
         os.close(self._file)  # Last, since it takes SQLite's lock with it.
 
-    @property
-    def is_large(self) -> bool:
-        return self._fitted_for >= _MANY_JOBS
-
     def fit(self, live_jobs: int) -> None:
+        self.is_large = live_jobs >= _MANY_JOBS
         if abs(live_jobs - self._fitted_for) >= _JOBS_BETWEEN_FITTINGS:
             fit_cache(self.db, live_jobs)
             self._fitted_for, self.reader.longest_log = live_jobs, longest_log(live_jobs)

@@ -1,11 +1,13 @@
 """Searches, checkpoints and commits in threads, beside a real store."""
 
 import asyncio
+import os
 import sqlite3
 import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from contextlib import closing, contextmanager
 from itertools import product
 from types import SimpleNamespace
@@ -18,15 +20,17 @@ from qdeck_daemon.core.control import Actor, Target
 from qdeck_daemon.server import aside, rows
 from qdeck_daemon.server.agent_link import AgentLink
 from qdeck_daemon.server.backup import Snapshot
+from qdeck_daemon.server.desk import Desk
 from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.metering import with_cost
 from qdeck_daemon.server.search import Search
 from qdeck_daemon.server.settings import read_settings
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.agents import Join, Launch
-from qdeck_protocol.calls import ListJobs, Order
+from qdeck_protocol.calls import GetRow, ListJobs, Order
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import STORE_FILE
+from qdeck_protocol.jobs import State
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.runs import Machine
 from tests.bench.stores import fill_store
@@ -42,7 +46,7 @@ async def engine(tmp_path, monkeypatch):
     fill_store(home := new_home(tmp_path / "cluster"), ENDED, WAITING)
     with closing(Store(str(home / STORE_FILE))) as store:
         yield (engine := Engine(str(home), read_settings(str(home)), store))
-        engine.tell_all()
+        engine.catch_up()
 
 
 def cancel(engine, *numbers):
@@ -167,10 +171,17 @@ async def test_a_commit_that_fails_in_its_thread_is_refused_and_undone(engine, m
 
 @pytest.fixture
 async def slow_disk(engine, monkeypatch):
-    """Each `release` lets one sync through."""
+    """Each `release` lets one sync through, and `begun` is released as one begins."""
     await engine.commit()
     sync, syncs = engine.store.sync, threading.Semaphore(0)
-    monkeypatch.setattr(engine.store, "sync", lambda: syncs.acquire(timeout=30) and sync())
+    syncs.begun = threading.Semaphore(0)
+
+    def slow_sync():
+        syncs.begun.release()
+        assert syncs.acquire(timeout=30)
+        sync()
+
+    monkeypatch.setattr(engine.store, "sync", slow_sync)
     yield syncs
     syncs.release(10)
 
@@ -183,18 +194,40 @@ def cancelling(engine, number, *, aside):
     return told
 
 
-async def test_work_goes_on_during_a_sync_and_replies_wait_for_it_in_order(engine, slow_disk):
+async def test_work_goes_on_during_a_sync_and_all_of_it_shares_the_next(engine, slow_disk):
     first = cancelling(engine, ENDED + 1, aside=True)
-    second = cancelling(engine, ENDED + 2, aside=False)
-    assert await engine.store.reader.read_slowly(count_live) == WAITING - 2
-    assert not first.done() and not second.done()
+    assert await asyncio.to_thread(slow_disk.begun.acquire, timeout=30)
+    later = asyncio.gather(*(cancelling(engine, ENDED + n, aside=False) for n in range(10, 30)))
+    assert await engine.store.reader.read_slowly(count_live) == WAITING - 21
+    assert not first.done()
     slow_disk.release()
     await first
-    assert not second.done()
+    assert not later.done()
     slow_disk.release()
-    await second
+    await later
     await cancelling(engine, ENDED + 3, aside=False)
     assert engine.store.db.execute("PRAGMA synchronous").fetchone() == (2,)  # Full, again.
+
+
+@pytest.mark.parametrize("query", [GetRow(str(ENDED + 1)), ListJobs("state:cancelled")])
+async def test_no_answer_tells_of_an_ending_before_its_sync(engine, slow_disk, query):
+    desk, told = Desk(engine, deque(), ROOT), cancelling(engine, ENDED + 1, aside=True)
+    assert (await desk.call(GetRow(str(ENDED + 2)))).state is State.WAITING
+    assert not told.done()
+    release = threading.Thread(target=lambda: slow_disk.begun.acquire() and slow_disk.release())
+    release.start()
+    assert "CANCELLED" in repr(await desk.call(query))
+    assert not engine._outbox
+    release.join()
+
+
+def test_what_an_earlier_server_committed_is_synced_before_anything_is_answered(
+    tmp_path, monkeypatch
+):
+    synced = []
+    monkeypatch.setattr(os, "fdatasync", lambda file: synced.append(os.fstat(file)))
+    with closing(Store(str(tmp_path / "store"))):
+        assert os.path.samestat(*synced, (tmp_path / "store-wal").stat())
 
 
 async def test_a_launch_waits_for_its_sync_and_reaches_an_agent_that_rejoins_once(
@@ -233,8 +266,9 @@ def test_the_server_stops_without_a_word_to_anybody_if_a_sync_fails():
     program = """if True:
         import asyncio, os
         from qdeck_daemon.server.outbox import Outbox
+        fail = lambda: os.fdatasync(os.pipe()[0])
         async def main():
-            Outbox().hold(lambda: os.fdatasync(os.pipe()[0]), lambda: print("told", flush=True))
+            Outbox().hold(fail, lambda: print("told", flush=True), ())
             await asyncio.Future()
         asyncio.run(main())"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
