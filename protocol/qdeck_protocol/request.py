@@ -23,6 +23,7 @@ class Key(StrEnum):
     WALLTIME = "walltime"
     CPU_TIME = "cput"
     FEATURE = "feature"  # fast:big, needed on every node.
+    HOSTS = "hosts"  # n1|n3, gpu*&!gpu7: the nodes to choose from.
     ARRAY = "array"  # 1-9:2,20%4
     THROTTLE = "throttle"  # Tasks running at once; also set by the array's %4.
     DEPEND = "depend"  # afterok:12:13,afterany:14; also aftertask:12, beforeok:15 and on:2
@@ -98,6 +99,8 @@ class Demand(Value, frozen=True, cache_hash=True):
     grain: int = 1  # A loose job's cores come in groups of this many, each on one node.
     avoid: tuple[str, ...] = ()  # Nodes that failed to start it.
     exclusive: bool = False  # It books every core of each of its nodes.
+    # A node must pass each test between &s: !PATTERN, or patterns joined by |. Empty: any node.
+    hosts: str = ""
 
     @property
     def cores(self) -> int:

@@ -5,6 +5,7 @@ import random
 import sys
 from collections import deque
 from contextlib import suppress
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
@@ -49,8 +50,10 @@ class ModelAgent:
 
 
 class Simulation(Rig):
-    def __init__(self, seed):
-        self.rng, self.store = random.Random(seed), Store(":memory:")
+    def __init__(self, seed, chooses_hosts=True):
+        self._folder = TemporaryDirectory(dir="/dev/shm")  # Where syncing costs nothing.
+        self.rng, self.store = random.Random(seed), Store(f"{self._folder.name}/store")
+        self._chooses_hosts = chooses_hosts
         super().__init__((), *random_site(self.rng))
         sizes = enumerate(random_nodes(self.rng), 1)
         self.agents = {f"n{n}": ModelAgent(f"n{n}", c, int(m * GIB)) for n, (c, m) in sizes}
@@ -76,6 +79,7 @@ class Simulation(Rig):
             self.check_nodes()
         self.heal()
         self.store.close()
+        self._folder.cleanup()
 
     def commit(self):
         effects = self.core.take_effects()
@@ -100,7 +104,8 @@ class Simulation(Rig):
                 assert set(agent.running()) <= self.node(agent.name).bookings.keys()
 
     def submit_one(self):
-        self.submit(self.rng.choice(USERS), **random_request(self.rng, list(self.jobs.values())))
+        user, earlier = self.rng.choice(USERS), list(self.jobs.values())
+        self.submit(user, **random_request(self.rng, earlier, self._chooses_hosts))
 
     def deliver(self, everything=False):
         for agent in self.agents.values():

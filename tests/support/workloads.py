@@ -93,7 +93,7 @@ def random_shape(rng):
     )
 
 
-def random_request(rng, earlier):
+def random_request(rng, earlier, chooses_hosts=True):
     """`earlier` holds the jobs that it may depend on."""
     values = random_shape(rng)
     optional = {
@@ -110,6 +110,8 @@ def random_request(rng, earlier):
         "rerun": (0.2, "n"),
     }
     values |= {key: value for key, (chance, value) in optional.items() if rng.random() < chance}
+    if chooses_hosts and rng.random() < 0.2:
+        values["hosts"] = rng.choice(["n1|n3", "!n2", "n[1-3]"])
     if earlier and rng.random() < 0.3:
         parent = rng.choice(earlier)
         kinds = ["after", "afterok", "afternotok", "afterany"]

@@ -20,8 +20,8 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
 
 GRID_ENGINE_COMMANDS = (
-    "qacct", "qalter", "qconf", "qdel", "qhold", "qhost", "qlogin", "qmod", "qrls", "qrsh",
-    "qstat", "qsub",
+    "qacct", "qalter", "qconf", "qdel", "qhold", "qhost", "qlogin", "qmod", "qresub", "qrls",
+    "qrsh", "qstat", "qsub",
 )  # fmt: skip
 _MARK = ".qdeck-gridengine"
 # Inside a job, qrsh -inherit runs a command on another of its nodes.

@@ -11,6 +11,7 @@ from itertools import islice
 from math import inf
 from typing import NamedTuple
 
+from qdeck_daemon.core.choosing import is_chosen
 from qdeck_daemon.core.nodes import WHOLE_GPU, Grant, Node, Pool, Room, Want, gpus_free
 from qdeck_protocol.reasons import Fit, Wait
 from qdeck_protocol.request import Demand
@@ -55,11 +56,12 @@ class Need:
     queue: str = ""
     gpus: int = 0  # For each node, also if the shape is loose.
     whole: bool = False
+    hosts: str = ""
 
     @property
     def kind(self) -> tuple[object, ...]:
         """Needs of one kind suit the same nodes, sizes aside."""
-        return self.features, self.host, self.avoid, self.queue, self.gpus
+        return self.features, self.host, self.hosts, self.avoid, self.queue, self.gpus
 
     def on(self, node: Node, times: int = 1) -> Want:
         cores = node.facts.cores if self.whole else self.cores * times
@@ -89,10 +91,8 @@ def shape_of(demand: Demand, queue: str = "") -> Shape:
             (total // demand.grain, demand.grain) if demand.loose else (part.count, part.cores)
         )
         memory, gpus = demand.memory * cores // total, round(part.gpus * WHOLE_GPU)
-        features = frozenset(part.features)
-        needs.append(
-            Need(count, cores, memory, features, part.host, avoid, queue, gpus, demand.exclusive)
-        )
+        nodes = frozenset(part.features), part.host, avoid, queue
+        needs.append(Need(count, cores, memory, *nodes, gpus, demand.exclusive, demand.hosts))
     memory, gpus = sum(n.count * n.memory for n in needs), round(demand.gpus * WHOLE_GPU)
     return Shape(tuple(needs), demand.loose, total, demand.walltime, memory, gpus)
 
@@ -100,6 +100,8 @@ def shape_of(demand: Demand, queue: str = "") -> Shape:
 def judge(node: Node, need: Need, kept: Kept = NOTHING_KEPT) -> Fit:
     """The longest-lasting thing that the node lacks."""
     if need.host and need.host != node.facts.name:
+        return Fit.OTHER_HOST
+    if need.hosts and not is_chosen(node.facts.name, need.hosts):
         return Fit.OTHER_HOST
     if need.queue in node.barred:
         return Fit.OTHER_QUEUE

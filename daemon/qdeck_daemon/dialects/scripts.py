@@ -19,10 +19,10 @@ _PASTED_COMMAND = re.compile("^(?!(?:[ \t]|\xa0){0,80}#).*?(\xa0| (?:–|—)[A-
 _ZIP = b"PK\x03\x04"
 
 
-def runnable(data: bytes, path: str) -> tuple[bytes, list[str]]:
+def runnable(data: bytes, path: str, for_programs: str = "qdeck run --") -> tuple[bytes, list[str]]:
     """The script to store, with notes on what was put right. Every line keeps its number."""
     name = "The script on standard input" if path == "-" else f"'{shortened(path)}'"
-    _refuse_non_scripts(data, name)
+    _refuse_non_scripts(data, name, for_programs)
     notes = []
     if data.startswith(codecs.BOM_UTF8):
         data = data.removeprefix(codecs.BOM_UTF8)
@@ -55,7 +55,7 @@ def runnable(data: bytes, path: str) -> tuple[bytes, list[str]]:
     return data, notes
 
 
-def _refuse_non_scripts(data: bytes, name: str) -> None:
+def _refuse_non_scripts(data: bytes, name: str, for_programs: str) -> None:
     if len(data) > MAX_SCRIPT:
         problem = (
             f"is over the limit of {size_words(MAX_SCRIPT)} for a script. "
@@ -71,7 +71,7 @@ def _refuse_non_scripts(data: bytes, name: str) -> None:
     elif b"\0" in data.partition(b"\n")[0] or (b"\0" in data[:80] and b"#" not in data[:4]):
         problem = (
             "is a program or other binary file, not a script. "
-            "To run a program as a job: qdeck run -- ./PROGRAM"
+            f"To run a program as a job: {for_programs} ./PROGRAM"
         )
     else:
         return

@@ -165,6 +165,8 @@ class Search:
             others.append(change("on nodes that it shares with other jobs", Key.EXCLUSIVE, "false"))
         if any(part.host for part in parts):
             others.append(_nodes("on any node", [replace(part, host="") for part in parts]))
+        if self.demand.hosts:
+            others.append(change("on any node", Key.HOSTS, ""))
         plain = not any(part.features or part.gpus for part in parts)
         if not self.demand.loose and self.demand.cores > 1 and plain:
             words = "with its cores spread over any nodes, if the program can use that (MPI)"

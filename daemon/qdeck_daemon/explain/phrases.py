@@ -9,6 +9,7 @@ from qdeck_daemon.core.nodes import WHOLE_GPU, Booking, Node, gpu_words, gpus_fr
 from qdeck_protocol.cluster import NodeState
 from qdeck_protocol.jobs import Tally
 from qdeck_protocol.reasons import FIT_LABELS, Fit
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import MINUTE, clock_words, duration_words, size_pair, size_words
 
@@ -31,12 +32,13 @@ def progress_words(tally: Tally) -> str:
 
 def where_words(shape: Shape, need: Need) -> str:
     """`on one node`, `on each of 3 nodes with the feature fast`."""
+    chosen = f" matching {shortened(need.hosts)}" if need.hosts else ""
     if need.host:
-        return f"on {need.host}"
+        return f"on {need.host}{chosen}"
     nodes = "one node" if need.count == 1 else f"each of {need.count:,} nodes"
     features = sorted(need.features)
     having = f" with the feature{'s' * (len(features) > 1)} {listed(features)}" if features else ""
-    return f"on {'any nodes' if shape.loose else nodes}{having}"
+    return f"on {'any nodes' if shape.loose else nodes}{chosen}{having}"
 
 
 def amount_words(cores: int, memory: int, gpus: int = 0) -> str:

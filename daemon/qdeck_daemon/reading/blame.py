@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Key, Setting
 from qdeck_protocol.spelling import Misspelling, shortened
 from qdeck_protocol.text import listed, natural_key, printable
 
 _LONGEST_LINE = 200
+ALTERED = ", altered "  # In a source, before who did that and when.
 _RESOURCES = (Key.WALLTIME, Key.MEM, Key.PMEM, Key.NODES, Key.PROCS)
 
 
@@ -21,6 +24,8 @@ def parsed[Parsed](setting: Setting, parse: Callable[[str], Parsed]) -> Parsed:
 
 
 def blamed(setting: Setting, trouble: Refusal, meant: str | None = None) -> Refusal:
+    if not setting.stored:  # It is being refused, so nothing was altered.
+        setting = replace(setting, source=setting.source.partition(ALTERED)[0])
     lines = [located(setting, trouble.text)]
     if "$" in setting.value and setting.source.startswith("script"):
         lines.append(

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from qdeck_daemon.core.site import Queue, Site
 from qdeck_daemon.reading.blame import blamed, parsed, real_ones
+from qdeck_daemon.reading.hosts import parse_hosts
 from qdeck_daemon.reading.precedence import DEFAULT, QUEUE_MAXIMUM, Contests
 from qdeck_daemon.reading.shape import (
     Vocabulary,
@@ -27,7 +28,9 @@ def settle(contests: Contests, site: Site, nodes: Collection[str]) -> tuple[Queu
     """Also enters in `contests` what the queue supplies."""
     queue = _queue(contests, site)
     contests.add_defaults(queue)
-    parts, loose, grain = _shape(contests, Vocabulary(site, nodes))
+    parts, loose, grain = _shape(contests, known := Vocabulary(site, nodes))
+    chosen = contests.winner(Key.HOSTS)
+    hosts = parsed(chosen, lambda text: parse_hosts(text, known)) if chosen else ""
     walltime = _amount(contests, Key.WALLTIME)
     if not walltime and (walltime := queue.maxima.get("walltime", 0)):
         contests.overrule(Setting(Key.WALLTIME, duration_setting(walltime), QUEUE_MAXIMUM))
@@ -37,7 +40,7 @@ def settle(contests: Contests, site: Site, nodes: Collection[str]) -> tuple[Queu
         gpus = parsed(setting, parse_gpus)
         parts = tuple(replace(part, gpus=gpus) for part in parts)
     exclusive = bool(_amount(contests, Key.EXCLUSIVE))
-    demand = Demand(parts, loose, memory, walltime, grain, exclusive=exclusive)
+    demand = Demand(parts, loose, memory, walltime, grain, exclusive=exclusive, hosts=hosts)
     if excess := first_excess(demand, queue):
         raise _over_maximum(excess, contests, demand, queue, site)
     return queue, demand

@@ -45,6 +45,8 @@ def meaning(winner: Setting, request: Request) -> str:
             return _limit_words(request.cpu_time)
         case Key.FEATURE:
             return f"only nodes with {shortened(winner.value)}"
+        case Key.HOSTS:
+            return f"only nodes that match {shortened(request.demand.hosts)}"
         case Key.ARRAY:
             return count(len(request.array or ()), "task")
         case Key.THROTTLE:

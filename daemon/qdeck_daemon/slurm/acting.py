@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from qdeck_daemon.reading.blame import ALTERED
 from qdeck_daemon.reading.precedence import SHAPE
 from qdeck_daemon.reading.request import applied_settings
 from qdeck_daemon.slurm import options, submitting
@@ -167,13 +168,13 @@ async def read_alteration(
         options.check_reshaping(job.lead, old.request.demand, request.demand)
     dependency = await dependency_of(poller, request) if Key.DEPEND in keys else ""
     reading.notes = [note for note in reading.notes if note not in old.notes]
-    return job, reading, options.update_words(request, keys, dependency)
+    return job, reading, options.update_words(request, keys, dependency, poller.mirror.hosts)
 
 
 async def alter(poller: Poller, call: Alter) -> Outcome:
     await poller.for_command()
     mirror, when = poller.mirror, clock_words(time.time(), 0)
-    changes = [replace(each, source=f"{each.source}, altered at {when}") for each in call.settings]
+    changes = [replace(each, source=f"{each.source}{ALTERED}at {when}") for each in call.settings]
     job, reading, words = await read_alteration(poller, call.job, changes)
     if words:
         done = await mirror.commands.run("scontrol", "update", f"JobId={job.number}", *words)

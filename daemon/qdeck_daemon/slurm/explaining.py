@@ -77,7 +77,7 @@ class Explainer:
             settings = query.submission.settings
             _, reading, _ = await acting.read_alteration(self._poller, query.altering, settings)
             keys = options.typed_keys(reading) | {Key.NODES}
-            words = options.sbatch_options(reading.request, keys, "")
+            words = options.sbatch_options(reading.request, keys, "", self._poller.mirror.hosts)
         else:
             reading, words = await submitting.admit(self._poller, query.submission)
         said, request, now = Explanation("", "Slurm would take it."), reading.request, time.time()

@@ -1,10 +1,11 @@
 """A request as options of sbatch, and its alterations as words for `scontrol update`."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from math import ceil
 from typing import NamedTuple
 
+from qdeck_daemon.core.choosing import is_chosen
 from qdeck_daemon.reading.precedence import DEFAULT, FROM_QUEUE, SHAPE
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_protocol.refusal import Fault, Refusal
@@ -29,10 +30,12 @@ def typed_keys(reading: Reading) -> set[Key]:
     return {each.key for each in winners if each.source not in (DEFAULT, *FROM_QUEUE)}
 
 
-def sbatch_options(request: Request, keys: Collection[Key], dependency: str) -> list[str]:
+def sbatch_options(
+    request: Request, keys: Collection[Key], dependency: str, nodes: Iterable[str]
+) -> list[str]:
     words = [
         f"--{option.sbatch}={option.value}"
-        for option in _options(request, dependency)
+        for option in _options(request, dependency, nodes)
         if option.sbatch and option.value and any(key in keys for key in option.keys)
     ]
     if request.array:
@@ -46,8 +49,10 @@ def sbatch_options(request: Request, keys: Collection[Key], dependency: str) -> 
     return words + [flag for flag, wanted in flags.items() if wanted]
 
 
-def update_words(request: Request, keys: Collection[Key], dependency: str) -> list[str]:
-    options = [option for option in _options(request, dependency) if option.scontrol]
+def update_words(
+    request: Request, keys: Collection[Key], dependency: str, nodes: Iterable[str]
+) -> list[str]:
+    options = [option for option in _options(request, dependency, nodes) if option.scontrol]
     alterable = {Key.HOLD, *(key for option in options for key in option.keys)}
     if fixed := [str(key) for key in keys if key not in alterable]:
         raise Refusal(
@@ -68,13 +73,15 @@ def check_reshaping(entry: Entry, old: Demand, new: Demand) -> None:
         )
 
 
-def _options(request: Request, dependency: str) -> Iterator[Option]:
+def _options(request: Request, dependency: str, nodes: Iterable[str]) -> Iterator[Option]:
     demand = request.demand
     start = f"{datetime.fromtimestamp(request.start_after):%Y-%m-%dT%H:%M:%S}"
     mail = ",".join(word for letter, word in _MAIL.items() if letter in request.mail_when)
     yield Option([Key.NAME], "job-name", "JobName", request.name)
     yield Option([Key.QUEUE], "partition", "Partition", request.queue)
     yield from _shape(demand)
+    others = [node for node in nodes if not is_chosen(node, demand.hosts)] if demand.hosts else []
+    yield Option([Key.HOSTS], "exclude", "ExcNodeList", ",".join(others))
     yield Option([Key.WALLTIME], "time", "TimeLimit", ceil(demand.walltime / MINUTE))
     yield Option([Key.DEPEND], "dependency", "Dependency", dependency)
     yield Option([Key.START_AFTER], "begin", "StartTime", start if request.start_after else "now")

@@ -41,10 +41,10 @@ async def remedies_for(
             site, changed = model.site_of(mirror), [*settings, *change.settings]
             reading = read_request(changed, site, mirror.hosts, now, request.name)
             # Refuses what Slurm cannot alter.
-            options.update_words(reading.request, {each.key for each in change.settings}, "")
+            options.update_words(reading.request, {each.key for each in change.settings}, "", ())
             one = replace(reading.request, array=None, hold=False, start_after=0)
             keys = (options.typed_keys(reading) | {Key.QUEUE, Key.NODES}) - {Key.FOLDER}
-            words = options.sbatch_options(one, keys, "")
+            words = options.sbatch_options(one, keys, "", mirror.hosts)
             start = await trial(mirror, [*words, *(f"--{k}={v}" for k, v in theirs.items() if v)])
         except Refusal:
             continue

@@ -82,7 +82,8 @@ async def admit(poller: Poller, submission: Submission) -> Admitted:
     reading.notes = list(dict.fromkeys([*submission.notes, *reading.notes]))
     keys = options.typed_keys(reading) | (set() if own else {Key.NAME, Key.NODES})
     dependency = await dependency_of(poller, reading.request)
-    return Admitted(reading, options.sbatch_options(reading.request, keys, dependency))
+    words = options.sbatch_options(reading.request, keys, dependency, poller.mirror.hosts)
+    return Admitted(reading, words)
 
 
 class Submitter:

@@ -67,8 +67,8 @@ def test_an_account_is_charged_for_all_its_users():
     assert start_order(rig, 2, HOUR) == [other, colleague]
 
 
-def test_use_fades_and_outlives_the_server():
-    rig, store = Rig([(1, 8)], 'half_life = "1h"', shared=True), Store(":memory:")
+def test_use_fades_and_outlives_the_server(tmp_path):
+    rig, store = Rig([(1, 8)], 'half_life = "1h"', shared=True), Store(str(tmp_path / "store"))
     for owner in "ann", "bob":
         job = rig.submit(owner)
         rig.now += HOUR

@@ -19,6 +19,6 @@ RARE_CASES = {
 
 @pytest.mark.parametrize("seed", RARE_CASES.values(), ids=RARE_CASES)
 def test_rare_cases(seed):
-    simulation = Simulation(seed)
+    simulation = Simulation(seed, chooses_hosts=False)  # As the seeds were found.
     simulation.run()
     assert simulation.executed

@@ -63,6 +63,14 @@ def test_altering_reaches_slurm_and_the_job(login):
     assert (login.work / "altered").read_text() == "6 2 medium\n"
 
 
+def test_a_choice_of_nodes_reaches_slurm_as_those_to_leave_out(login):
+    first, *others = sorted(node["name"] for node in login.json("nodes"))
+    job = login.qsub("-h", "-l", f"hosts=!{first}").partition(".")[0]
+    assert f"ExcNodeList={first}\n" in login.slurm.ok("scontrol", "show", "job", job)
+    login.ok("qalter", "-l", f"hosts=!{others[0]}", job)
+    assert f"ExcNodeList={others[0]}\n" in login.slurm.ok("scontrol", "show", "job", job)
+
+
 def test_a_wait_for_cores_has_verdicts_and_a_remedy_that_works(login):
     blocker = login.slurm.sbatch("-p", "small", "-n6", "-t10", script=LONG)
     login.wait_for(blocker, "R")

@@ -41,7 +41,7 @@ class Requests(NamedTuple):
             extras.get(MEMORY_NAME, "h_vmem"): formats.exact_size(demand.memory // demand.cores)
             if demand.memory
             else "",
-            "hostname": part.host,
+            "hostname": part.host or demand.hosts,
             "gpu": f"{part.gpus:g}" if part.gpus else "",
             **dict.fromkeys([*part.features, *["exclusive"] * demand.exclusive], "true"),
         }

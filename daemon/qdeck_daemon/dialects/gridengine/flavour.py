@@ -19,6 +19,7 @@ COMMANDS: dict[str, Callable[[Session], Awaitable[int]]] = {
     "qsub": submitting.qsub,
     "qrsh": submitting.qrsh,
     "qlogin": submitting.qrsh,
+    "qresub": submitting.qresub,
     "qalter": submitting.qalter,
     "qstat": listing.qstat,
     "qacct": accounting.qacct,

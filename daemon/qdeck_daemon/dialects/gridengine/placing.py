@@ -15,7 +15,7 @@ from qdeck_daemon.dialects.gridengine.resources import (
 )
 from qdeck_daemon.dialects.gridengine.syntax import split_list
 from qdeck_daemon.dialects.options import Option, check_count, last
-from qdeck_daemon.reading.blame import parsed, real_ones
+from qdeck_daemon.reading.blame import parsed
 from qdeck_daemon.reading.values import MAX_COUNT, parse_cores
 from qdeck_protocol.cluster import NodeRow, NodeState, QueueRow
 from qdeck_protocol.refusal import Fault
@@ -28,7 +28,7 @@ ON_ANY_HOSTS = ("mpi", "mpich", "openmpi", "orte", "make")
 ENVIRONMENTS = (*ON_ONE_HOST, *ON_ANY_HOSTS)
 _PER_HOST = re.compile(r"mpi[-_]([1-9][0-9]{0,4})")
 _RANGE = re.compile(r"([0-9]{1,7})?-([0-9]{1,7})?")
-_PATTERN = re.compile(r"[*?[|]")
+_ONE_HOST, _EITHER = re.compile(r"[\w.-]+"), re.compile(r"[^&!()]+")
 
 
 class Environment(NamedTuple):
@@ -74,10 +74,12 @@ def asked_slots(options: list[Option]) -> list[Slots]:
 
 
 def needs_nodes(options: list[Option]) -> bool:
-    hosts = [each.value for each in asked_resources(options) if each.name == "hostname"]
-    hosts += [each.value.partition("@")[2] for each in options if each.letter == "q"]
-    ranged = any(slots.least < slots.most for slots in asked_slots(options))
-    return ranged or any(map(_PATTERN.search, hosts))
+    return any(slots.least < slots.most for slots in asked_slots(options))
+
+
+def names_hosts(options: list[Option]) -> bool:
+    in_queue = any("@" in each.value for each in options if each.letter == "q")
+    return in_queue or bool(last_asked(asked_resources(options), "hostname"))
 
 
 def placements(
@@ -103,7 +105,7 @@ def placements(
             draft.note(f"A job waits in one queue; of those named it got {chosen}.", place.option)
         for slots in all_slots:
             _add_slots(slots, number if slots is all_slots[-1] else slots.least, draft)
-        _add_hosts(asked, place, nodes, number or altering_slots or 1, draft)
+        _add_hosts(asked, place, number or altering_slots or 1, draft)
         add_cpu_time(asked, number or altering_slots or 1, draft)
         yield draft
 
@@ -165,10 +167,23 @@ def _places(options: list[Option], asked: list[Asked], queues: list[QueueRow]) -
             places.append(
                 Place(option, stand_in, host, f"Queue {stand_in} stands in for {pattern}.")
             )
+        elif not queues:
+            places.append(Place(option, pattern, host))
         else:  # Reading the request refuses it, and suggests a name.
             return [Place(option, pattern, host)]
     unusable = {queue.name for queue in queues if queue.closed or queue.stopped}
-    return sorted(dict.fromkeys(places), key=lambda place: place.queue in unusable)
+    return sorted(_joined(places), key=lambda place: place.queue in unusable)
+
+
+def _joined(places: list[Place]) -> Iterator[Place]:
+    """The hosts that are named with one queue are one choice, so any that is free will do."""
+    alike: dict[tuple[str, str], list[Place]] = {}
+    for place in dict.fromkeys(places):
+        apart = "" if _EITHER.fullmatch(place.host or "*") and "@" not in place.host else place.host
+        alike.setdefault((place.queue, apart), []).append(place)
+    for group in alike.values():
+        hosts = list(dict.fromkeys(place.host for place in group))
+        yield group[0]._replace(host="|".join(hosts) if all(hosts) else "")
 
 
 def queues_named(pattern: str, queues: list[QueueRow]) -> list[str]:
@@ -184,35 +199,22 @@ def _stand_in(name: str, queues: list[QueueRow]) -> str:
     return named[0] if named else ""
 
 
-def _add_hosts(
-    asked: list[Asked], place: Place | None, nodes: list[NodeRow], slots: int, draft: Draft
-) -> None:
+def _add_hosts(asked: list[Asked], place: Place | None, slots: int, draft: Draft) -> None:
     features = [(each.value, each.option) for each in asked if each.name == "feature"]
     wanted = [(place.host, place.option)] if place and place.host else []
     if named := last_asked(asked, "hostname"):
         wanted.append((named.value, named.option))
+    choices = []
     for host, option in wanted:
         if host.startswith("@"):
             features += [(host[1:], option)] * (host != "@allhosts")
-        elif node := _one_node(host, nodes, option):
-            draft.set(Key.NODES, f"{node}:ppn={slots}", option)
+        elif _ONE_HOST.fullmatch(host):
+            draft.set(Key.NODES, f"{host}:ppn={slots}", option)
+        elif host != "*":
+            choices.append(host)
+    if len(choices) > 1:
+        choices = [f"({each})" if _EITHER.fullmatch(each) else each for each in choices]
+    if choices or (wanted and draft.altering):
+        draft.set(Key.HOSTS, "&".join(choices), wanted[-1][1])
     if features:
         draft.set(Key.FEATURE, ":".join(name for name, _ in features), features[-1][1])
-
-
-def _one_node(pattern: str, nodes: list[NodeRow], option: Option) -> str:
-    """Empty if every node will do."""
-    if re.fullmatch(r"[\w.-]+", pattern):
-        return pattern
-    names = [node.name for node in nodes if matches(node.name, pattern)]
-    if pattern == "*" or (names and len(names) == len(nodes)):
-        return ""
-    if len(names) == 1:
-        return names[0]
-    raise option.origin.refusal(
-        Fault.UNKNOWN_NODE,
-        f"'{shortened(pattern)}' matches {count(len(names), 'node')}, and a job can ask for one "
-        "node or for a feature that several have (-l FEATURE). "
-        + real_ones("node", (node.name for node in nodes))
-        * bool(nodes),
-    )

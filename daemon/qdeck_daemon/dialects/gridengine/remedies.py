@@ -9,13 +9,14 @@ from qdeck_protocol.request import Key
 
 _SUGGESTED = (
     Key.NODES, Key.PROCS, Key.CORES, Key.MEM, Key.PMEM, Key.WALLTIME, Key.CPU_TIME, Key.FEATURE,
-    Key.GPUS, Key.EXCLUSIVE,
+    Key.GPUS, Key.EXCLUSIVE, Key.HOSTS,
 )  # fmt: skip
 _SPELLINGS = {
     r"walltime=(.+)": r"-l h_rt=\1",
     r"pmem=(.+)": r"-l h_vmem=\1",
     r"gpus=(.+)": r"-l gpu=\1",
     r"exclusive=(.+)": r"-l exclusive=\1",
+    r"hosts=": r"-l 'hostname=*'",
     r"procs=(\d+)": r"-pe mpi \1",
     r"procs=(\d+)/(\d+)": r"-pe mpi-\2 \1",
     r"(?:cores|nodes=1:ppn)=(\d+)": r"-pe smp \1",

@@ -116,7 +116,7 @@ def _script(
             f"The script '{shortened(path)}' cannot be read: {handed.script_error}. "
             "To run a command in place of a script, put -b y before it.",
         )
-    script, repairs = runnable(handed.script, path)
+    script, repairs = runnable(handed.script, path, "qsub -b y")
     notes += repairs
     if prefix is None:
         notes += check_directives(script, "gridengine")

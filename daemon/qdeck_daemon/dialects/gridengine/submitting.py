@@ -1,4 +1,4 @@
-"""qsub, qrsh and qalter."""
+"""qsub, qresub, qrsh and qalter."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
@@ -9,13 +9,13 @@ from qdeck_daemon.dialects.draft import Draft
 from qdeck_daemon.dialects.following import first_failure, follow
 from qdeck_daemon.dialects.gridengine.holding import add_holds, look_up_holds
 from qdeck_daemon.dialects.gridengine.places import add_places
-from qdeck_daemon.dialects.gridengine.placing import needs_nodes, placements
+from qdeck_daemon.dialects.gridengine.placing import names_hosts, needs_nodes, placements
 from qdeck_daemon.dialects.gridengine.references import dotted, id_of
 from qdeck_daemon.dialects.gridengine.remedies import respelled, take_suggested
 from qdeck_daemon.dialects.gridengine.settings import add_settings
 from qdeck_daemon.dialects.gridengine.sources import QSUB, in_force
 from qdeck_daemon.dialects.gridengine.submission import Qsub, read_unplaced, with_drafts
-from qdeck_daemon.dialects.gridengine.syntax import is_yes, read_arguments
+from qdeck_daemon.dialects.gridengine.syntax import Syntax, is_yes, read_arguments, split_list
 from qdeck_daemon.dialects.gridengine.targets import Targets, change_holds
 from qdeck_daemon.dialects.options import Option, last
 from qdeck_daemon.dialects.session import Session
@@ -28,6 +28,7 @@ from qdeck_protocol.calls import (
     ListJobs,
     ListNodes,
     ListQueues,
+    Retry,
     Submit,
     Verb,
 )
@@ -36,7 +37,7 @@ from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobRow, State
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.request import Submission, Submitter
+from qdeck_protocol.request import Key, Submission, Submitter
 from qdeck_protocol.service import all_jobs
 from qdeck_protocol.spelling import parse_indexes
 from qdeck_protocol.text import printable
@@ -80,10 +81,25 @@ async def qsub(session: Session) -> int:
         first, final, step = parse_indexes(tasks.value).spans[0]
         label += f".{first}-{final}:{step}"
     if not terse:
-        name = (await session.service.call(GetRow(job))).name
-        label = f'Your job{"-array" * bool(tasks)} {label} ("{name}") has been submitted'
+        label = _receipt(label, await session.service.call(GetRow(job)))
     await session.print([label])
     return await _wait_for(session, job, terse) if is_yes(last(read.options, "sync")) else 0
+
+
+async def qresub(session: Session) -> int:
+    _, operands = read_arguments(Syntax("qresub", {}), session.invocation.arguments)
+    references = [each for operand in operands for each in split_list(operand)]
+    if not references or not all(each.isdecimal() for each in references):
+        raise Refusal(Fault.USAGE, "Name whole jobs by their ids, as in: qresub 12")
+    for place, job in enumerate(references):
+        copy = await session.service.call(Retry(job, f"{session.invocation.token[:50]}.{place}"))
+        row = await session.service.call(GetRow(copy.job))
+        await session.print([_receipt(str(id_of(row).number), row)])
+    return 0
+
+
+def _receipt(label: str, row: JobRow) -> str:
+    return f'Your job{"-array" * bool(row.tasks)} {label} ("{row.name}") has been submitted'
 
 
 async def qrsh(session: Session) -> int:
@@ -219,9 +235,11 @@ async def _tasks_of(session: Session, row: JobRow) -> AsyncIterator[JobRow]:
 
 
 async def _alter(session: Session, options: list[Option], row: JobRow) -> None:
-    folder = (await session.service.call(GetJob(row.id, brief=True))).reading.request.folder
-    suggested = Draft(altering=True)
+    request = (await session.service.call(GetJob(row.id, brief=True))).reading.request
+    suggested, folder = Draft(altering=True), request.folder
     others = take_suggested(options, suggested)
+    if names_hosts(others) and request.demand.nodes == 1 and request.demand.parts[0].host:
+        suggested.set(Key.CORES, str(row.cores), others[0])  # The new hosts replace that one.
     changes = await session.read(
         partial(_read_changes, others, session.invocation.submitter, folder)
     )

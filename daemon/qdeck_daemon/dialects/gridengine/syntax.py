@@ -96,6 +96,8 @@ def _value(syntax: Syntax, name: str, rest: deque[Word], origin: Origin) -> Word
     if " " in example or (name == "binding" and words[0].text in ("env", "pe", "set")):
         words += Word.plain(" "), take()
     while name in _LISTS and follows() and (glue := _glue(name, words[-1], rest[0], origin)):
+        if syntax.command == "qalter" and len(rest) == 1:
+            break  # That is the job, and `-l name=` takes a setting back.
         words += glue, rest.popleft()
     return Word("".join(word.text for word in words), "".join(word.guarded for word in words))
 

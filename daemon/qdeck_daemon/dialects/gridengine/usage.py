@@ -64,6 +64,7 @@ Show what ended jobs used: in total, or with -j one by one.
   -b, -e YYYYMMDDhhmm  started after, before""",
     "qdel": f"[-u USER] JOB... [-t 1-5]\nDelete jobs. {_JOBS}",
     "qhold": f"[-h u|o|s] [-u USER] JOB... [-t 1-5]\nHold jobs. {_JOBS}",
+    "qresub": "JOB...\nSubmit a copy of each job, named by its id, without its dependencies.",
     "qrls": f"[-h u|o|s] [-u USER] JOB... [-t 1-5]\nRelease held jobs. {_JOBS}",
     "qmod": f"""ACTION JOB... | QUEUE[@NODE]...
 {_JOBS}

@@ -16,7 +16,7 @@ from qdeck_protocol.text import closest, listed
 KEYS = {
     "nodes": Key.NODES, "procs": Key.PROCS, "ncpus": Key.CORES, "mem": Key.MEM, "pmem": Key.PMEM,
     "walltime": Key.WALLTIME, "cput": Key.CPU_TIME, "feature": Key.FEATURE, "gpus": Key.GPUS,
-    "exclusive": Key.EXCLUSIVE,
+    "exclusive": Key.EXCLUSIVE, "hosts": Key.HOSTS,
 }  # fmt: skip
 _READ_APART = ("ppn", "ngpus", "select", "place")
 _ACCESS = {"shared": "no", "singlejob": "yes", "singletask": "yes"}

@@ -1,6 +1,7 @@
 """From Grid Engine's options to the request, with real files handed over by the relay's `Hand`."""
 
 import os
+import re
 import shlex
 import signal
 
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qdeck_console.handing import Hand
+from qdeck_daemon.core.choosing import is_chosen
 from qdeck_daemon.core.site import Queue, Site
 from qdeck_daemon.dialects.asking import Lacking
 from qdeck_daemon.dialects.gridengine.sources import QSUB
@@ -139,6 +141,40 @@ def test_shapes(read, line, cores, loose, grain, host, features):
     demand = read.request(line).demand
     assert (demand.cores, demand.loose, demand.grain) == (cores, loose, grain)
     assert (demand.parts[0].host, demand.parts[0].features) == (host, features)
+
+
+@pytest.mark.parametrize(
+    "line, chosen",
+    [
+        ("-q long@n1,long@n2", "n1 n2"),
+        ("-q long@n1,long", "n1 n2 n3 gpu1"),
+        ("-q 'long@n*'", "n1 n2 n3"),
+        ("-l 'hostname=N1.example.org|gpu?'", "n1 gpu1"),
+        ("-l 'h=!n1'", "n2 n3 gpu1"),
+        ("-l 'h=!(n1|n2)'", "n3 gpu1"),
+        ("-l 'h=n*&!n2'", "n1 n3"),
+        ("-l 'h=(n1|gpu*)&!gpu[1-4]'", "n1"),
+        ("-q long@n1,long@n2 -l 'h=!n1'", "n2"),
+    ],
+)
+def test_a_choice_of_hosts_leaves_all_of_them_open(read, line, chosen):
+    demand = read.request(line).demand
+    assert not demand.parts[0].host
+    assert [n for n in ("n1", "n2", "n3", "gpu1") if is_chosen(n, demand.hosts)] == chosen.split()
+
+
+@pytest.mark.parametrize(
+    "choice, words",
+    [
+        ("!nn1", "!n1"),
+        ("n1|nn2", "n1|n2"),
+        ("!n1|n2", "not a choice"),
+        ("n1|n2&n*", "not a choice"),
+    ],
+)
+def test_a_slip_in_a_choice_of_hosts_is_refused(read, choice, words):
+    with pytest.raises(Refusal, match=re.escape(words)):
+        read.request(f"-l 'h={choice}'")
 
 
 def test_later_sources_win_and_clear_forgets(read):
