@@ -7,7 +7,7 @@ from contextlib import aclosing
 from functools import cache
 from typing import Self
 
-from qdeck.job import Job, Path, python_settings
+from qdeck.job import Id, Job, Path, id_text, id_texts, python_settings
 from qdeck_console.commands import Surroundings
 from qdeck_console.reading import read_qsub
 from qdeck_console.settings import output_settings
@@ -16,9 +16,10 @@ from qdeck_protocol import calls
 from qdeck_protocol.cluster import NodeRow
 from qdeck_protocol.jobs import JobDetail, JobRow
 from qdeck_protocol.reasons import Explanation
-from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Submission
 from qdeck_protocol.service import all_jobs
+from qdeck_protocol.text import count
 
 # Submissions sent together share a commit.
 _IN_FLIGHT = 400
@@ -30,9 +31,16 @@ class PartlySubmitted(Refusal):
     def __init__(self, place: int, refusal: Refusal, jobs: list[str | None]) -> None:
         queued = sum(job is not None for job in jobs)
         super().__init__(
-            refusal.fault, f"Job {place} of the list: {refusal} ({queued} were queued.)"
+            refusal.fault,
+            f"The job at index {place}: {refusal} ({count(queued, 'job')} got queued.)",
         )
         self.jobs = jobs
+
+
+def _checked(job: Job) -> Job:
+    if not isinstance(job, Job):
+        raise Refusal(Fault.USAGE, 'Describe a job as qdeck.Job("COMMAND"), or use qsub("SCRIPT").')
+    return job
 
 
 class AsyncCluster:
@@ -50,13 +58,13 @@ class AsyncCluster:
 
     async def submit(self, job: Job) -> str:
         """Queue a job and give its id, once it is on disk."""
-        return await self._submit(job.submission(Surroundings.current()))
+        return await self._submit(_checked(job).submission(Surroundings.current()))
 
     async def submit_all(self, jobs: Iterable[Job]) -> list[str]:
         """Queue many, in order, and give their ids."""
         here, refusals = Surroundings.current(), dict[int, Refusal]()
         outputs = cache(output_settings)  # Each folder is looked at once.
-        submissions = [job.submission(here, outputs) for job in jobs]
+        submissions = [_checked(job).submission(here, outputs) for job in jobs]
         ids: list[str | None] = [None] * len(submissions)
         places = iter(range(len(submissions)))
 
@@ -78,63 +86,63 @@ class AsyncCluster:
             await read_qsub(self._client, [os.fspath(each) for each in arguments])
         )
 
-    async def status(self, job: str) -> JobRow:
-        return await self._client.call(calls.GetRow(job))
+    async def status(self, job: Id) -> JobRow:
+        return await self._client.call(calls.GetRow(id_text(job)))
 
-    async def show(self, job: str) -> JobDetail:
-        return await self._client.call(calls.GetJob(job))
+    async def show(self, job: Id) -> JobDetail:
+        return await self._client.call(calls.GetJob(id_text(job)))
 
-    async def why(self, job: str) -> Explanation:
-        return await self._client.call(calls.Why(job))
+    async def why(self, job: Id) -> Explanation:
+        return await self._client.call(calls.Why(id_text(job)))
 
-    async def jobs(self, search: str = "state:active", *, array: str = "") -> list[JobRow]:
+    async def jobs(self, search: str = "state:active", *, array: Id = "") -> list[JobRow]:
         """The jobs that match; with `array`, its tasks that do."""
-        pages = all_jobs(self._client, calls.ListJobs(search, array=array))
+        pages = all_jobs(self._client, calls.ListJobs(search, array=id_text(array)))
         return [row async for page in pages for row in page]
 
     async def nodes(self) -> list[NodeRow]:
         return (await self._client.call(calls.ListNodes())).rows
 
-    async def watch(self, job: str) -> AsyncGenerator[JobRow]:
+    async def watch(self, job: Id) -> AsyncGenerator[JobRow]:
         """The job now and whenever it changes, until it has ended."""
-        async with aclosing(self._client.watch(calls.GetRow(job))) as rows:
+        async with aclosing(self._client.watch(calls.GetRow(id_text(job)))) as rows:
             async for row in rows:
                 yield row
                 if row.state.ended:
                     return
 
-    async def wait(self, job: str, timeout: float | None = None) -> JobRow:
+    async def wait(self, job: Id, timeout: float | None = None) -> JobRow:
         """Until it has ended, well or not. Raises `TimeoutError`; the job then goes on."""
-        return (await self.wait_all([job], timeout))[0]
+        return (await self.wait_all(id_text(job), timeout))[0]
 
-    async def wait_all(self, jobs: Iterable[str], timeout: float | None = None) -> list[JobRow]:
+    async def wait_all(self, jobs: Id | Iterable[Id], timeout: float | None = None) -> list[JobRow]:
         async with asyncio.timeout(timeout):
             # The last to be submitted is usually the last to end; the others then cost one call.
-            return [await self._client.until_ended(job) for job in reversed(list(jobs))][::-1]
+            return [await self._client.until_ended(job) for job in reversed(id_texts(jobs))][::-1]
 
-    async def hold(self, *jobs: str) -> None:
+    async def hold(self, *jobs: Id) -> None:
         await self._act(calls.Verb.HOLD, jobs)
 
-    async def release(self, *jobs: str) -> None:
+    async def release(self, *jobs: Id) -> None:
         await self._act(calls.Verb.RELEASE, jobs)
 
-    async def cancel(self, *jobs: str) -> None:
+    async def cancel(self, *jobs: Id) -> None:
         await self._act(calls.Verb.CANCEL, jobs)
 
-    async def alter(self, /, job: str, **changes: object) -> None:
+    async def alter(self, /, job: Id, **changes: object) -> None:
         """`alter(job, memory="4gb")`, with the names that `Job` uses."""
-        await self._client.call(calls.Alter(job, python_settings(**changes)))
+        await self._client.call(calls.Alter(id_text(job), python_settings(**changes)))
 
-    async def retry(self, /, job: str, *, failed_only: bool = False, **changes: object) -> str:
+    async def retry(self, /, job: Id, *, failed_only: bool = False, **changes: object) -> str:
         """Queue a job again as a new one."""
-        call = calls.Retry(job, new_token(), python_settings(**changes), failed_only)
+        call = calls.Retry(id_text(job), new_token(), python_settings(**changes), failed_only)
         return (await self._client.call(call)).job
 
     async def _submit(self, submission: Submission) -> str:
         return (await self._client.call(calls.Submit(submission, new_token()))).job
 
-    async def _act(self, verb: calls.Verb, jobs: tuple[str, ...]) -> None:
+    async def _act(self, verb: calls.Verb, jobs: tuple[Id, ...]) -> None:
         """All that can be done is done before the first refusal is raised."""
-        for outcome in await self._client.call(calls.Act(verb, list(jobs))):
+        for outcome in await self._client.call(calls.Act(verb, id_texts(jobs))):
             if outcome.fault:
                 raise Refusal(outcome.fault, outcome.text)

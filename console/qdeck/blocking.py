@@ -1,11 +1,12 @@
 """The client for ordinary programs and notebooks."""
 
+import atexit
 from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any, Concatenate, Self
 
 from qdeck.asynchronous import AsyncCluster
-from qdeck.job import Path
+from qdeck.job import Id, Path
 from qdeck_console.threads import BackgroundLoop
 from qdeck_protocol.jobs import JobRow
 
@@ -31,6 +32,7 @@ class Cluster:
         except BaseException:
             self._background.close()
             raise
+        atexit.register(self.close)  # Or its tasks would complain as Python ends.
 
     def __enter__(self) -> Self:
         return self
@@ -39,7 +41,8 @@ class Cluster:
         self.close()
 
     def close(self) -> None:
-        if not self._background.loop.is_closed():
+        atexit.unregister(self.close)
+        if self._background.is_running:
             self._background.run(self._background.loop.shutdown_asyncgens())
             self._background.run(self._cluster.__aexit__())
             self._background.close()
@@ -60,7 +63,7 @@ class Cluster:
     alter = _blocking(AsyncCluster.alter)
     retry = _blocking(AsyncCluster.retry)
 
-    def watch(self, job: str) -> Iterator[JobRow]:
+    def watch(self, job: Id) -> Iterator[JobRow]:
         """The job now and whenever it changes, until it has ended."""
         rows = self._cluster.watch(job)
 

@@ -12,6 +12,7 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Setting, Submission
 
 Path = str | os.PathLike[str]
+Id = str | int
 SOURCE = "Python client"
 
 
@@ -32,18 +33,20 @@ class Job:
     array: str | None = None
     each: Iterable[object] | None = None
     throttle: int | None = None
-    after: str | Sequence[str] = ()
+    after: Id | Iterable[Id] = ()
     hold: bool = False
     folder: Path | None = None
     output: Path | None = None
     error: Path | None = None
-    environment: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, object] = field(default_factory=dict)
 
     def submission(
         self, here: Surroundings, outputs: Callable[..., list[Setting]] = output_settings
     ) -> Submission:
         command = self.command
         words = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
+        if isinstance(self.each, str):
+            raise Refusal(Fault.USAGE, '`each` takes a list of items, as in each=["a", "b"].')
         parameters = None if self.each is None else [str(item) for item in self.each]
         if not words or not words[0].strip():
             raise Refusal(Fault.USAGE, "The job's command is empty. Give it something to run.")
@@ -52,7 +55,8 @@ class Job:
         if self.folder is not None:
             here = here.in_folder(_existing_folder(here.submitter.folder, self.folder))
         if self.environment:
-            here = here._replace(variables=here.variables | dict(self.environment))
+            added = {name: str(value) for name, value in self.environment.items()}
+            here = here._replace(variables=here.variables | added)
         settings = python_settings(
             name=self.name,
             cores=self.cores,
@@ -68,9 +72,23 @@ class Job:
         )
         output, error = (os.fspath(path) if path else None for path in (self.output, self.error))
         settings += outputs(here.submitter.folder, output, error, SOURCE)
-        after = [self.after] if isinstance(self.after, str) else list(self.after)
-        settings += dependency_settings(after, SOURCE)
+        settings += dependency_settings(id_texts(self.after), SOURCE)
         return command_submission(words, settings, parameters, here)
+
+
+def id_text(job: Id) -> str:
+    if not isinstance(job, Id):
+        raise Refusal(
+            Fault.BAD_JOB_ID,
+            f'A job is named by its id, such as "12", and not by a {type(job).__name__}. '
+            "Give a row as row.id, and several jobs as in cancel(*ids).",
+        )
+    return str(job)
+
+
+def id_texts(jobs: Id | Iterable[Id]) -> list[str]:
+    """One id is not a list of its digits."""
+    return [id_text(job) for job in ([jobs] if isinstance(jobs, Id) else jobs)]
 
 
 def python_settings(**values: object) -> list[Setting]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from selectors import PollSelector
 from threading import Thread
 from typing import Any
 
@@ -29,9 +30,15 @@ class BackgroundLoop:
     """An event loop in a thread of its own, for callers that block."""
 
     def __init__(self) -> None:
-        self.loop = asyncio.new_event_loop()
+        # A forked child would share an epoll set, and empty it as it ends.
+        self.loop = asyncio.SelectorEventLoop(PollSelector())
         self._thread = Thread(target=self.loop.run_forever, daemon=True)
         self._thread.start()
+
+    @property
+    def is_running(self) -> bool:
+        """False once closed, and in a forked child."""
+        return self._thread.is_alive()
 
     def run[Result](self, work: Coroutine[Any, Any, Result]) -> Result:
         future = asyncio.run_coroutine_threadsafe(work, self.loop)

@@ -51,9 +51,39 @@ def test_values_folder_and_environment_reach_the_job(client, cluster):
     assert (cluster.work / "sub/out").read_text() == f"a, b\n{cluster.work / 'sub'}\n"
 
 
+def test_an_id_may_be_a_number_and_is_never_a_list_of_digits(client):
+    ids = client.submit_all(qdeck.Job("true", hold=n != 11) for n in range(12))
+    assert [row.id for row in client.wait_all(ids[-1], timeout=30)] == ["12"]
+    later = client.submit(qdeck.Job("exit $N", after=[12], environment={"N": 3}))
+    assert client.show(client.wait(int(later)).id).ending.exit_code == 3
+
+
+@pytest.mark.parametrize(
+    "slip, words",
+    [
+        (lambda client: client.cancel(["1", "2"]), "not by a list"),
+        (lambda client: client.submit("echo hi"), "qdeck.Job"),
+        (lambda client: client.submit(qdeck.Job("echo {}", each="abc")), "takes a list"),
+    ],
+)
+def test_a_slip_in_a_call_is_named(client, slip, words):
+    with pytest.raises(qdeck.Refusal, match=words):
+        slip(client)
+
+
+def test_a_program_that_never_closes_its_cluster_ends_quietly(cluster):
+    done = cluster.run(sys.executable, "-c", "import qdeck; c = qdeck.Cluster(); c.nodes()")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_forked_child_can_end_and_leaves_the_connection_to_its_parent(cluster):
+    program = "import os, qdeck; c = qdeck.Cluster(); os.fork() or exit(); os.wait(); c.nodes()"
+    cluster.ok(sys.executable, "-c", program)
+
+
 def test_a_refusal_among_many_says_which_were_queued(client):
     jobs = [qdeck.Job("true"), qdeck.Job("true", cores=99), qdeck.Job("true")]
-    with pytest.raises(qdeck.PartlySubmitted, match="Job 1 of the list") as refusal:
+    with pytest.raises(qdeck.PartlySubmitted, match="The job at index 1") as refusal:
         client.submit_all(jobs)
     assert (refusal.value.fault, refusal.value.jobs) == (qdeck.Fault.TOO_BIG, ["1", None, "2"])
 
