@@ -68,7 +68,7 @@ WAIT_LABELS = {
     Wait.QUEUE_STOPPED: "queue stopped",
     Wait.NO_NODES: "no node has joined",
     Wait.NODES_UNAVAILABLE: "nodes unavailable",
-    Wait.DEPENDENCY: "other jobs first",
+    Wait.DEPENDENCY: "a dependency",
     Wait.START_TIME: "start time ahead",
     Wait.THROTTLE: "array limit",
     Wait.SET_APART: "nodes reserved",

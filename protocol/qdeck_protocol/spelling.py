@@ -141,8 +141,8 @@ def _span(item: str, whole: str) -> range:
     if not match:
         guess = re.sub(r"\.\.+|[–—]", "-", whole.strip("[]{}, "))
         raise Misspelling(
-            f"{quoted(whole)} is not a list of task numbers. Write numbers and ranges, such as "
-            "1-100 or 1,5,7-9; 1-9:2 takes every second one.",
+            f"{quoted(whole)} is not a list of task numbers. Write a range such as 1-100; "
+            "1-9:2 takes every second one.",
             guess if all(map(_SPAN.fullmatch, guess.split(","))) else None,
             Fault.BAD_ARRAY,
         )

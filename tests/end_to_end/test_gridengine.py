@@ -236,3 +236,47 @@ def test_accounting_totals(ge):
     assert ge.ok("qacct", "-q", "short", "-d", "1").splitlines()[2].startswith("short ")
     assert "not found" in ge.refused("qacct", "-j", job, "-e", "200001010000")
     assert (job, "z", "") in listed(ge, "-s", "z")
+
+
+def test_a_job_takes_any_free_host_of_its_choice_and_can_be_given_others(ge):
+    def host_of(job):
+        wait_until_gone(ge, job)
+        return (ge.work / f"STDIN.o{job}").read_text().strip()
+
+    where = "echo $HOSTNAME\n"
+    submit(ge, "-pe", "smp", "2", "-l", "h=n1", script="#!/bin/sh\nsleep 600\n")
+    assert host_of(submit(ge, "-q", "all.q@n1,all.q@n2", "-S", "/bin/sh", script=where)) == "n2"
+    kept_off = submit(ge, "-l", "h=!n2", "-S", "/bin/sh", script=where)
+    why = ge.json("why", kept_off)
+    assert "on one node matching !n2" in why["reasons"][0]["text"]
+    assert "hostname=!n2" in ge.ok("qstat", "-j", kept_off)
+    ge.ok("sh", "-c", why["remedies"][0]["command"])
+    assert host_of(kept_off) == "n2"
+    pinned = submit(ge, "-l", "h=n1", "-S", "/bin/sh", script=where)
+    ge.ok("qalter", "-l", "h=n1|n2", pinned)
+    assert host_of(pinned) == "n2"
+    assert "no such node" in ge.refused("qsub", "-l", "h=gpu*")
+
+
+def test_a_task_that_never_was_is_not_said_to_have_ended(ge):
+    job = submit(ge, "-h", "-t", "1-7:2")
+    assert "has no task 2: its tasks are 1-7:2" in ge.run("qdel", f"{job}.2").stdout
+
+
+def test_qresub_submits_a_copy(ge):
+    job = submit(ge, "-N", "again", script="#!/bin/sh\necho ran >> runs\n")
+    wait_until_gone(ge, job)
+    copy = str(int(job) + 1)
+    assert ge.ok("qresub", job) == f'Your job {copy} ("again") has been submitted\n'
+    wait_until_gone(ge, copy)
+    assert (ge.work / "runs").read_text() == "ran\nran\n"
+
+
+def test_refusals_advise_what_this_flavour_takes(ge):
+    assert "qsub -b y ./PROGRAM" in ge.refused("qsub", "/bin/true")
+    assert "1,5" not in ge.refused("qsub", "-t", "abc")
+    assert "altered" not in ge.run("qalter", "-l", "h_rt=abc", submit(ge, "-h")).stdout
+
+
+def test_the_other_qstat_says_what_to_use_for_dash_j(ge):
+    assert "qstat -f JOB" in ge.refused(str(BIN / "qstat"), "-j", "1")

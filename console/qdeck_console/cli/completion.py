@@ -54,14 +54,19 @@ def _ask_quietly[Answer](query: Query[Answer]) -> Answer | None:
         return None
 
 
-def complete_jobs(typed: str) -> Offers:
+def complete_jobs(typed: str, search: str = "") -> Offers:
     """The newest jobs, or after `12-` its tasks. Names stay out of the help: zsh evaluates it."""
     number, dash, task = typed.partition("-")
     if dash:
-        page = _ask_quietly(ListJobs(task, array=number, explain=False))
+        page = _ask_quietly(ListJobs(f"{task} {search}", array=number, explain=False))
     else:
-        page = _ask_quietly(ListJobs(typed.partition("[")[0], Order.ID, True, explain=False))
+        words = f"{typed.partition('[')[0]} {search}"
+        page = _ask_quietly(ListJobs(words, Order.ID, descending=True, explain=False))
     return [(shell_id(row.id), str(row.state)) for row in page.rows] if page else []
+
+
+def complete_active_jobs(typed: str) -> Offers:
+    return complete_jobs(typed, "state:active")
 
 
 def complete_nodes(_: str) -> Offers:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import files
@@ -123,6 +123,9 @@ def _unwinding_on_signals() -> Iterator[None]:
     def leave(number: int, _: FrameType | None) -> None:
         for ending in _ENDING_SIGNALS:
             signal.signal(ending, _carry_on)
+        with suppress(RuntimeError):  # Between tasks: within one, asyncio would log a traceback.
+            asyncio.get_running_loop().call_soon_threadsafe(sys.exit, 128 + number)
+            return
         sys.exit(128 + number)
 
     before = {number: signal.signal(number, leave) for number in _ENDING_SIGNALS}

@@ -9,7 +9,13 @@ from typing import Any
 import click
 lazy from click.shell_completion import CompletionItem
 
-from qdeck_console.cli.completion import Offers, complete_jobs, complete_nodes, complete_queues
+from qdeck_console.cli.completion import (
+    Offers,
+    complete_active_jobs,
+    complete_jobs,
+    complete_nodes,
+    complete_queues,
+)
 
 type Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 type Completer = Callable[[str], Offers]
@@ -78,7 +84,7 @@ def _completing(complete: Completer | None) -> Callable[[object, object, str], l
 
 AS_JSON = flag("--json", "as_json", help_text="Print JSON, for programs.")
 JOB = argument("job", "ID", complete_jobs)
-JOBS = argument("jobs", "[ID]...", complete_jobs)
+JOBS = argument("jobs", "[ID]...", complete_active_jobs)
 NOTE = text_option("--note", "TEXT", "Why; shown to whoever asks.", default="")
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from qdeck_console.cli.acting import ALL_MINE, TASKS, act_on_jobs
 from qdeck_console.cli.completion import (
-    complete_jobs,
+    complete_active_jobs,
     complete_nodes,
     complete_queues,
     complete_reservations,
@@ -60,7 +60,7 @@ def requeue(jobs: list[str], everything: bool, tasks: str, note: str) -> None:
     act_on_jobs(Verb.REQUEUE, jobs, everything, tasks, note)
 
 
-@argument("jobs", "ID...", complete_jobs)
+@argument("jobs", "ID...", complete_active_jobs)
 def start(jobs: list[str]) -> None:
     """Start waiting jobs now, out of turn. For administrators."""
     report(ask(StartNow(jobs)))

@@ -20,6 +20,7 @@ class Action:
     help: str
     needs: str = ""  # Hidden where the back end lacks this; see `Status.lacks`.
     administrative: bool = False  # Hidden from all but administrators.
+    also: str = ""  # Other words by which the palette finds it.
 
     def allowed(self, status: Status | None) -> bool:
         if status is None:
@@ -70,12 +71,18 @@ GROUPS: dict[str, list[Action]] = {
         Action("submit", "s", "submit", "Submit a script or a command"),
         Action("hold", "h", "hold", "Hold the marked jobs, or the selected one"),
         Action("release", "r", "release", "Release the marked jobs, or the selected one"),
-        Action("cancel", "c", "cancel", "Cancel the marked jobs, or the selected one"),
+        Action(
+            "cancel",
+            "c",
+            "cancel",
+            "Cancel the marked jobs, or the selected one",
+            also="delete kill qdel",
+        ),
         Action("retry", "R", "retry", "Run an ended job again, or an array's failed tasks"),
         Action("why", "w", "why", "Explain why the job waits, or why it ended"),
         Action("search", "slash", "filter", "Filter the list, or search the output"),
         Action("output", "o", "output", "Show the job's output"),
-        Action("alter", "a", "alter", "Change a job that has not started"),
+        Action("alter", "a", "alter", "Change what a job asks for"),
         Action("throttle", "t", "throttle", "Change how many of an array's tasks run at once"),
         Action("mark", "space", "mark", "Mark or unmark the job, to act on several"),
         Action("mark_all", "ctrl+a", "", "Mark every job that matches the filter"),

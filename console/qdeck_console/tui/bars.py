@@ -80,7 +80,8 @@ class TopBar(Bar):
             return [name, looks.text(f" STALE since {since} ", "warning bold reverse")]
         if link.paused:
             key = host(self).keys.first("pause")
-            return [name, looks.text(f" PAUSED, {key} goes on ", "warning bold reverse")]
+            paused = [name, looks.text(f" PAUSED, {key} goes on ", "warning bold reverse")]
+            return paused if width_of(paused) <= room else paused[1:]
         return [name, looks.text(f"{looks.glyphs.bullet} live ", "good")]
 
 

@@ -38,7 +38,11 @@ def padded(line: Line, width: int) -> Line:
 
 def spread(left: Line, right: Line, width: int) -> Line:
     """One part at each end of a line; the left one is cut if both do not fit."""
-    return padded(left, width - width_of(right)) + right
+    room = width - width_of(right)
+    if cell_len("".join(segment.text for segment in left).rstrip()) > room > 1:
+        cut = padded(left, room - 1)
+        return [*cut, Segment("…", cut[-1].style), *right]
+    return padded(left, room) + right
 
 
 def paragraph(

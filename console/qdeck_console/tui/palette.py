@@ -19,7 +19,9 @@ def matching(actions: Iterable[Action], typed: str) -> list[Action]:
     """Those with every word in their name or description; a name that starts so comes first."""
     words = typed.casefold().split()
     found = [
-        a for a in actions if all(w in f"{a.name} {a.label} {a.help}".casefold() for w in words)
+        a
+        for a in actions
+        if all(w in f"{a.name} {a.label} {a.help} {a.also}".casefold() for w in words)
     ]
     return sorted(found, key=lambda action: not action.name.startswith("_".join(words)))
 

@@ -56,8 +56,8 @@ def outlook(
     elif block:
         ahead = forecast(core, job, block, now)
         if ahead.basis in _KEPT and not gates:
-            when = _when(by_words(ahead.start, now), ahead.start, now)
-            return f"{when} {_KEPT[ahead.basis]}", ahead.start
+            start = max(ahead.start, now)  # The survey may be a second old.
+            return f"{_when(by_words(start, now), start, now)} {_KEPT[ahead.basis]}", start
         if ahead.start > start:
             start, note = ahead.start, _BASES.get(ahead.basis, _BASES[Basis.WALLTIMES])
     if start == inf and any(each.end is None for each in core.decrees.reservations):

@@ -145,6 +145,8 @@ def _target(engine: Engine, actor: Actor, text: str, tasks: Indexes | None) -> T
         raise Refusal(
             Fault.BAD_ARRAY, f"Job {job.label} is not an array, so it has no tasks to pick."
         )
+    if tasks and job.request.array and len(tasks.without(job.request.array)) == len(tasks):
+        raise lookup.no_such_task(job, tasks)
     return Target(job, tasks if task is None else Indexes.of_numbers([task]))
 
 

@@ -36,9 +36,13 @@ def find(engine: Engine, job_id: JobId) -> Subject:
     if not job:
         raise Refusal(Fault.UNKNOWN_JOB, f"There is no job {job_id}. List them with: qdeck jobs")
     if job_id.task is not None and job_id.task not in (job.request.array or ()):
-        tasks = f"its tasks are {str(job.request.array)[:80]}" if job.is_array else "it is no array"
-        raise Refusal(Fault.UNKNOWN_JOB, f"Job {job.number} has no task {job_id.task}: {tasks}.")
+        raise no_such_task(job, job_id.task)
     return Subject(job, job_id.task)
+
+
+def no_such_task(job: Job, task: object) -> Refusal:
+    tasks = f"its tasks are {str(job.request.array)[:80]}" if job.is_array else "it is no array"
+    return Refusal(Fault.UNKNOWN_JOB, f"Job {job.number} has no task {str(task)[:80]}: {tasks}.")
 
 
 def check_permission(actor: Actor, job: Job) -> None:

@@ -13,6 +13,7 @@ from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Parents, unmet_conditions
 from qdeck_daemon.explain.remedies import check_size
 from qdeck_daemon.explain.waiting import explain_wait
+from qdeck_daemon.reading.blame import ALTERED
 from qdeck_daemon.reading.request import applied_settings, read_request
 from qdeck_daemon.server import lookup
 from qdeck_daemon.server.engine import Engine
@@ -70,7 +71,7 @@ def check(engine: Engine, actor: Actor, call: Check) -> Preview:
 async def alter(engine: Engine, actor: Actor, call: Alter) -> Outcome:
     core, job, now = engine.core, _changeable(engine, actor, call.job), time.time()
     when = f"by {actor.user} at {clock_words(now, 0)}"
-    changes = [replace(each, source=f"{each.source}, altered {when}") for each in call.settings]
+    changes = [replace(each, source=f"{each.source}{ALTERED}{when}") for each in call.settings]
     reading, _, parents = _admit_alteration(engine, actor, job, changes)
     stored = engine.store.submission(job.number)
     notes = [note for note in reading.notes if note not in stored.notes]

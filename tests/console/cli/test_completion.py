@@ -27,7 +27,8 @@ def completed(request, shared, terminal, tmp_path):
 
 
 def test_commands_options_nodes_queues_jobs_and_tasks_are_completed(shared, completed):
-    job = shared.qsub("-h", "-t", "5,70").partition("[")[0]
+    job = shared.qsub("-h", "-t", "5,70,71").partition("[")[0]
+    shared.ok("qdeck", "cancel", f"{job}-71")
     for typed, rest in {
         "qdeck his": "tory",
         "qdeck env g": "ridengine",
@@ -37,8 +38,9 @@ def test_commands_options_nodes_queues_jobs_and_tasks_are_completed(shared, comp
         "qdeck run --queue=s": "hort",
         "qdeck run --cores=2 --queue=b": "atch",
         "qdeck run --nodes=": "n",
-        f"qdeck why {job}-7": "0",
-        f"qdeck cancel --note=late {job}-5": "",
+        f"qdeck why {job}-7": "",
+        f"qdeck release {job}-7": "0",
+        f"qdeck cancel --note=late {job}-7": "0",
         "qdeck why 999-": "",
     }.items():
         assert completed(typed) == typed + rest

@@ -185,3 +185,7 @@ def test_slurm_is_left_to_read_its_own_directives():
     handed = Handed(script, environment={"A": "1"}, paths={"/work": Found("folder", True)})
     read = read_submission([], Submitter("login", "/work"), handed, sbatch=True).submission
     assert (read.script, read.variables, read.extras) == (script, {"A": "1"}, {"sbatch": "yes"})
+
+
+def test_keeping_output_files_despite_dash_r_is_noted(qsub):
+    assert "-R oe is accepted, but has no effect" in qsub.read(["-R", "oe"]).notes[0]

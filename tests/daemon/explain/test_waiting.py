@@ -32,3 +32,14 @@ def test_a_verdict_reads_as_well_after_many_nodes_as_after_one():
         "1 GiB in all, needs 2 GiB",
         "down",
     ]
+
+
+def test_a_start_that_waits_for_an_overdue_job_is_never_in_the_past():
+    rig = Rig()
+    rig.submit(cores=4, walltime=60)
+    waiting = rig.submit(cores=4)
+    rig.now += 70
+    rig.why(waiting)
+    rig.now += 1
+    said = rig.why(waiting)
+    assert said.expected_start == rig.now and "-1" not in said.outlook

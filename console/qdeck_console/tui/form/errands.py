@@ -83,17 +83,22 @@ class NewJob(Errand):
         return submission.settings
 
     def plan(self, changed: Mapping[str, str], ticked: set[str]) -> Plan:
-        settings, target, remark = settings_for(changed), self._target, ""
+        settings, target, remarks = settings_for(changed), self._target, list[str]()
         if isinstance(target, Command):
             words = ["qdeck", "run", *qdeck_options(changed), "--", *target.words]
         else:
             place = target.arguments.index(target.path) if target.path else 0
             given = target.arguments
-            typed = (each for each in settings if each.value)
-            words = ["qsub", *given[:place], *qsub_options(typed), *given[place:]]
+            flavour = self._submission.flavour
+            options, unspelt = qsub_options((each for each in settings if each.value), flavour)
+            # Which qsub a shell has is the user's choice; `qdeck submit` goes by the script.
+            is_at_home = flavour == "pbs" and "SGE_ROOT" not in os.environ
+            program = ["qsub"] if is_at_home else ["qdeck", "submit"]
+            words = [*program, *given[:place], *options, *given[place:]]
+            remarks += [f"with {', '.join(unspelt)} from the form"] * bool(unspelt)
             if cleared := [str(each.key) for each in settings if not each.value]:
-                remark = f"  # without the script's {', '.join(cleared)}"
-        twin = shlex.join(words) + remark
+                remarks.append(f"without the script's {', '.join(cleared)}")
+        twin = shlex.join(words) + f"  # {'; '.join(remarks)}" * bool(remarks)
         submission = replace(
             self._submission, settings=self._submission.settings + settings, command_line=twin
         )
@@ -131,7 +136,7 @@ class Alteration(_OnAJob):
     def __init__(self, app: Host, job: str) -> None:
         job = re.sub(r"\[\d+\]", "[]", job)  # An array's tasks share one request.
         super().__init__(app, job)
-        self.title = f"Alter job {job}"
+        self.title = f"Alter job {job}" + ", with all its tasks" * job.endswith("[]")
         self.fields = (*_SIZES, "name", "queue", "after", "start", "priority")
         self.fields += ("throttle",) * job.endswith("[]")
 

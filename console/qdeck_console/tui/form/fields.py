@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from qdeck_console.settings import dependency_settings, settings_from
+from qdeck_protocol.commands import Flavour
 from qdeck_protocol.request import Key, Setting
 
 SOURCE = "the form"
@@ -35,14 +36,22 @@ FIELDS = {
 }
 _NAMES = {entry.key: name for name, entry in FIELDS.items()}
 _SIMPLE_SHAPE = re.compile(r"([^:+]+)(?::ppn=(\d+))?(?::gpus=([\d.]+))?")
-_QSUB_OPTIONS = {
-    Key.NAME: ("-N", "{}"),
-    Key.QUEUE: ("-q", "{}"),
-    Key.CORES: ("-l", "nodes=1:ppn={}"),
-    Key.ARRAY: ("-t", "{}"),
-    Key.DEPEND: ("-W", "depend={}"),
-    Key.START_AFTER: ("-a", "{}"),
-    Key.PRIORITY: ("-p", "{}"),
+_ONE_RANGE = re.compile(r"[1-9][\d:-]*")
+_COMMON_OPTIONS = {
+    Key.NAME: "-N {}",
+    Key.QUEUE: "-q {}",
+    Key.ARRAY: "-t {}",
+    Key.PRIORITY: "-p {}",
+}
+_PBS_OPTIONS = _COMMON_OPTIONS | {
+    Key.CORES: "-l nodes=1:ppn={}",
+    Key.DEPEND: "-W depend={}",
+    Key.START_AFTER: "-a {}",
+}
+_GRID_ENGINE_OPTIONS = _COMMON_OPTIONS | {
+    Key.CORES: "-pe smp {}",
+    Key.WALLTIME: "-l h_rt={}",
+    Key.GPUS: "-l gpu={}",
 }
 
 
@@ -88,9 +97,16 @@ def qdeck_options(changed: Mapping[str, str]) -> list[str]:
     return [word for name, value in changed.items() for word in (f"--{name}", value)]
 
 
-def qsub_options(settings: Iterable[Setting]) -> list[str]:
-    words = []
+def qsub_options(settings: Iterable[Setting], flavour: Flavour) -> tuple[list[str], list[str]]:
+    """Also the settings for which that flavour has no option that means the same."""
+    words, unspelt = list[str](), list[str]()
     for setting in settings:
-        letter, pattern = _QSUB_OPTIONS.get(setting.key, ("-l", f"{setting.key}={{}}"))
-        words += [letter, pattern.format(setting.value)]
-    return words
+        key, value = setting.key, setting.value
+        if flavour == "pbs":
+            spelling = _PBS_OPTIONS.get(key, f"-l {key}={{}}")
+        else:
+            is_plain = key is not Key.ARRAY or _ONE_RANGE.fullmatch(value)
+            spelling = _GRID_ENGINE_OPTIONS.get(key, "") if is_plain else ""
+        words += (word.format(value) for word in spelling.split())
+        unspelt += [f"{key}={value}"] * (not spelling)
+    return words, unspelt

@@ -262,7 +262,7 @@ class JobList(ScrollingLines):
         if not level.array and (self.order, self.descending) != (Order.STATE, False):
             by = _ORDER_WORDS.get(self.order, self.order)
             facts.append(f"sorted by {by}" + ", descending" * self.descending)
-        if level.window.total:
+        if level.window.total and not self._complaint:
             facts.append(count(level.window.total, "task" if level.array else "job"))
         return title, " · ".join(facts)
 

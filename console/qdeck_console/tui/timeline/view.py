@@ -1,5 +1,7 @@
 """The timeline view: the gaps, the chart, and in words what the chosen node will do."""
 
+from math import ceil
+
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
@@ -93,7 +95,7 @@ def _when(span: Span, now: float) -> str:
         endless = "with no walltime" if timed else "until it is removed"
         return endless if begun else f"from {clock(span.start)}, {endless}"
     if span.kind is SpanKind.RUNNING:
-        return f"ends by {clock(span.end)}"
+        return f"ends by {clock(ceil(span.end / MINUTE) * MINUTE)}"
     return f"until {clock(span.end)}" if begun else f"{clock(span.start)} to {clock(span.end)}"
 
 

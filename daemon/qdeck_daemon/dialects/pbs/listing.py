@@ -20,6 +20,7 @@ from qdeck_daemon.dialects.pbs.finding import (
 )
 from qdeck_daemon.dialects.pbs.queues import list_queues
 from qdeck_daemon.dialects.session import Session
+from qdeck_daemon.dialects.words import Origin
 from qdeck_protocol.calls import GetJob, GetStatus
 from qdeck_protocol.cluster import Status
 from qdeck_protocol.jobs import JobDetail, JobRow, State
@@ -28,8 +29,19 @@ from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import printable
 from qdeck_protocol.wire import Disconnected
 
-_QSTAT = Syntax("qstat", "1aBcefHiJnqQrstwx", {"u": "ann", "F": "json"})
 _DETAILS_AT_A_TIME = 50  # Between these the scheduler has its turn.
+_OF_OTHER_SYSTEMS = {
+    "-j": "is Grid Engine's. Here, qstat -f JOB shows a job and qdeck why JOB explains it.",
+    "-T": "is PBS Pro's. Here, showstart JOB gives a job's expected start.",
+}
+
+
+def _inspect(text: str, _rest: object, origin: Origin) -> None:
+    if text in _OF_OTHER_SYSTEMS:
+        raise origin.refusal(Fault.USAGE, f"{text} {_OF_OTHER_SYSTEMS[text]}")
+
+
+_QSTAT = Syntax("qstat", "1aBcefHiJnqQrstwx", {"u": "ann", "F": "json"}, _inspect)
 
 
 async def qstat(session: Session) -> int:

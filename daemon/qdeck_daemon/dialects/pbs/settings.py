@@ -16,7 +16,7 @@ _AS_TYPED = {
     "a": Key.START_AFTER, "A": Key.ACCOUNT, "j": Key.JOIN, "J": Key.ARRAY, "m": Key.MAIL_WHEN,
     "M": Key.MAIL_TO, "N": Key.NAME, "p": Key.PRIORITY, "r": Key.RERUN, "t": Key.ARRAY,
 }  # fmt: skip
-_HINTS = "bcfiKX"
+_HINTS = "bcfiKRX"
 _UNSUPPORTED = {
     "x": "To run a command as a job and wait for it: qsub -W block=true -- COMMAND",
     "D": "Jobs see the node's own file system. The folder that a job starts in is set with -d.",

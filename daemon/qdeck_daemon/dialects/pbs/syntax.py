@@ -16,8 +16,9 @@ _VALUED = {
     "a": "1830", "A": "genomics", "b": "60", "c": "none", "C": "'#PBS'", "d": ".", "D": "/",
     "e": "run.err", "F": "'first second'", "i": "10", "j": "oe", "J": "1-10", "k": "oe", "K": "10",
     "l": "walltime=1:00:00", "L": "tasks=1", "m": "ae", "M": "ann@example.org", "N": "align",
-    "o": "run.out", "p": "10", "P": "genomics", "q": "batch", "r": "n", "S": "/bin/bash",
-    "t": "1-10", "T": "name", "u": "ann", "v": "NAME=value", "w": ".", "W": "depend=afterok:12",
+    "o": "run.out", "p": "10", "P": "genomics", "q": "batch", "r": "n", "R": "oe",
+    "S": "/bin/bash", "t": "1-10", "T": "name", "u": "ann", "v": "NAME=value", "w": ".",
+    "W": "depend=afterok:12",
 }  # fmt: skip
 
 # Each with how many words follow it, and the same request in PBS, if there is one.
@@ -45,7 +46,8 @@ _UNIT = re.compile(r"[kmgtp]i?b?|b|h|hours?|min(ute)?s?|sec(ond)?s?|days?", re.I
 
 
 def _inspect(text: str, rest: deque[Word], origin: Origin) -> None:
-    if text in _GRID_ENGINE:
+    of_pbs_pro = text == "-R" and rest and rest[0].text in ("e", "o", "eo", "oe")
+    if text in _GRID_ENGINE and not of_pbs_pro:
         raise _grid_engine_refusal(text, rest, origin)
     if text in ("-I", "-L") and rest and is_resource(rest[0].text.partition("=")[0]):
         raise origin.refusal(

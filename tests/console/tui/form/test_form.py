@@ -62,6 +62,22 @@ async def test_fields_are_filled_refused_and_changed_and_the_twin_does_the_same(
         assert first.demand.memory == 2 * GIB and first == second
 
 
+async def test_the_twin_of_a_grid_engine_script_does_the_same(cluster, work):
+    (work / "g.sh").write_text("#$ -cwd -h -pe smp 2\ntrue\n")
+    async with open_form(cluster) as console:
+        await console.press(*"g.sh")
+        await console.sees("2 cores on one node")
+        await console.press("tab", "ctrl+u", "3", "tab", "tab", *"2gb")
+        await console.sees("qdeck submit -pe smp 3 g.sh  # with mem=2gb from the form")
+        await console.press("ctrl+u", "tab", *"90m")
+        await console.sees("qdeck submit -pe smp 3 -l h_rt=90m g.sh")
+        await console.press("enter")
+        await console.sees("Job 1 is queued.")
+        cluster.ok("sh", "-c", console.app.twins[-1])
+        first, second = [(await detail_of(console, job)).reading.request for job in "12"]
+        assert (first.demand.cores, first.demand.walltime) == (3, 5400) and first == second
+
+
 async def test_a_scripts_gpus_can_be_changed_and_cleared(start_cluster, monkeypatch):
     cluster = start_cluster(settings="[nodes.n1]\ngpus = 2\n")
     monkeypatch.chdir(cluster.work)

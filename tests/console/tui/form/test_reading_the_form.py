@@ -90,7 +90,7 @@ def test_changing_the_cores_keeps_the_scripts_nodes():
     filled = filled_from([Setting(Key.NODES, "2:ppn=4", ""), Setting(Key.MEM, "1gb", "")])
     assert filled == {"nodes": "2", "cores": "4", "memory": "1gb", "gpus": ""}
     settings = settings_for(changes(filled, filled | {"cores": "8", "after": "12"}))
-    assert shlex.join(qsub_options(settings)) == "-l nodes=2:ppn=8 -W depend=afterok:12"
+    assert shlex.join(qsub_options(settings, "pbs")[0]) == "-l nodes=2:ppn=8 -W depend=afterok:12"
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,8 @@ def test_changing_the_cores_keeps_the_scripts_nodes():
 def test_gpus_named_among_the_nodes_fill_their_own_field(typed, options):
     filled = filled_from([Setting(Key.NODES, "1:ppn=4:gpus=2", "")])
     assert filled == {"nodes": "1", "cores": "4", "gpus": "2"}
-    assert shlex.join(qsub_options(settings_for(changes(filled, filled | typed)))) == options
+    words, _ = qsub_options(settings_for(changes(filled, filled | typed)), "pbs")
+    assert shlex.join(words) == options
 
 
 def test_gpus_asked_for_apart_beat_those_among_the_nodes_as_they_do_in_the_server():
