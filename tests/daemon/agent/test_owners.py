@@ -124,7 +124,9 @@ async def test_jobs_are_the_launchers_children_and_outlive_the_forker(node, ann)
 async def test_a_launch_that_a_dying_forker_had_been_given_runs_once(node, ann):
     await node.run("true", **of(ann))
     (forker,) = forkers(node)
-    psutil.Process(forker).suspend()
+    (process := psutil.Process(forker)).suspend()
+    # Until the signal takes effect it could still read the launch.
+    await node.until(lambda: process.status() == psutil.STATUS_STOPPED)
     key = node.launch("echo ran >>marks", **of(ann))
     sockets = Path(f"/proc/{forker}/fdinfo/3")
     await node.until(lambda: "scm_fds: 1" in sockets.read_text())
