@@ -38,7 +38,7 @@ class Job:
     folder: Path | None = None
     output: Path | None = None
     error: Path | None = None
-    environment: Mapping[str, object] = field(default_factory=dict)
+    environment: Mapping[str, Path | float] = field(default_factory=dict)
 
     def submission(
         self, here: Surroundings, outputs: Callable[..., list[Setting]] = output_settings
@@ -55,7 +55,7 @@ class Job:
         if self.folder is not None:
             here = here.in_folder(_existing_folder(here.submitter.folder, self.folder))
         if self.environment:
-            added = {name: str(value) for name, value in self.environment.items()}
+            added = {name: _variable(name, value) for name, value in self.environment.items()}
             here = here._replace(variables=here.variables | added)
         settings = python_settings(
             name=self.name,
@@ -102,6 +102,14 @@ def _spelled(name: str, value: object) -> str:
     if name == "walltime" and isinstance(value, int | float):
         return f"{ceil(value)}s"
     return str(value)
+
+
+def _variable(name: str, value: object) -> str:
+    """`None`, as from a variable that is not set, must not reach the job as a word."""
+    if not isinstance(value, str | int | float | os.PathLike):
+        text = f"The variable {name!r} is a {type(value).__name__}. Give text, a number or a path."
+        raise Refusal(Fault.BAD_VALUE, text)
+    return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
 
 
 def _existing_folder(base: str, path: Path) -> str:

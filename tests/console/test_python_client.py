@@ -64,6 +64,7 @@ def test_an_id_may_be_a_number_and_is_never_a_list_of_digits(client):
         (lambda client: client.cancel(["1", "2"]), "not by a list"),
         (lambda client: client.submit("echo hi"), "qdeck.Job"),
         (lambda client: client.submit(qdeck.Job("echo {}", each="abc")), "takes a list"),
+        (lambda client: client.submit(qdeck.Job("true", environment={"A": None})), "Give text"),
     ],
 )
 def test_a_slip_in_a_call_is_named(client, slip, words):

@@ -9,7 +9,7 @@ from qdeck_protocol.spelling import Misspelling, quoted
 from qdeck_protocol.text import closest
 
 MAX_CHARACTERS = 10_000
-_ONE = r"(?:[\w.*?-]|\[[\w-]+\])++"
+_ONE = r"(?:[\w.*?-]|\[!?[\w-]+\])++"
 _SOME = rf"{_ONE}(?:\|{_ONE})*+"
 _TERM = re.compile(rf"(!?)(?:\(({_SOME})\)|({_ONE}))|({_SOME})", re.ASCII)
 

@@ -153,6 +153,7 @@ def test_shapes(read, line, cores, loose, grain, host, features):
         ("-l 'h=!n1'", "n2 n3 gpu1"),
         ("-l 'h=!(n1|n2)'", "n3 gpu1"),
         ("-l 'h=n*&!n2'", "n1 n3"),
+        ("-l 'h=n[!2]'", "n1 n3"),
         ("-l 'h=(n1|gpu*)&!gpu[1-4]'", "n1"),
         ("-q long@n1,long@n2 -l 'h=!n1'", "n2"),
     ],
