@@ -16,7 +16,7 @@ import psutil
 from tests.support.cluster import is_alive, wait_until
 from tests.support.needs import need
 from tests.support.public_install import public_folder, public_install
-from tests.support.users import Commands, Login, root
+from tests.support.users import Commands, Login, etc_held_still, root
 
 SSHD = "/usr/sbin/sshd"
 
@@ -78,8 +78,10 @@ class Host(Commands):
             f"ip link add {self._port} type veth peer name eth0 netns {self._space.pid}\n"
             f"ip link set {self._port} master switch up"
         )
+        with etc_held_still():
+            self._space.sh(f"cp -a /etc {folder}/etc")
         self._space.sh(
-            f"""cp -a /etc {folder}/etc; mount --bind {folder}/etc /etc
+            f"""mount --bind {folder}/etc /etc
             mount --bind {folder}/var-lib /var/lib; mount -t tmpfs tmpfs /run; mkdir /run/sshd
             mount --bind {self._rack.root.home} ~root
             hostname {self.name}; cp {self._rack.folder}/hosts /etc/hosts; : >/etc/resolv.conf

@@ -1,10 +1,10 @@
 """Real Unix users, made for a test and removed after it."""
 
+import fcntl
 import os
 import pwd
 import secrets
 import subprocess
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -118,12 +118,18 @@ def unix_users(*stems):
         yield [stack.enter_context(unix_user(stem)) for stem in stems]
 
 
+@contextmanager
+def etc_held_still():
+    """Tests run side by side, and the files that `useradd` has in /etc come and go."""
+    folder = os.open("/etc", os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
 def _administer(program, *words):
-    """Another run of the tests may hold the lock on the user database."""
-    deadline = time.monotonic() + 30
-    while True:
+    with etc_held_still():
         done = subprocess.run([f"/usr/sbin/{program}", *words], capture_output=True, text=True)
-        if "lock" not in done.stderr or time.monotonic() > deadline:
-            break
-        time.sleep(0.1)
     assert done.returncode == 0, f"{program}: {done.stderr}"
