@@ -253,9 +253,12 @@ def test_a_job_takes_any_free_host_of_its_choice_and_can_be_given_others(ge):
     ge.ok("sh", "-c", why["remedies"][0]["command"])
     assert host_of(kept_off) == "n2"
     pinned = submit(ge, "-l", "h=n1", "-S", "/bin/sh", script=where)
+    ge.ok("qalter", "-pe", "smp", "2", pinned)
+    assert "hostname=n1\n" in ge.ok("qstat", "-j", pinned)
     ge.ok("qalter", "-l", "h=n1|n2", pinned)
     assert host_of(pinned) == "n2"
     assert "no such node" in ge.refused("qsub", "-l", "h=gpu*")
+    assert "would fit on any node.\n" in ge.refused("qsub", "-q", "all.q@gpu*")
 
 
 def test_a_task_that_never_was_is_not_said_to_have_ended(ge):
@@ -270,6 +273,9 @@ def test_qresub_submits_a_copy(ge):
     assert ge.ok("qresub", job) == f'Your job {copy} ("again") has been submitted\n'
     wait_until_gone(ge, copy)
     assert (ge.work / "runs").read_text() == "ran\nran\n"
+    array = int(submit(ge, "-h", "-t", "1-3:2"))
+    done = ge.run("qresub", "987654", str(array))
+    assert done.returncode == 1 and f"Your job-array {array + 1}.1-3:2 (" in done.stdout
 
 
 def test_refusals_advise_what_this_flavour_takes(ge):

@@ -9,7 +9,18 @@ def is_chosen(node: str, hosts: str) -> bool:
     return bool(_test(hosts).match(node))
 
 
-@lru_cache(maxsize=1024)
+def only_node(hosts: str) -> str:
+    """The name, if the choice is nothing more."""
+    return hosts if re.fullmatch(r"[\w.-]+", hosts) else ""
+
+
+def spelled_hosts(hosts: str) -> str:
+    """As it may be typed."""
+    terms = hosts.split("&")
+    return "&".join(f"({term})" if "|" in term and len(terms) > 1 else term for term in terms)
+
+
+@lru_cache(maxsize=4096)  # More than the lines that a pass looks at.
 def _test(hosts: str) -> re.Pattern[str]:
     tests = ""
     for term in filter(None, hosts.split("&")):

@@ -11,7 +11,7 @@ from itertools import islice
 from math import inf
 from typing import NamedTuple
 
-from qdeck_daemon.core.choosing import is_chosen
+from qdeck_daemon.core.choosing import is_chosen, only_node
 from qdeck_daemon.core.nodes import WHOLE_GPU, Grant, Node, Pool, Room, Want, gpus_free
 from qdeck_protocol.reasons import Fit, Wait
 from qdeck_protocol.request import Demand
@@ -86,13 +86,16 @@ class Shape:
 @lru_cache(maxsize=_SHAPES_KEPT)
 def shape_of(demand: Demand, queue: str = "") -> Shape:
     total, needs, avoid = demand.cores, [], frozenset(demand.avoid)
+    # A need that names its node is placed without a search.
+    only = only_node(demand.hosts) if demand.nodes == 1 and not demand.parts[0].host else ""
+    hosts = "" if only else demand.hosts
     for part in demand.parts:
         count, cores = (
             (total // demand.grain, demand.grain) if demand.loose else (part.count, part.cores)
         )
         memory, gpus = demand.memory * cores // total, round(part.gpus * WHOLE_GPU)
-        nodes = frozenset(part.features), part.host, avoid, queue
-        needs.append(Need(count, cores, memory, *nodes, gpus, demand.exclusive, demand.hosts))
+        nodes = frozenset(part.features), part.host or only, avoid, queue
+        needs.append(Need(count, cores, memory, *nodes, gpus, demand.exclusive, hosts))
     memory, gpus = sum(n.count * n.memory for n in needs), round(demand.gpus * WHOLE_GPU)
     return Shape(tuple(needs), demand.loose, total, demand.walltime, memory, gpus)
 

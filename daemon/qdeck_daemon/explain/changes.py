@@ -160,16 +160,20 @@ class Search:
 
     def _other_shapes(self, base: Change) -> Iterator[Change]:
         yield from map(base.plus, self._shrunk(base))
-        parts, others = self.demand.parts, []
+        parts, hosts, others = self.demand.parts, self.demand.hosts, []
         if self.demand.exclusive:
             others.append(change("on nodes that it shares with other jobs", Key.EXCLUSIVE, "false"))
-        if any(part.host for part in parts):
-            others.append(_nodes("on any node", [replace(part, host="") for part in parts]))
-        if self.demand.hosts:
-            others.append(change("on any node", Key.HOSTS, ""))
+        named, of_choice = any(part.host for part in parts), " of its choice" * bool(hosts)
+        if named:
+            unnamed = [replace(part, host="") for part in parts]
+            others.append(_nodes(f"on any node{of_choice}", unnamed))
+        if hosts:
+            words = "without its choice of nodes" if named else "on any node"
+            others.append(change(words, Key.HOSTS, ""))
         plain = not any(part.features or part.gpus for part in parts)
         if not self.demand.loose and self.demand.cores > 1 and plain:
-            words = "with its cores spread over any nodes, if the program can use that (MPI)"
+            words = f"with its cores spread over any nodes{of_choice}"
+            words += ", if the program can use that (MPI)"
             others.append(change(words, Key.PROCS, str(self.demand.cores)))
         yield from (base.plus(other) for other in others if self.works(base.plus(other)))
 

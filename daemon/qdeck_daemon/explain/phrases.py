@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from math import ceil, inf
 
+from qdeck_daemon.core.choosing import spelled_hosts
 from qdeck_daemon.core.fitting import Need, Shape
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import WHOLE_GPU, Booking, Node, gpu_words, gpus_free
@@ -32,7 +33,7 @@ def progress_words(tally: Tally) -> str:
 
 def where_words(shape: Shape, need: Need) -> str:
     """`on one node`, `on each of 3 nodes with the feature fast`."""
-    chosen = f" matching {shortened(need.hosts)}" if need.hosts else ""
+    chosen = f" matching {shortened(spelled_hosts(need.hosts))}" if need.hosts else ""
     if need.host:
         return f"on {need.host}{chosen}"
     nodes = "one node" if need.count == 1 else f"each of {need.count:,} nodes"

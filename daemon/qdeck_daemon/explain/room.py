@@ -129,7 +129,9 @@ class Room:
             text = f"but {'it' if need.host else f'the largest, {largest.name},'} has {offered}"
         elif gpus:
             asked, offered = need.gpus, max(node.gpus for node in gpus) * WHOLE_GPU
-            text = f"but no node has {f'more than {offered // WHOLE_GPU}' if offered else 'any'}"
+            such = "such " * bool(self._with(need, NEVER - {Fit.TOO_FEW_GPUS}))
+            text = "but it does not have " if need.host else f"but no {such}node has "
+            text += f"more than {offered // WHOLE_GPU}" if offered else "any"
             text += " GPUs" * (offered != WHOLE_GPU) + " GPU" * (offered == WHOLE_GPU)
         elif need.host and self._with(need, {Fit.OTHER_QUEUE}):
             text = f"but that node is not for queue {need.queue}"

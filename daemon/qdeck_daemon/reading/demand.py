@@ -1,6 +1,7 @@
 """From the winning settings to a queue and a `Demand` that the queue allows."""
 
 from collections.abc import Collection
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -29,8 +30,9 @@ def settle(contests: Contests, site: Site, nodes: Collection[str]) -> tuple[Queu
     queue = _queue(contests, site)
     contests.add_defaults(queue)
     parts, loose, grain = _shape(contests, known := Vocabulary(site, nodes))
-    chosen = contests.winner(Key.HOSTS)
-    hosts = parsed(chosen, lambda text: parse_hosts(text, known)) if chosen else ""
+    hosts = ""
+    if chosen := contests.winner(Key.HOSTS):
+        hosts = parsed(chosen, partial(parse_hosts, known=known, stored=chosen.stored))
     walltime = _amount(contests, Key.WALLTIME)
     if not walltime and (walltime := queue.maxima.get("walltime", 0)):
         contests.overrule(Setting(Key.WALLTIME, duration_setting(walltime), QUEUE_MAXIMUM))

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from qdeck_daemon.core.choosing import spelled_hosts
 from qdeck_daemon.core.nodes import WHOLE_GPU, gpu_words
 from qdeck_daemon.reading.values import MAIL_EVENTS
 from qdeck_protocol.request import After, Condition, Demand, Key, Part, Request, Setting
@@ -46,7 +47,7 @@ def meaning(winner: Setting, request: Request) -> str:
         case Key.FEATURE:
             return f"only nodes with {shortened(winner.value)}"
         case Key.HOSTS:
-            return f"only nodes that match {shortened(request.demand.hosts)}"
+            return f"only nodes that match {shortened(spelled_hosts(request.demand.hosts))}"
         case Key.ARRAY:
             return count(len(request.array or ()), "task")
         case Key.THROTTLE:

@@ -23,7 +23,7 @@ from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import State
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Key, Reading, Setting
-from qdeck_protocol.spelling import parse_indexes
+from qdeck_protocol.spelling import parse_indexes, shortened
 from qdeck_protocol.text import printable
 from qdeck_protocol.units import clock_words
 
@@ -83,8 +83,9 @@ def _target(job: Job, job_id: JobId, tasks: Indexes | None, verb: Verb) -> _Targ
         raise Refusal(Fault.BAD_ARRAY, f"Job {job_id} is not an array, so it has no tasks to pick.")
     tasks = tasks if job_id.task is None else Indexes.of_numbers([job_id.task])
     label = job.row.id if tasks is None else f"{job.number}[{tasks}]"
-    going = [entry for entry in _narrowed(job, tasks) if not entry.state.ended]
-    if not going:
+    if not (entries := _narrowed(job, tasks)):
+        raise Refusal(Fault.UNKNOWN_JOB, f"Job {job.number} has no task {shortened(str(tasks))}.")
+    if not (going := [entry for entry in entries if not entry.state.ended]):
         raise Refusal(Fault.WRONG_STATE, f"Job {label} has already ended.")
     waiting = [entry for entry in going if entry.waits]
     running = [entry for entry in going if not entry.waits]

@@ -1,6 +1,7 @@
 """Values as Slurm prints them. Whatever stands for "none" reads as zero or empty."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from qdeck_protocol.hostlists import expand, patterns_in
@@ -74,6 +75,21 @@ def hosts(value: str) -> tuple[str, ...]:
     except Refusal:
         return ()
     return tuple(names)
+
+
+def host_list(names: Iterable[str]) -> str:
+    """In ranges, since one argument of a command may have only 128 KiB."""
+    words, numbers = [], dict[tuple[str, int], list[int]]()
+    for name in names:
+        if match := re.fullmatch(r"(.*?)([0-9]{1,9})", name):
+            numbers.setdefault((match[1], len(match[2])), []).append(int(match[2]))
+        else:
+            words.append(name)
+    for (stem, width), some in numbers.items():
+        spans = (sorted({first, last}) for first, last, _ in Indexes.of_numbers(some).spans)
+        ranges = ",".join("-".join(f"{end:0{width}}" for end in span) for span in spans)
+        words.append(f"{stem}[{ranges}]" if len(some) > 1 else stem + ranges)
+    return ",".join(words)
 
 
 def pairs(line: str) -> dict[str, str]:

@@ -5,8 +5,9 @@ from datetime import datetime
 from math import ceil
 from typing import NamedTuple
 
-from qdeck_daemon.core.choosing import is_chosen
+from qdeck_daemon.core.choosing import is_chosen, only_node
 from qdeck_daemon.reading.precedence import DEFAULT, FROM_QUEUE, SHAPE
+from qdeck_daemon.slurm import fields
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.request import Demand, Key, Reading, Request
@@ -81,7 +82,7 @@ def _options(request: Request, dependency: str, nodes: Iterable[str]) -> Iterato
     yield Option([Key.QUEUE], "partition", "Partition", request.queue)
     yield from _shape(demand)
     others = [node for node in nodes if not is_chosen(node, demand.hosts)] if demand.hosts else []
-    yield Option([Key.HOSTS], "exclude", "ExcNodeList", ",".join(others))
+    yield Option([Key.HOSTS], "exclude", "ExcNodeList", fields.host_list(others))
     yield Option([Key.WALLTIME], "time", "TimeLimit", ceil(demand.walltime / MINUTE))
     yield Option([Key.DEPEND], "dependency", "Dependency", dependency)
     yield Option([Key.START_AFTER], "begin", "StartTime", start if request.start_after else "now")
@@ -118,7 +119,9 @@ def _shape(demand: Demand) -> Iterator[Option]:
         yield Option(SHAPE, "ntasks", "NumTasks", demand.cores)
         # Not --ntasks-per-node, which only an operator could alter afterwards.
         yield Option(SHAPE, "mincpus", "MinCPUsNode", part.cores)
-        yield Option(SHAPE, "nodelist", "ReqNodeList", hosts)
+        # Leaving out the others would not keep it off nodes that Slurm does not list yet.
+        yield Option({*SHAPE, Key.HOSTS}, "nodelist", "", hosts or only_node(demand.hosts))
+        yield Option({*SHAPE, Key.HOSTS}, "", "ReqNodeList", hosts)
         yield Option(_MEMORY, "mem", "MinMemoryNode", _mebibytes(demand, demand.nodes))
     yield Option(SHAPE, "", "NumCPUs", f"{demand.cores}-{demand.cores}")
     yield Option({*SHAPE, Key.FEATURE}, "constraint", "Features", "&".join(part.features))

@@ -48,6 +48,8 @@ def test_shares_fill_one_gpu_and_other_jobs_keep_off_its_node():
     [
         ("", {"gpus": 1}, "1 core and 1 GPU on one node, but no node has any GPUs"),
         (GPUS, {"nodes": "1:gpus=3"}, "no node has more than 2 GPUs.\nIt would fit with 2 GPUs"),
+        (GPUS, {"gpus": 1, "hosts": "!n1"}, "matching !n1, but no such node has any GPUs"),
+        ("", {"nodes": "n1", "hosts": "n2"}, "It would fit on any node of its choice:"),
         (GPUS, {"gpus": 1.5}, "a share of one such as 0.5"),
         (
             "[users.ann]\nlimit = { cores = 2 }",

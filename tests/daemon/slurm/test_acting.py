@@ -38,6 +38,7 @@ def test_single_tasks_of_an_array(login):
     tasks = login.json("show", job)["row"]["tasks"]
     assert tasks == {"waiting": 99898, "running": 0, "done": 1, "failed": 0, "cancelled": 101}
     assert login.states(f"{job}[7]", f"{job}[8]") == "CH"
+    assert "has no task 100001" in login.refused("qdel", "-t", "100001", f"{job}[]")
 
 
 def test_many_jobs_take_one_call(login):
@@ -64,11 +65,18 @@ def test_altering_reaches_slurm_and_the_job(login):
 
 
 def test_a_choice_of_nodes_reaches_slurm_as_those_to_leave_out(login):
-    first, *others = sorted(node["name"] for node in login.json("nodes"))
-    job = login.qsub("-h", "-l", f"hosts=!{first}").partition(".")[0]
-    assert f"ExcNodeList={first}\n" in login.slurm.ok("scontrol", "show", "job", job)
-    login.ok("qalter", "-l", f"hosts=!{others[0]}", job)
-    assert f"ExcNodeList={others[0]}\n" in login.slurm.ok("scontrol", "show", "job", job)
+    first = min(node["name"] for node in login.json("nodes"))
+    job = login.qsub("-h", "-l", f"hosts={first}").partition(".")[0]
+
+    def lists():
+        shown = login.slurm.ok("scontrol", "show", "job", job).replace("(null)", "")
+        return re.search(r"ReqNodeList=(\S*) ExcNodeList=(\S*)", shown).groups()
+
+    assert lists() == (first, "n[2-5]")
+    login.ok("qalter", "-l", f"hosts=!{first}", job)
+    assert lists() == ("", first)
+    login.ok("qalter", "-l", "hosts=", job)
+    assert lists() == ("", "")
 
 
 def test_a_wait_for_cores_has_verdicts_and_a_remedy_that_works(login):

@@ -27,6 +27,8 @@ def test_host_lists():
         "n08", "n09", "n10", "n3", "gpu1", "r1x5", "r2x5",
     )  # fmt: skip
     assert fields.hosts("a[1-99999]b[1-99999]") == fields.hosts("(null)") == ()
+    names = ["login", "n08", "n09", "n10", "n12", "n9", "r1x5"]
+    assert fields.host_list(names) == "login,n[08-10,12],n9,r1x5"
 
 
 @pytest.mark.parametrize(

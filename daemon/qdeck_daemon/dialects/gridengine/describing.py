@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from qdeck_daemon.core.attempts import SYSTEM
+from qdeck_daemon.core.choosing import spelled_hosts
 from qdeck_daemon.dialects.gridengine import formats
 from qdeck_daemon.dialects.gridengine.entries import ERROR, Entry, detail_entries
 from qdeck_daemon.dialects.gridengine.formats import element, elements, indented, nested
@@ -41,7 +42,7 @@ class Requests(NamedTuple):
             extras.get(MEMORY_NAME, "h_vmem"): formats.exact_size(demand.memory // demand.cores)
             if demand.memory
             else "",
-            "hostname": part.host or demand.hosts,
+            "hostname": part.host or spelled_hosts(demand.hosts),
             "gpu": f"{part.gpus:g}" if part.gpus else "",
             **dict.fromkeys([*part.features, *["exclusive"] * demand.exclusive], "true"),
         }

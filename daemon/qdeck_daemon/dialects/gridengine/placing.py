@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import product
 from typing import NamedTuple
 
+from qdeck_daemon.core.choosing import is_chosen
+from qdeck_daemon.core.site import Site
 from qdeck_daemon.dialects.draft import Draft, require_value
 from qdeck_daemon.dialects.gridengine.resources import (
     Asked,
@@ -16,11 +18,13 @@ from qdeck_daemon.dialects.gridengine.resources import (
 from qdeck_daemon.dialects.gridengine.syntax import split_list
 from qdeck_daemon.dialects.options import Option, check_count, last
 from qdeck_daemon.reading.blame import parsed
+from qdeck_daemon.reading.hosts import parse_hosts
+from qdeck_daemon.reading.shape import Vocabulary
 from qdeck_daemon.reading.values import MAX_COUNT, parse_cores
 from qdeck_protocol.cluster import NodeRow, NodeState, QueueRow
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Key
-from qdeck_protocol.spelling import shortened
+from qdeck_protocol.spelling import Misspelling, shortened
 from qdeck_protocol.text import count
 
 ON_ONE_HOST = ("smp", "openmp", "omp", "shared", "sharedmem", "shmem", "threaded", "threads")
@@ -28,7 +32,7 @@ ON_ANY_HOSTS = ("mpi", "mpich", "openmpi", "orte", "make")
 ENVIRONMENTS = (*ON_ONE_HOST, *ON_ANY_HOSTS)
 _PER_HOST = re.compile(r"mpi[-_]([1-9][0-9]{0,4})")
 _RANGE = re.compile(r"([0-9]{1,7})?-([0-9]{1,7})?")
-_ONE_HOST, _EITHER = re.compile(r"[\w.-]+"), re.compile(r"[^&!()]+")
+_EITHER = re.compile(r"[^&!()]+")
 
 
 class Environment(NamedTuple):
@@ -77,9 +81,12 @@ def needs_nodes(options: list[Option]) -> bool:
     return any(slots.least < slots.most for slots in asked_slots(options))
 
 
+def has_hosts_in_queue(options: list[Option]) -> bool:
+    return bool((option := last(options, "q")) and "@" in option.value)
+
+
 def names_hosts(options: list[Option]) -> bool:
-    in_queue = any("@" in each.value for each in options if each.letter == "q")
-    return in_queue or bool(last_asked(asked_resources(options), "hostname"))
+    return has_hosts_in_queue(options) or bool(last_asked(asked_resources(options), "hostname"))
 
 
 def placements(
@@ -90,11 +97,9 @@ def placements(
 ) -> Iterator[Draft]:
     """The ways to meet the options, the best first. With no `queues`, names count as typed."""
     asked, all_slots = asked_resources(options), asked_slots(options)
-    numbers = dict.fromkeys(
-        (_granted(all_slots[-1], nodes), all_slots[-1].least) if all_slots else [0]
-    )
     places: list[Place | None] = [*_places(options, asked, queues)] or [None]
-    for place, number in product(places, numbers):
+    ways = ((place, n) for place in places for n in _numbers(all_slots, asked, place, nodes))
+    for place, number in ways:
         draft = Draft(altering=bool(altering_slots))
         if place and place.queue:
             draft.set(Key.QUEUE, place.queue, place.option)
@@ -105,7 +110,7 @@ def placements(
             draft.note(f"A job waits in one queue; of those named it got {chosen}.", place.option)
         for slots in all_slots:
             _add_slots(slots, number if slots is all_slots[-1] else slots.least, draft)
-        _add_hosts(asked, place, number or altering_slots or 1, draft)
+        _add_hosts(asked, place, draft)
         add_cpu_time(asked, number or altering_slots or 1, draft)
         yield draft
 
@@ -126,6 +131,23 @@ def _parallel(option: Option) -> Slots:
         group = int(environment.rule)
         least = -(-least // group) * group if -(-least // group) * group <= most else least
     return Slots(option, environment, least, most)
+
+
+def _numbers(
+    all_slots: list[Slots], asked: list[Asked], place: Place | None, nodes: list[NodeRow]
+) -> list[int]:
+    """How many slots to try for. Of a range, only the nodes that the job may use count."""
+    if not (all_slots and nodes):
+        return [all_slots[-1].least if all_slots else 0]
+    _add_hosts(asked, place, draft := Draft())
+    if choice := draft.last(Key.HOSTS):
+        with suppress(Misspelling):  # Reading the request refuses it.
+            hosts = parse_hosts(choice.value, Vocabulary(Site("", {}), {n.name for n in nodes}))
+            nodes = [node for node in nodes if is_chosen(node.name, hosts)]
+    if features := draft.last(Key.FEATURE):
+        wanted = set(features.value.lower().split(":"))
+        nodes = [node for node in nodes if wanted <= set(map(str.lower, node.features))]
+    return list(dict.fromkeys((_granted(all_slots[-1], nodes), all_slots[-1].least)))
 
 
 def _granted(slots: Slots, nodes: list[NodeRow]) -> int:
@@ -199,7 +221,7 @@ def _stand_in(name: str, queues: list[QueueRow]) -> str:
     return named[0] if named else ""
 
 
-def _add_hosts(asked: list[Asked], place: Place | None, slots: int, draft: Draft) -> None:
+def _add_hosts(asked: list[Asked], place: Place | None, draft: Draft) -> None:
     features = [(each.value, each.option) for each in asked if each.name == "feature"]
     wanted = [(place.host, place.option)] if place and place.host else []
     if named := last_asked(asked, "hostname"):
@@ -208,8 +230,6 @@ def _add_hosts(asked: list[Asked], place: Place | None, slots: int, draft: Draft
     for host, option in wanted:
         if host.startswith("@"):
             features += [(host[1:], option)] * (host != "@allhosts")
-        elif _ONE_HOST.fullmatch(host):
-            draft.set(Key.NODES, f"{host}:ppn={slots}", option)
         elif host != "*":
             choices.append(host)
     if len(choices) > 1:

@@ -40,11 +40,12 @@ def take_suggested(options: list[Option], draft: Draft) -> list[Option]:
     return others
 
 
-def respelled(refusal: str) -> str:
+def respelled(refusal: str, hosts_in_queue: bool) -> str:
     """Its suggestions as options of this qsub; in words alone where there are none for them."""
+    beyond = "hosts=" if hosts_in_queue else None  # No -l takes back the hosts in -q.
 
     def line(match: re.Match[str]) -> str:
-        options = [_option(item) for item in match[3].split(",")]
+        options = ["" if item == beyond else _option(item) for item in match[3].split(",")]
         return (
             f"{match[1]}:  {match[2] or ''}{' '.join(options)}" if all(options) else f"{match[1]}."
         )

@@ -80,7 +80,7 @@ def add_cpu_time(asked: list[Asked], slots: int, draft: Draft) -> None:
 
 
 def _items(option: Option) -> Iterator[Asked]:
-    texts = list(filter(None, _SEPARATOR.split(re.sub(r" ?= ?", "=", option.value))))
+    texts = list(filter(None, _SEPARATOR.split(re.sub(r" ?([=|&]) ?", r"\1", option.value))))
     check_count(len(texts))
     require_value("".join(texts), option)
     for text in texts:

@@ -9,7 +9,12 @@ from qdeck_daemon.dialects.draft import Draft
 from qdeck_daemon.dialects.following import first_failure, follow
 from qdeck_daemon.dialects.gridengine.holding import add_holds, look_up_holds
 from qdeck_daemon.dialects.gridengine.places import add_places
-from qdeck_daemon.dialects.gridengine.placing import names_hosts, needs_nodes, placements
+from qdeck_daemon.dialects.gridengine.placing import (
+    has_hosts_in_queue,
+    names_hosts,
+    needs_nodes,
+    placements,
+)
 from qdeck_daemon.dialects.gridengine.references import dotted, id_of
 from qdeck_daemon.dialects.gridengine.remedies import respelled, take_suggested
 from qdeck_daemon.dialects.gridengine.settings import add_settings
@@ -33,7 +38,9 @@ from qdeck_protocol.calls import (
     Verb,
 )
 from qdeck_protocol.commands import Handed
+from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.ids import JobId
+from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import JobRow, State
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.refusal import Fault, Refusal
@@ -76,10 +83,8 @@ async def qsub(session: Session) -> int:
     if last(read.options, "verify") or (level and level.value in "pv"):
         return await _verify(session, read)
     job, terse = await _submit(session, read), bool(last(read.options, "terse"))
-    label = str(JobId.parse(job).number)
-    if tasks := last(read.options, "t"):
-        first, final, step = parse_indexes(tasks.value).spans[0]
-        label += f".{first}-{final}:{step}"
+    tasks = last(read.options, "t")
+    label = _label(job, parse_indexes(tasks.value) if tasks else None)
     if not terse:
         label = _receipt(label, await session.service.call(GetRow(job)))
     await session.print([label])
@@ -91,11 +96,29 @@ async def qresub(session: Session) -> int:
     references = [each for operand in operands for each in split_list(operand)]
     if not references or not all(each.isdecimal() for each in references):
         raise Refusal(Fault.USAGE, "Name whole jobs by their ids, as in: qresub 12")
+    targets = Targets(session, "")
     for place, job in enumerate(references):
-        copy = await session.service.call(Retry(job, f"{session.invocation.token[:50]}.{place}"))
-        row = await session.service.call(GetRow(copy.job))
-        await session.print([_receipt(str(id_of(row).number), row)])
-    return 0
+        try:
+            await _copy(session, job, f"{session.invocation.token[:50]}.{place}")
+        except Refusal as refusal:
+            await targets.deny(refusal)
+        await session.pace()
+    return targets.code
+
+
+async def _copy(session: Session, job: str, token: str) -> None:
+    detail = await session.service.call(GetJob(job, brief=True))
+    if detail.submission and detail.submission.script == INTERACTIVE_SCRIPT:
+        text = f"Job {job} is interactive, and a copy would have no terminal. Use qrsh."
+        raise Refusal(Fault.USAGE, text)
+    copy = await session.service.call(Retry(job, token))
+    label = _label(copy.job, detail.reading.request.array)
+    await session.print([_receipt(label, await session.service.call(GetRow(copy.job)))])
+
+
+def _label(job: str, tasks: Indexes | None) -> str:
+    spans = ",".join("{}-{}:{}".format(*span) for span in tasks.spans) if tasks else ""
+    return f"{JobId.parse(job).number}.{spans}".removesuffix(".")
 
 
 def _receipt(label: str, row: JobRow) -> str:
@@ -201,7 +224,7 @@ async def _first_that_fits[Answer](
                 raise
             refusals.append(refusal)
         await session.pace()
-    raise Refusal(refusals[0].fault, respelled(refusals[0].text))
+    raise Refusal(refusals[0].fault, respelled(refusals[0].text, has_hosts_in_queue(options)))
 
 
 async def _wait_for(session: Session, job: str, terse: bool) -> int:

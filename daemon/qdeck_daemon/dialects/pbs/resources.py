@@ -42,7 +42,7 @@ _OTHER_NAMES = {
     "runtime": "walltime", "h_cpu": "cput", "h_vmem": "pmem", "s_vmem": "pmem", "h_rss": "pmem",
     "mem_free": "pmem", "m_mem_free": "pmem", "virtual_free": "pmem", "memory": "mem", "ram": "mem",
     "cores": "ncpus", "cpus": "ncpus", "cpu": "ncpus", "threads": "ncpus", "slots": "procs",
-    "np": "procs", "ntasks": "procs", "gpu": "gpus", "hostname": "nodes",
+    "np": "procs", "ntasks": "procs", "gpu": "gpus", "hostname": "hosts",
 }  # fmt: skip
 _OTHER_OPTIONS = {"depend": "-W depend=", "queue": "-q ", "name": "-N ", "umask": "-W umask="}
 _GPU_MODE = re.compile(r"(?<=gpus=\d):(exclusive_process|exclusive_thread|shared|default)\b")

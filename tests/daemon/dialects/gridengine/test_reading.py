@@ -11,16 +11,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qdeck_console.handing import Hand
-from qdeck_daemon.core.choosing import is_chosen
+from qdeck_daemon.core.choosing import is_chosen, spelled_hosts
+from qdeck_daemon.core.fitting import shape_of
 from qdeck_daemon.core.site import Queue, Site
 from qdeck_daemon.dialects.asking import Lacking
+from qdeck_daemon.dialects.gridengine.placing import placements
 from qdeck_daemon.dialects.gridengine.sources import QSUB
 from qdeck_daemon.dialects.gridengine.submission import read_submission
+from qdeck_daemon.dialects.gridengine.syntax import read_arguments
 from qdeck_daemon.dialects.launching import build_launch
 from qdeck_daemon.reading.request import applied_settings, read_request
+from qdeck_protocol.cluster import NodeRow, NodeState
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.refusal import Refusal
-from qdeck_protocol.request import After, Submitter
+from qdeck_protocol.request import After, Key, Submitter
 from qdeck_protocol.runs import Run, RunKey, Share
 from qdeck_protocol.units import GIB
 
@@ -131,6 +135,7 @@ def test_warnings_come_as_signals(read):
         ("-pe openmp 2-8", 2, False, 1, "", ()),
         ("-l slots=3", 3, False, 1, "", ()),
         ("-pe smp 2 -l h=n1", 2, False, 1, "n1", ()),
+        ("-pe mpi 2 -q long@N1 -l h=n1", 2, True, 1, "n1", ()),
         ("-q long@n2", 1, False, 1, "n2", ()),
         ("-q long@@fast", 1, False, 1, "", ("fast",)),
         ("-l fast=true", 1, False, 1, "", ("fast",)),
@@ -140,7 +145,7 @@ def test_warnings_come_as_signals(read):
 def test_shapes(read, line, cores, loose, grain, host, features):
     demand = read.request(line).demand
     assert (demand.cores, demand.loose, demand.grain) == (cores, loose, grain)
-    assert (demand.parts[0].host, demand.parts[0].features) == (host, features)
+    assert (shape_of(demand).needs[0].host, demand.parts[0].features) == (host, features)
 
 
 @pytest.mark.parametrize(
@@ -156,12 +161,38 @@ def test_shapes(read, line, cores, loose, grain, host, features):
         ("-l 'h=n[!2]'", "n1 n3"),
         ("-l 'h=(n1|gpu*)&!gpu[1-4]'", "n1"),
         ("-q long@n1,long@n2 -l 'h=!n1'", "n2"),
+        ("-q long@n1 -l h=n2", ""),
+        ("-l 'h=n1 | n2'", "n1 n2"),
     ],
 )
 def test_a_choice_of_hosts_leaves_all_of_them_open(read, line, chosen):
     demand = read.request(line).demand
     assert not demand.parts[0].host
     assert [n for n in ("n1", "n2", "n3", "gpu1") if is_chosen(n, demand.hosts)] == chosen.split()
+    assert read.request(["-l", f"h={spelled_hosts(demand.hosts) or '*'}"]).demand == demand
+
+
+def test_a_stored_choice_outlives_the_nodes_that_it_names(read):
+    stored = applied_settings(read.reading(read.submission("-l 'h=!n1'")))
+    assert read_request(stored, SITE, ["n2"], 1.8e9, "STDIN").request.demand.hosts == "!n1"
+
+
+@pytest.mark.parametrize(
+    "line, slots",
+    [
+        ("-pe smp 1-8", "4"),
+        ("-pe smp 1-8 -l h=n1", "1"),
+        ("-pe mpi 1-8 -q long@n1,long@n2", "3"),
+        ("-pe mpi 1-8 -l fast", "2"),
+    ],
+)
+def test_a_range_gets_what_is_free_on_the_nodes_that_the_job_may_use(line, slots):
+    nodes = [
+        NodeRow(name, NodeState.UP, 4, 4 - free, GIB, 0, features=SITE.features.get(name, ()))
+        for name, free in (("n1", 1), ("n2", 2), ("n3", 4))
+    ]
+    best = next(placements(read_arguments(QSUB, line.split())[0], [], nodes))
+    assert (best.last(Key.CORES) or best.last(Key.PROCS)).value == slots
 
 
 @pytest.mark.parametrize(
@@ -169,6 +200,7 @@ def test_a_choice_of_hosts_leaves_all_of_them_open(read, line, chosen):
     [
         ("!nn1", "!n1"),
         ("n1|nn2", "n1|n2"),
+        ("!n[01-12]", "not a range of numbers"),
         ("!n1|n2", "not a choice"),
         ("n1|n2&n*", "not a choice"),
     ],
