@@ -99,7 +99,7 @@ def test_it_survives_a_restart_of_the_server_and_says_why_it_was_stopped(two):
         job = terminal.sees(r"job (\S+) ready")
         shell = terminal.value_of("$$")
         kill_and_wait(two.json("status")["server"]["pid"])
-        terminal.sees("was lost")
+        terminal.sees(r"\nqdeck: The connection to the job was lost")
         two.ok("qdeck", "up")
         assert terminal.value_of("$$") == shell
         two.ok("qdel", job)

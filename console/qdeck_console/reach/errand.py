@@ -170,7 +170,9 @@ class Remote:
             self._channel.send(message)
 
     def _say(self, text: str) -> None:
-        print(f"qdeck: {text}", end="\r\n" if self._errand.window else "\n", file=sys.stderr)
+        """On a terminal, below the prompt or whatever else is half written."""
+        line = f"\r\nqdeck: {text}\r" if self._errand.window else f"qdeck: {text}"
+        print(line, file=sys.stderr)
 
 
 def _write(stream: int, data: bytes) -> None:
