@@ -54,6 +54,12 @@ async def test_the_remedy_of_an_ended_job_runs_it_again(cluster):
         assert (await row_of(console, "2")).walltime > 1
 
 
+async def test_an_interactive_job_has_no_output_file(cluster):
+    cluster.ok("qsub", "-I", stdin="exit\n")
+    async with open_page(cluster, "1", "output") as console:
+        await console.sees("An interactive job writes to its terminal")
+
+
 async def test_sources_script_and_dependencies(cluster):
     cluster.qsub("-h", "-N", "parent")
     cluster.qsub("-W", "depend=afterok:1", "-l", "mem=2gb", script="#PBS -l mem=1gb\necho [/x]\n")
