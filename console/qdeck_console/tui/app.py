@@ -14,8 +14,10 @@ from textual.app import App
 from textual.dom import DOMNode
 from textual.driver import Driver
 from textual.drivers.linux_driver import LinuxDriver
+from textual.errors import NoWidget
 from textual.filter import LineFilter
 from textual.screen import Screen
+from textual.widget import Widget
 
 from qdeck_console.tui.actions import ACTIONS, bindings
 from qdeck_console.tui.bars import offered
@@ -35,6 +37,7 @@ lazy from qdeck_console.tui.job_page.page import JobPage
 
 type _Action = str | ActionParseResult  # Textual spells the latter as text, which `|` refuses.
 _BY_THE_USER = (events.Key, events.MouseDown, events.MouseScrollUp, events.MouseScrollDown)
+_MOUSE_ACTS = (events.MouseDown, events.MouseUp, events.MouseScrollUp, events.MouseScrollDown)
 
 
 async def _caught_up(nodes: Iterable[DOMNode]) -> None:
@@ -73,6 +76,8 @@ class Console(Host, inherit_bindings=False):
         )
         self._tips = tips
         self._troubled = False
+        self._press: tuple[events.MouseDown, Widget] | None = None
+        self._stray_press = False
         self.animation_level = "none"
         self._terminal_filters = [
             AsciiFilter(terminal.ascii_only),
@@ -93,6 +98,8 @@ class Console(Host, inherit_bindings=False):
             self.link.pace.touched()
         if isinstance(event, events.Key) and not event.is_forwarded:
             await self._finish_key(event)
+        elif isinstance(event, _MOUSE_ACTS) and not event.is_forwarded:
+            await self._finish_mouse(event)
         else:
             await super().on_event(event)
 
@@ -104,16 +111,42 @@ class Console(Host, inherit_bindings=False):
         """
         screen = self.screen
         focused = screen.focused or screen
-        typed = focused.check_consume_key(key.key, key.character)
-        active = None if typed else screen.active_bindings.get(key.key)
-        bound = active and active.enabled
-        if not (active and bound and await self.run_action(active.binding.action, active.node)):
-            await super().on_event(key)
+        if focused.check_consume_key(key.key, key.character):
+            focused._forward_event(key)  # Textual would let a rebound key act first.
+        else:
+            active = screen.active_bindings.get(key.key)
+            bound = active and active.enabled
+            if not (active and bound and await self.run_action(active.binding.action, active.node)):
+                await super().on_event(key)
         if not isinstance(focused, Lines) and self.screen is screen:
             # What a field posts while it handles the key lands behind the first wait.
             await _caught_up([focused, *focused.ancestors_with_self])
         if self.screen is not screen:
             await _caught_up([self.screen] * 2)  # Focusing is put off until its next turn.
+
+    async def _finish_mouse(self, event: events.MouseEvent) -> None:
+        """Likewise for the mouse, or a key would act on the job that was selected before a click.
+
+        The second half of a double click is dropped if the first put something else under it.
+        """
+        screen = self.screen
+        target: Widget = screen
+        with suppress(NoWidget):
+            target = screen.get_widget_at(*event.screen_offset)[0]
+        if isinstance(event, events.MouseDown):
+            first, first_target = self._press or (event, target)
+            self._stray_press = (
+                target is not first_target
+                and event.screen_offset == first.screen_offset
+                and event.time - first.time <= self.CLICK_CHAIN_TIME_THRESHOLD
+            )
+            if not self._stray_press:
+                self._press = event, target
+        if self._stray_press and isinstance(event, events.MouseDown | events.MouseUp):
+            return
+        await super().on_event(event)
+        nodes = [target, *(target.ancestors_with_self if isinstance(event, events.MouseUp) else ())]
+        await _caught_up(node for node in nodes if self.screen is screen)
 
     async def run_action(
         self,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from textual import events
 from textual.binding import ActiveBinding
 from textual.screen import Screen
+from textual.widgets import Input
 
 from qdeck_console.tui.actions import ACTIONS
 from qdeck_console.tui.host import host
@@ -70,7 +71,9 @@ class TopBar(Bar):
         status = link.status
         if link.stale_since and status:
             since = clock_words(link.stale_since, link.stale_since)
-            return [looks.text(f" STALE since {since}, reconnecting ", "bad bold reverse")]
+            words = f" STALE since {since}, reconnecting "
+            words = words if len(words) <= room else f" STALE since {since} "
+            return [looks.text(words, "bad bold reverse")]
         if not status:
             return [looks.text(" connecting ", "warning")]
         called = f"Slurm: {status.name}" if status.backend == "slurm" else status.name
@@ -94,13 +97,11 @@ class KeyBar(Bar):
 
     def draw(self, width: int, height: int) -> list[Line]:
         looks, keys = self.looks, host(self).keys
+        key_for = keys.while_typing if isinstance(self.screen.focused, Input) else keys.first
         hints = {
-            name: [
-                looks.text(f" {keys.first(name)}", "accent bold"),
-                looks.text(f" {label} ", "muted"),
-            ]
+            name: [looks.text(f" {key}", "accent bold"), looks.text(f" {label} ", "muted")]
             for name, item in offered(self.screen).items()
-            if item.enabled and (label := item.binding.description)
+            if item.enabled and (label := item.binding.description) and (key := key_for(name))
         }
         last = {name: hints.pop(name) for name in _ALWAYS_SHOWN if name in hints}
         room = width - sum(map(width_of, last.values()))

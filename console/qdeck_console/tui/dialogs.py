@@ -9,12 +9,16 @@ from collections.abc import Sequence
 
 from textual import events
 from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
+from textual.style import Style
 from textual.widgets import Input, OptionList, Static
 
+from qdeck_console.tui.host import host
+from qdeck_console.tui.keymap import EDITS
 from qdeck_protocol.text import printable
 
 
@@ -30,11 +34,32 @@ class Field(Input):
         super().__init__(value, placeholder, id=id, compact=True, max_length=2000)
         self.cursor_blink = False
 
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        return key in EDITS or super().check_consume_key(key, character)
+
+    async def on_key(self, event: events.Key) -> None:
+        if event.key in EDITS:
+            event.stop()
+            await self.run_action(EDITS[event.key])
+
+
+class Options(OptionList):
+    """With no background colours the chosen line is reversed, which a stylesheet cannot do here."""
+
+    def get_visual_style(self, *component_classes: str, partial: bool = False) -> Style:
+        style = super().get_visual_style(*component_classes, partial=partial)
+        chosen = "option-list--option-highlighted" in component_classes
+        return style + Style(reverse=True) if chosen and host(self).looks.palette.ansi else style
+
 
 class Dialog[Result](ModalScreen[Result | None]):
     """Esc, or a click outside, answers None."""
 
     BINDINGS = [Binding("escape,ctrl+c", "dismiss(None)")]
+
+    def dismiss(self, result: Result | None = None) -> AwaitComplete:
+        """A second answer would close the screen below."""
+        return super().dismiss(result) if self.is_active else AwaitComplete()
 
     def box(self, title: str, hint: str = "") -> Vertical:
         box = Vertical(classes="dialog")
@@ -98,7 +123,7 @@ class Choose(Dialog[int]):
 
     def compose(self) -> ComposeResult:
         with self.box(self._question, "Enter chooses · Esc goes back"):
-            options = OptionList(*map(plain, self._options), compact=True)
+            options = Options(*map(plain, self._options), compact=True)
             options.highlighted = self._chosen
             yield options
 

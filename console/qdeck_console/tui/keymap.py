@@ -14,7 +14,17 @@ from qdeck_protocol.text import closest, printable
 _NAMED = {key.value for key in Keys if re.fullmatch(r"[a-z]+\d*", key.value)}
 _ALIASES = {"esc": "escape", "return": "enter", "pgup": "pageup", "pgdn": "pagedown"}
 _SHOWN = {"escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
+_SENT_AS = {"ctrl+h": "backspace", "ctrl+i": "tab", "ctrl+m": "enter"}
 _MAX_FILE_BYTES = 64 * 1024
+# What a text field does with these keys, whatever else they are bound to.
+EDITS = {
+    "backspace": "delete_left",
+    "delete": "delete_right",
+    "left": "cursor_left",
+    "right": "cursor_right",
+    "home": "home",
+    "end": "end",
+}
 
 
 def key_file() -> Path:
@@ -31,13 +41,21 @@ def key_words(key: str) -> str:
 
 class Keymap:
     def __init__(self, changes: dict[str, list[str]] | None = None) -> None:
-        self.changes = changes or {}
+        self.changes = dict(changes or {})
         defaults = {name: action.keys.split(",") for name, action in ACTIONS.items()}
+        given = {key for keys in self.changes.values() for key in keys}
+        for action in self.changes.keys() & {"open", "back"}:  # Text fields need Enter and Esc.
+            self.changes[action] = self.changes[action] + list(set(defaults[action]) - given)
         self._keys = defaults | self.changes
 
     def first(self, action: str) -> str:
         """The key to name in a hint."""
         return key_words(self._keys[action][0])
+
+    def while_typing(self, action: str) -> str:
+        """The first key that a text field does not keep for itself, or nothing."""
+        shown = (key_words(key) for key in self._keys[action] if key not in (*EDITS, "space"))
+        return next((words for words in shown if len(words) > 1), "")
 
     def every(self, action: str) -> list[str]:
         return [key_words(key) for key in self._keys[action]]
@@ -105,7 +123,13 @@ def _key(action: str, typed: str) -> str:
     if letter and modifiers == ["shift"]:
         return base.upper()
     if set(modifiers) <= {"ctrl", "shift", "alt"} and (base in _NAMED or letter):
-        return "+".join([*sorted(modifiers), base])
+        key = "+".join([*sorted(set(modifiers)), base])
+        if twin := _SENT_AS.get(key):
+            raise ValueError(
+                f"most terminals send '{typed}' (for {action}) as {key_words(twin)}. "
+                "Choose another key."
+            )
+        return key
     raise ValueError(
         f"'{typed}' (for {action}) is not a key. Write one character, "
         "or a name such as f5, enter, space or ctrl+t."

@@ -98,5 +98,6 @@ class Menu[Shown](ScrollingLines):
         offset = event.get_content_offset(self)
         under = self._entry_on_line[self.top + offset.y :][:1] if offset else []
         if under and under[0] is not None:
-            self.cursor = under[0]
-            self.action_open()
+            self.move(under[0] - self.cursor)
+            if event.chain == 2:
+                self.action_open()

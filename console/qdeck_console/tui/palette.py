@@ -9,7 +9,7 @@ from textual.widgets import Input, OptionList
 from textual.widgets.option_list import Option
 
 from qdeck_console.tui.actions import ACTIONS, Action
-from qdeck_console.tui.dialogs import Dialog, Field
+from qdeck_console.tui.dialogs import Dialog, Field, Options
 from qdeck_console.tui.host import host
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.refusal import Refusal
@@ -34,7 +34,7 @@ class Palette(Dialog[str]):
     def __init__(self, available: Iterable[str]) -> None:
         super().__init__()
         self._actions = [ACTIONS[name] for name in available if name != "palette"]
-        self._options = OptionList(compact=True)
+        self._options = Options(compact=True)
         self._options.can_focus = False
 
     def compose(self) -> ComposeResult:

@@ -1,22 +1,26 @@
 import psutil
 
 from qdeck_console.tui.keymap import Keymap
+from qdeck_console.tui.terminal import Terminal
 from tests.support.cluster import kill_and_wait
 from tests.support.console import open_console
 
 
 async def test_a_lost_server_marks_the_data_stale_until_it_is_back(cluster):
     cluster.qsub("-h", "-N", "kept")
+    cluster.qsub("-h", "-N", "other")
     async with open_console(cluster) as console:
-        await console.sees("kept", "live")
+        await console.sees("Why · 1 kept", "live")
         kill_and_wait(cluster.json("status")["server"]["pid"])
-        await console.sees("STALE since", "kept")
+        await console.sees("STALE since", "5 Shares", "Why · 1 kept")
         await console.until(lambda: "is not running" in console.app.link.trouble)
         await console.press("r")
         await console.sees("is not running")
+        await console.press("down")
+        await console.sees_no("Why · 1 kept")
         cluster.ok("qdeck", "up")
         cluster.qsub("-h", "-N", "later")
-        await console.sees("live", "later")
+        await console.sees("live", "later", "Why · 2 other")
         assert cluster.attributes("1")["job_state"] == "H"
 
 
@@ -43,6 +47,28 @@ async def test_a_rebound_key_works_and_is_shown_everywhere(cluster):
         await console.sees("exit code")
         await console.press("escape", "X")
         await console.sees("Cancel job 1?")
+
+
+async def test_rebound_keys_still_type_and_edit_in_a_field(cluster):
+    keymap = Keymap({"open": ["l"], "back": ["backspace"]})
+    async with open_console(cluster, keymap=keymap) as console:
+        await console.sees("No jobs yet")
+        await console.press("s", *"ls -lx", "backspace")
+        await console.sees("$ qdeck run -- ls -l ", "Enter submit  Esc back")
+        await console.press("escape")
+        await console.sees("No jobs yet")
+
+
+async def test_the_chosen_option_shows_without_colour(cluster):
+    async with open_console(cluster, terminal=Terminal("ansi", colour=False)) as console:
+
+        def in_reverse():
+            parts = (part for strip in console.strips() for part in strip)
+            return "".join(part.text for part in parts if part.style and part.style.reverse)
+
+        await console.sees("No jobs yet")
+        await console.type(":theme")
+        await console.until(lambda: "Next theme" in in_reverse())
 
 
 async def test_the_palette_runs_actions_and_opens_jobs(cluster):

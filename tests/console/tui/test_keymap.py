@@ -27,6 +27,12 @@ def test_a_file_saved_on_windows_and_typed_loosely_reads_the_same(tmp_path):
     assert read(tmp_path, data).changes == {"hold": ["H"], "mark_all": ["ctrl+t", "f5"]}
 
 
+def test_enter_and_esc_keep_their_actions_unless_given_away(tmp_path):
+    keymap = read(tmp_path, b'open = "l"\nback = "q"\nquit = "esc"')
+    assert [keymap.every(name) for name in ("open", "back")] == [["l", "Enter"], ["q"]]
+    assert [keymap.while_typing(name) for name in ("open", "back", "help")] == ["Enter", "", "F1"]
+
+
 @pytest.mark.parametrize(
     ("data", "complaint"),
     [
@@ -34,6 +40,7 @@ def test_a_file_saved_on_windows_and_typed_loosely_reads_the_same(tmp_path):
         (b'hold = "c"', "c would mean both hold and cancel"),
         (b'hold = "?"', "? would mean both hold and help"),
         (b'hold = "banana"', "'banana' (for hold) is not a key"),
+        (b'help = "Ctrl+H"', "most terminals send 'Ctrl+H' (for help) as Backspace"),
         (b'hold = ""', "is not a key"),
         (b"hold = 5", "hold needs a key in quotes"),
         (b"hold = H", "line 1"),

@@ -94,3 +94,25 @@ def test_keys_that_arrive_in_one_burst_mean_what_they_would_one_by_one(cluster):
         console.sees("c cancel")
         console.press("cy")
         console.sees("$ qdel 3")
+
+
+def click_on(console, text):
+    console.sees(text)
+    y, line = next((y, line) for y, line in enumerate(console.screen.display, 1) if text in line)
+    place = f"\x1b[<0;{line.index(text) + 1};{y}"
+    return f"{place}M{place}m"
+
+
+def test_clicks_in_a_burst_act_in_order_and_a_double_click_answers_once(cluster):
+    job = cluster.qsub("-h", "-N", "target").partition(".")[0]
+    with PtyConsole(cluster.home) as console:
+        console.press(click_on(console, "target") + "c")
+        console.sees(f"Cancel job {job}?")
+        console.press(click_on(console, "n  Go back") * 2)
+        console.press("/target\r")
+        console.sees("filter: target")
+        console.press(click_on(console, "c cancel") * 2)
+        console.press(click_on(console, "y  Cancel") * 2)
+        console.sees(f"Job {job} is cancelled.")
+        console.press("L")
+        console.sees("What was done here")

@@ -46,7 +46,7 @@ class SubmitForm(Screen[str | None]):
     BINDINGS = [
         *bindings("edit", "back", "up", "down", "page_up", "page_down", priority=True),
         *bindings("previous_view", send="", open="submit", next_view="next", priority=True),
-        *bindings(help="", palette=""),  # The footer would name keys that only type here.
+        *bindings(help="", palette=""),  # To leave room in the footer.
     ]
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]
     AUTO_FOCUS = "Field"
@@ -74,7 +74,8 @@ class SubmitForm(Screen[str | None]):
             with Vertical(id="left"):
                 with Vertical(id="request", classes="panel") as request:
                     request.border_title = "Request"
-                    request.border_subtitle = plain(f"{host(self).keys.every('help')[-1]} help")
+                    if key := host(self).keys.while_typing("help"):
+                        request.border_subtitle = plain(f"{key} help")
                     if isinstance(self._errand, NewJob):
                         yield Horizontal(Label("Run"), self._line)
                         yield self._names

@@ -104,8 +104,11 @@ class JobsView(job_actions.JobKeys, Vertical):
         self._why.watch(Why(job) if job else None)
         if not job:
             self._show_instead("The selected job is explained here: why it waits, or why it ended.")
+        elif job != self._explained and (trouble := host(self).link.trouble):
+            self._show_instead(trouble)
 
     def _show_instead(self, text: str) -> None:
+        self._explained = None
         self._explanation.set_titles("Why")
         self._explanation.show(text)
         self._packing.show_verdicts()

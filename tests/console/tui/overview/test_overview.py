@@ -15,7 +15,9 @@ async def test_the_overview_sums_up_and_each_entry_leads_to_its_subject(start_cl
 
         await console.press("1")
         await console.sees("no free cores")
-        await console.click("no free cores")
+        await console.click("batch")
+        await console.sees("▌batch", "O stop/start")
+        await console.click("no free cores", times=2)
         await console.until(lambda: "stuck" in console.line_with("│▌"))
 
         await console.press("1")
