@@ -16,7 +16,7 @@ from qdeck_daemon.core.decrees import end_of
 from qdeck_daemon.core.fitting import obstacle, room_now
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import Node
-from qdeck_daemon.core.planner import BACKFILL_DEPTH, Planner, least_charge
+from qdeck_daemon.core.planner import BACKFILL_DEPTH, Planner, charge_of, least_charge
 from qdeck_daemon.core.ranking import FOREMOST, LAST, Rank
 from qdeck_daemon.core.reservation import Reservation
 from qdeck_daemon.core.scheduler import Scheduler
@@ -68,7 +68,9 @@ def forecast(core: Scheduler, job: Job, block: Block, now: float) -> Forecast:
     rank, room = survey.rank(line, job), survey.reserve(line)
     is_first = not survey.first_blocked or rank <= survey.first_rank
     if room and room.start != inf and is_first and not block.excess:
-        return Forecast(room.start, Basis.PROMISED if rank == FOREMOST else Basis.RESERVED)
+        tabs = core.ledger.of(line.lane.payer)
+        if not tabs.excess(charge_of(room.placement)):
+            return Forecast(room.start, Basis.PROMISED if rank == FOREMOST else Basis.RESERVED)
     return _play_forward(core, job, rank, now) or _by_volume(core, line, rank, room, block, now)
 
 

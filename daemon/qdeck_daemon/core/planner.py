@@ -5,12 +5,12 @@ After a pass nothing more can start, so `Planner.find` on that state is also the
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from math import inf
-from operator import attrgetter
+from operator import attrgetter, gt
 
 from qdeck_daemon.core.backlog import Backlog, Lane, Line
 from qdeck_daemon.core.decrees import CLUSTER, Decrees
@@ -259,7 +259,8 @@ class Planner:
         if self.first_blocked or not isinstance(found, Block):
             return found
         if found.excess and rank == FOREMOST and not found.excess.is_for_good:
-            self._claim(line, job, rank)  # Or smaller jobs could keep the limit full for ever.
+            # Or smaller jobs could keep the limit full for ever.
+            self._claim(line, job, rank, lambda: self.reserve(line))
         elif found.code in _FOR_ROOM:
             if self.decrees.reservations:
                 self._reservation = self.reserve(line)
@@ -267,12 +268,20 @@ class Planner:
                     return found
             self.first_blocked, self.first_rank = job, rank
             self.promised = job if rank == FOREMOST else None
-            self._claim(line, job, rank)
+            self._claim(line, job, rank, lambda: self.reservation)
         return found
 
-    def _claim(self, line: Line, job: Job, rank: Rank) -> None:
+    def _claim(
+        self, line: Line, job: Job, rank: Rank, room: Callable[[], Reservation | None]
+    ) -> None:
+        """Keep what the job will book, which for whole nodes is more than it asks for."""
         for tab in self.ledger.of(line.lane.payer).limited:
-            self._claims.setdefault(tab, (rank, Claim(job.number, least_charge(line.shape))))
+            if tab not in self._claims:
+                charge = charge_of(kept.placement) if (kept := room()) else None
+                # More than the limit would stop all its jobs, and never start this one.
+                if not charge or any(map(gt, charge, tab.limits, strict=True)):
+                    charge = least_charge(line.shape)
+                self._claims[tab] = rank, Claim(job.number, charge)
 
     def _begin(self, line: Line, job: Job, placement: Placement) -> Start:
         passage, end = Passage.IN_TURN, line.shape.end(self.now)

@@ -126,6 +126,17 @@ def test_small_jobs_cannot_keep_a_limit_full_for_ever():
     assert wide.running
 
 
+@pytest.mark.parametrize(("node_cores", "is_kept"), [(4, True), (8, False)])
+def test_a_limit_keeps_what_a_whole_node_job_will_book_if_it_can_hold_that(node_cores, is_kept):
+    rig = Rig([(node_cores, 8), (4, 8)], "[groups.lab]\nlimit = { cores = 4 }")
+    first = rig.submit("dee", nodes=f"n1:ppn={node_cores}", walltime="100")
+    rig.submit("dee", walltime="1000")
+    whole, late = rig.submit("cy", exclusive="yes"), rig.submit("bob", walltime="500")
+    assert bool(late.running) != is_kept
+    rig.finish(first)
+    assert bool(whole.running) == is_kept
+
+
 def test_only_so_many_jobs_may_wait_and_an_array_is_one():
     rig = Rig([], '[users."*"]\nlimit = { queued = 2 }')
     rig.submit(array="1-1000"), rig.submit(), rig.submit("bob")

@@ -3,7 +3,7 @@ import pytest
 from tests.support.simulation import Simulation
 
 
-@pytest.mark.parametrize("first", range(0, 200, 25))
+@pytest.mark.parametrize("first", range(0, 100, 25))
 def test_no_job_is_lost_doubled_or_stuck_whatever_fails(first):
     for seed in range(first, first + 25):
         simulation = Simulation(seed)

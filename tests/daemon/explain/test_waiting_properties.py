@@ -131,8 +131,6 @@ def test_a_promised_start_is_kept_when_jobs_use_their_whole_walltime(seed):
             "Expected start: by"
         ):
             continue
-        if first.request.demand.exclusive and rig.core.site.terms:
-            continue  # Under a limit, only the cores that it asked for are kept for it.
         before = first.begun
         while first.begun == before:
             end, key = min(
