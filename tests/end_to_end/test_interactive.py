@@ -120,6 +120,13 @@ def test_ctrl_c_leaves_a_shell_whose_server_is_away(two):
     two.wait_for(job)
 
 
+def test_an_ended_one_names_no_output_files_and_cannot_be_retried(two):
+    two.ok("qsub", "-I", stdin="exit\n")
+    job = max((row["id"] for row in two.json("history")), key=int)
+    assert "output is in" not in two.ok("qdeck", "why", job)
+    assert f"qdeck shell {job}" in two.refused("qdeck", "retry", job)
+
+
 def test_a_shell_opens_inside_a_running_job_and_like_an_ended_one(two):
     job = two.qsub("-v", "MINE=2", "-l", "nodes=n1", script=two.gated(then="exit 1"))
     two.wait_for(job, "R")

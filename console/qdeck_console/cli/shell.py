@@ -58,6 +58,7 @@ def _like(detail: JobDetail, node: str) -> Submission:
     own[Key.MAIL_WHEN] = "n"
     if node:
         own[Key.NODES] = _starting_on(node, detail)
+        own[Key.HOSTS] = ""
     kept = [one for one in submission.settings if one.key not in _NOT_FOR_A_SHELL]
     settings = [replace(one, stored=False) for one in kept]
     settings += [Setting(key, value, "qdeck shell") for key, value in own.items()]

@@ -86,7 +86,9 @@ async def _is_still(client: SteadyClient, job: str, row: JobRow) -> bool:
 
 async def _cancel(home: str, job: str) -> None:
     async with await SteadyClient.connect(home) as client:
-        await client.call(Act(Verb.CANCEL, [job], note="its terminal went away"))
+        await client.call(
+            Act(Verb.CANCEL, [job], note="the command that waited for it was stopped")
+        )
 
 
 if __name__ == "__main__":

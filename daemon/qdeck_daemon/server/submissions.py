@@ -5,6 +5,7 @@ import posixpath
 from msgspec.structs import replace
 
 from qdeck_protocol.calls import Retry
+from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.refusal import Fault, Refusal
@@ -37,4 +38,10 @@ def for_retry(stored: Submission, call: Retry, tasks: Indexes | None, throttle: 
         value = f"{tasks}" + f"-{tasks}" * (len(tasks) == 1) + f"%{throttle}" * bool(throttle)
         settings.append(Setting(Key.ARRAY, value, f"retry of job {JobId.parse(call.job).number}"))
     script = stored.script if call.script is None else call.script
+    if script == INTERACTIVE_SCRIPT:
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"Job {call.job} is interactive, and a copy would have no terminal. For a shell with "
+            f"the same request: qdeck shell {call.job}",
+        )
     return replace(stored, settings=settings + call.settings, script=script, notes=[])

@@ -38,7 +38,6 @@ from qdeck_protocol.calls import (
     Verb,
 )
 from qdeck_protocol.commands import Handed
-from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import JobRow, State
@@ -108,9 +107,6 @@ async def qresub(session: Session) -> int:
 
 async def _copy(session: Session, job: str, token: str) -> None:
     detail = await session.service.call(GetJob(job, brief=True))
-    if detail.submission and detail.submission.script == INTERACTIVE_SCRIPT:
-        text = f"Job {job} is interactive, and a copy would have no terminal. Use qrsh."
-        raise Refusal(Fault.USAGE, text)
     copy = await session.service.call(Retry(job, token))
     label = _label(copy.job, detail.reading.request.array)
     await session.print([_receipt(label, await session.service.call(GetRow(copy.job)))])
