@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --ed
 # An editable install is not compiled, and qsub's time is mostly Python's start.
 COMPILE := $(BIN)/python -m compileall -q protocol daemon console
 
-.PHONY: run test lint bench chaos screenshots
+.PHONY: run test lint bench boot chaos screenshots
 
 run: .venv/has-qdeck
 	@$(BIN)/qdeck demo
@@ -26,6 +26,10 @@ lint: .venv/has-tools
 # make bench ARGS="array chain"; ARGS=--help lists the parts.
 bench: .venv/has-tools
 	$(BIN)/python -m tests.bench $(ARGS)
+
+# Under systemd on an emulated machine. Needs root, qemu-system-x86 and mmdebstrap.
+boot: .venv/has-tools
+	$(BIN)/pytest --timeout 1800 tests/booted $(ARGS)
 
 chaos: .venv/has-tools
 	$(BIN)/python -m tests.support.simulation 10000

@@ -6,6 +6,7 @@ from hypothesis import settings
 from tests.support.cluster import NO_PROFILE, Cluster
 from tests.support.leftovers import assert_none_left
 
+collect_ignore = ["booted"]  # Too slow for every change: make boot
 # Started in the background, we would hand an ignored Ctrl-C on to the commands under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

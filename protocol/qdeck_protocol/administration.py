@@ -95,6 +95,7 @@ class Probe(Record):
     user_trouble: str = ""
     uid: int | None = None
     path_troubles: dict[str, str] = {}
+    removes_shared_memory: bool = False  # From under the jobs of a user who logs out.
 
 
 class Finding(Record, omit_defaults=False):

@@ -190,21 +190,6 @@ async def test_a_tunnel_leads_only_to_a_running_jobs_own_nodes(start_cluster):
     (await open_tunnel(str(cluster.home), running, "n1")).close()
 
 
-@pytest.mark.parametrize(
-    "then", ['while [ "$1" != -- ]; do shift; done; shift; exec "$@"', "exit 1"]
-)
-def test_under_systemd_the_launcher_asks_for_a_scope_and_runs_without_one_too(tmp_path, then):
-    (stand_in := tmp_path / "systemd-run").write_text(f'#!/bin/sh\necho "$1" >$0.asked\n{then}\n')
-    stand_in.chmod(0o755)
-    cluster = Cluster(tmp_path / "cluster")
-    cluster.env |= {"QDECK_LAUNCHER_SCOPE": "1", "PATH": f"{tmp_path}:{cluster.env['PATH']}"}
-    try:
-        assert cluster.wait_for(cluster.up().qsub())["exit_status"] == "0"
-    finally:
-        cluster.down()
-    assert (tmp_path / "systemd-run.asked").read_text() == "--scope\n"
-
-
 def test_up_says_which_nodes_it_removed(start_cluster):
     said = start_cluster(nodes=2).ok("qdeck", "up", "--nodes", 0)
     assert said.splitlines()[:2] == ["Removed n1 and n2.", "The cluster is up: no nodes yet."]

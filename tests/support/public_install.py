@@ -32,34 +32,42 @@ def public_install():
     """The folder that holds `qdeck`, `qsub` and the rest. Made once for each run of the tests."""
     need(is_public(PYTHON), "a Python that every user can run")
     libraries, folder = _libraries(), public_folder()
-    _run(PYTHON, "-m", "venv", "--without-pip", folder)
+    run_tool(PYTHON, "-m", "venv", "--without-pip", folder)
     (next(folder.glob("lib/*/site-packages")) / "libraries.pth").write_text(f"{libraries}\n")
     _pip(folder / "bin/python", "--no-deps", "--no-build-isolation", CHECKOUT)
     return folder / "bin"
 
 
 def _libraries():
-    """Kept between runs, for as long as the requirements and the Python stay the same."""
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     wanted = project["project"]["dependencies"] + project["build-system"]["requires"]
-    name = hashlib.sha256(repr([wanted, PYTHON]).encode()).hexdigest()
-    folder = Path(f"/tmp/qdeck-test-libraries-{os.geteuid()}-{name[:12]}")
+
+    def install(folder):
+        run_tool(PYTHON, "-m", "venv", "--without-pip", folder)
+        _pip(folder / "bin/python", *wanted)
+
+    return next(kept_folder("libraries", [wanted, PYTHON], install).glob("lib/*/site-packages"))
+
+
+def kept_folder(purpose, recipe, fill):
+    """Filled once, and kept between runs for as long as `recipe` stays the same."""
+    name = hashlib.sha256(repr(recipe).encode()).hexdigest()
+    folder = Path(f"/tmp/qdeck-test-{purpose}-{os.geteuid()}-{name[:12]}")
     folder.mkdir(exist_ok=True)
     assert folder.lstat().st_uid == os.geteuid(), f"{folder} belongs to somebody else"
     folder.chmod(0o755)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
-            _run(PYTHON, "-m", "venv", "--without-pip", folder)
-            _pip(folder / "bin/python", *wanted)
+            fill(folder)
             (folder / "complete").touch()
-    return next(folder.glob("lib/*/site-packages"))
+    return folder
 
 
 def _pip(python, *words):
-    _run(sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *words)
+    run_tool(sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *words)
 
 
-def _run(*words):
+def run_tool(*words):
     done = subprocess.run(words, capture_output=True, text=True, umask=0o022)
     assert done.returncode == 0, f"{words}: {done.stderr}"

@@ -17,10 +17,10 @@ from qdeck_protocol import administration as admin
 from qdeck_protocol import home as homes
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.saving import replacing
+from qdeck_protocol.systemd import is_booted
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import clock_words, size_words
 lazy from qdeck_console.lifecycle import starting, stopping
-lazy from qdeck_console.lifecycle.units import is_booted
 
 _PUBLIC_FILES = homes.SETTINGS_FILE, homes.SHARED_FILE, homes.LAYOUT_FILE
 
@@ -132,7 +132,7 @@ def units(install: bool) -> None:
     if not install:
         print("\n".join(f"# {name}\n{text}" for name, text in starting.unit_texts(home).items()))
         return
-    names = starting.install_units(home)
+    said = starting.install_units(home)
     if is_booted():  # So that systemd takes over the processes that run.
         asyncio.run(stopping.restart_all(home))
-    say(f"Installed and enabled {listed(names, most=6)}.")
+    say(*said)

@@ -177,7 +177,7 @@ def join(head: str, name: str, cores: int | None, memory: str | None, units: boo
     host, port = match[1] or match[2], int(match[3] or DEFAULT_PORT)
     standing = asyncio.run(joining.enrol(home, token, host, port, name, sizes))
     if units:
-        starting.install_units(home)
+        say(*starting.install_units(home))
     asyncio.run(starting.bring_up(home))
     say(f"{name} has joined {standing.cluster}{' as a login host' * standing.login}.")
     warn_if_closed(home)

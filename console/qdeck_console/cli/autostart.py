@@ -10,10 +10,13 @@ from qdeck_console.cli.output import warn
 from qdeck_console.cli.session import ask
 from qdeck_protocol import home as homes
 from qdeck_protocol.calls import GetStatus
+from qdeck_protocol.cluster import Status
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.systemd import is_under_user_manager
 lazy from qdeck_console.lifecycle.processes import prepare_home
 lazy from qdeck_console.lifecycle.starting import bring_up
 
+_LINGERERS = "/var/lib/systemd/linger"
 _WAYS_OUT = (
     "To run jobs on this machine all the same: qdeck up\n"
     "To look around in a throw-away cluster: qdeck demo"
@@ -55,6 +58,15 @@ def _start_unasked(home: Path) -> None:
         )
     if asyncio.run(bring_up(home)):
         warn("Started your personal cluster on this machine. Stop it with: qdeck down")
+        warn_if_tied_to_login(ask(GetStatus()))
+
+
+def warn_if_tied_to_login(server: Status) -> None:
+    if is_under_user_manager(server.pid) and not Path(_LINGERERS, server.user).exists():
+        warn(
+            "systemd will stop this cluster and its jobs when you log out of your last session. "
+            "To keep them running: loginctl enable-linger"
+        )
 
 
 def show_slurm(home: Path) -> str:

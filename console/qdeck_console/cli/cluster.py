@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from qdeck_console.cli.autostart import show_slurm
+from qdeck_console.cli.autostart import show_slurm, warn_if_tied_to_login
 from qdeck_console.cli.options import AS_JSON, flag, number_option, text_option
 from qdeck_console.cli.output import print_json, say, warn
 from qdeck_console.cli.session import with_cluster
@@ -79,12 +79,14 @@ def up(
     if (home / homes.MEMBERSHIP_FILE).exists():
         say("This machine is in contact with its cluster.")
         return
-    _, rows = with_cluster(_describe)
+    server, rows = with_cluster(_describe)
     title = "shared cluster" if homes.is_shared(str(home)) else "cluster"
     say(f"The {title} is {'up' if started or removed else 'already up'}: {_capacity(rows)}.")
     if not rows:
         say("Add nodes with: qdeck node add 'n[01-20]'")
     warn_if_closed(home)
+    if started:
+        warn_if_tied_to_login(server)
 
 
 def layout_changes(nodes: int | None, cores: int | None, memory: str | None) -> dict[str, int]:

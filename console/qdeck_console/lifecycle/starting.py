@@ -78,9 +78,13 @@ def unit_texts(home: Path) -> dict[str, str]:
 
 
 def install_units(home: Path) -> list[str]:
+    """Says what was done."""
     sharing.require_root("install systemd units")
     units.install(texts := unit_texts(home))
-    return list(texts)
+    said = [f"Installed and enabled {listed(list(texts), most=6)}."]
+    if homes.is_shared(str(home)) and offers_of(home) and (path := units.spare_shared_memory()):
+        said.append(f"Wrote {path}, so that logging out does not delete a job's shared memory.")
+    return said
 
 
 def share(home: Path, account: str) -> bool:

@@ -7,8 +7,10 @@ import subprocess
 from pathlib import Path
 
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.systemd import is_booted, removes_shared_memory
 
 UNIT_FOLDER = Path("/etc/systemd/system")
+_LOGIND_SETTINGS = Path("/etc/systemd/logind.conf.d/qdeck.conf")
 _UNIT = """\
 [Unit]
 Description={description}
@@ -33,10 +35,8 @@ ExecReload=/bin/kill -HUP $MAINPID
 LimitNOFILE=524288
 """
 _AGENT = """\
-# Jobs outlive the agent, have cgroups of their own, and may run out of memory.
-Environment=QDECK_LAUNCHER_SCOPE=1
+# Jobs outlive the agent, and may run out of memory.
 KillMode=process
-Delegate=yes
 OOMPolicy=continue
 TasksMax=infinity
 LimitMEMLOCK=infinity
@@ -58,15 +58,21 @@ def is_in_charge(unit: str, command: list[str]) -> bool:
     return is_booted() and path.exists() and _command_line(command) in path.read_text()
 
 
-def is_booted() -> bool:
-    return os.path.isdir("/run/systemd/system")
-
-
 def install(units: dict[str, str]) -> None:
     for name, text in units.items():
         (path := UNIT_FOLDER / name).write_text(text)
         path.chmod(0o644)
     systemctl("enable", *units)
+
+
+def spare_shared_memory() -> Path | None:
+    """The file that had to be written for that, if any."""
+    if not removes_shared_memory():
+        return None
+    _LOGIND_SETTINGS.parent.mkdir(mode=0o755, exist_ok=True)
+    _LOGIND_SETTINGS.write_text("# Jobs outlive their owner's login.\n[Login]\nRemoveIPC=no\n")
+    systemctl("kill", "--signal=HUP", "systemd-logind")  # Older ones cannot "reload".
+    return _LOGIND_SETTINGS
 
 
 def has_failed(unit: str) -> bool:

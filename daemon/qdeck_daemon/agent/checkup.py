@@ -12,6 +12,7 @@ from importlib.metadata import version
 from typing import Any
 
 from qdeck_protocol.administration import Examination, Probe, Vitals
+from qdeck_protocol.systemd import removes_shared_memory
 from qdeck_protocol.wire import Channel
 
 PATIENCE_SECONDS = 5
@@ -34,6 +35,7 @@ async def serve_checkup(channel: Channel, spool: str) -> None:
     for setting, path in asked.scripts.items():
         if await _exit_code(_RUNNABLE, path, {}) != 0:
             probe.path_troubles[path] = f"is the {setting}, but is missing or cannot be run."
+    probe.removes_shared_memory = await asyncio.to_thread(removes_shared_memory)
     channel.send(probe)
     await channel.drain()
 

@@ -1,5 +1,7 @@
 """What the agent and its launcher say to each other, besides the orders and reports passed on."""
 
+import signal
+
 from qdeck_protocol.cluster import Load
 from qdeck_protocol.errands import Errand
 from qdeck_protocol.record import Record
@@ -8,6 +10,9 @@ from qdeck_protocol.runs import RunKey
 ERRANDS = "errands"  # The folder, in the spool, of the launcher's socket for a `Visit`.
 # The byte that answers a `Visit`. With STREAMS come the descriptors, and later the result.
 STREAMS, NOT_YET, UNHEARD_OF = b"+", b"~", b"?"
+# What systemd sends to all of the launcher's scope to stop it. Jobs ignore this one, so none can
+# seem to have ended by itself before the launcher knows why.
+SHUTDOWN_SIGNAL = signal.SIGURG
 
 
 class Inventory(Record, tag=True):

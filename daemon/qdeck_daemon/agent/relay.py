@@ -9,7 +9,6 @@ import logging
 import os
 import resource
 import select
-import shutil
 import signal
 import socket
 import subprocess
@@ -26,6 +25,7 @@ from qdeck_daemon.agent.errands import serve_errand
 from qdeck_daemon.agent.link import Frames, Inventory, Poll
 from qdeck_daemon.agent.machine import measure_load
 from qdeck_daemon.agent.racing import first_of
+from qdeck_daemon.agent.scope import scope_words
 from qdeck_daemon.agent.spool import WATCH_SECONDS, Lock
 from qdeck_protocol.agents import HEARTBEAT_SECONDS, Join, Leave
 from qdeck_protocol.client import open_channel
@@ -39,12 +39,6 @@ from qdeck_protocol.wire import Channel, Disconnected, Role, Tagged
 
 log = logging.getLogger(__name__)
 _STEADY_SECONDS = 1.0  # A connection that lasted this long is retried at once.
-# Under systemd the launcher and its jobs leave the agent's unit: with version 2 cgroups, a unit
-# cannot be started again while it has cgroups with controllers beneath it.
-_SCOPE = (
-    "systemd-run", "--scope", "--quiet", "--collect", "--description=qdeck: jobs",
-    "--property=Delegate=yes", "--property=TasksMax=infinity", "--",
-)  # fmt: skip
 
 
 class Agent:
@@ -54,7 +48,7 @@ class Agent:
         self, home: str, spool: str, lock: Lock, offer: Join, member: Membership | None = None
     ) -> None:
         self._member = member
-        self._scope: tuple[str, ...] = _SCOPE if _wants_scope() and shutil.which(_SCOPE[0]) else ()
+        self._scope = scope_words()
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)  # Jobs still get these.
         self._errands: set[asyncio.Task[None]] = set()
         self._home = home
@@ -249,12 +243,6 @@ def _has_hung_up(channel: Channel) -> bool:
     watch = select.poll()
     watch.register(channel.writer.get_extra_info("socket"), select.POLLHUP)
     return bool(watch.poll(0))
-
-
-def _wants_scope() -> bool:
-    """Root's launcher needs one even outside a unit: a login session's cgroup is not its own."""
-    under_systemd = os.geteuid() == 0 and os.path.isdir("/run/systemd/system")
-    return under_systemd or "QDECK_LAUNCHER_SCOPE" in os.environ
 
 
 def _pauses() -> Iterator[float]:

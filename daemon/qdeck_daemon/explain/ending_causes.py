@@ -160,7 +160,7 @@ def _cause_text(detail: JobDetail, ending: Ending, now: float) -> str:
             limit = duration_words(ending.limit) + where_set(detail, ending.cause) * current
             return f"Its CPU time limit was {limit}, and it had used {duration_words(ending.used)}."
         case End.MEMORY_LIMIT:
-            return _memory_text(detail, ending, printable(ending.by) or node)
+            return f"{_memory_text(detail, ending, printable(ending.by) or node)} {note}".strip()
         case End.CANCELLED:
             return _cancellation_text(detail, ending, now)
         case End.DEPENDENCY_FAILED:

@@ -69,7 +69,7 @@ async def examine_nodes(
         troubles = []
         try:
             async with room, asyncio.timeout(_NODE_SECONDS):
-                troubles += await _troubles(callbacks, name, person, asked)
+                troubles += await _troubles(callbacks, name, person, asked, engine.site.shared)
         except Refusal as refusal:
             troubles.append(refusal.text)
         except TimeoutError:
@@ -85,7 +85,7 @@ async def examine_nodes(
 
 
 async def _troubles(
-    callbacks: Callbacks, node: str, person: Person, asked: Examination
+    callbacks: Callbacks, node: str, person: Person, asked: Examination, is_shared: bool
 ) -> list[str]:
     async with callbacks.line_to(node, None) as channel:
         before = time.time()
@@ -107,6 +107,11 @@ async def _troubles(
         )
     if vitals.free_bytes < _LEAST_FREE:
         troubles.append(f"Its agent's folder has only {size_words(vitals.free_bytes)} free.")
+    if probe.removes_shared_memory and is_shared:  # A personal cluster keeps its owner logged in.
+        troubles.append(
+            "systemd deletes the shared memory of a user's jobs when they log out there. Set "
+            "RemoveIPC=no in logind.conf, or have that done with: qdeck units --install"
+        )
     if probe.user_trouble:
         troubles.append(probe.user_trouble)
     elif probe.uid != person.uid:

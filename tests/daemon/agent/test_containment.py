@@ -1,6 +1,8 @@
 import os
+import re
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -47,6 +49,15 @@ async def test_cached_files_and_an_exit_code_are_not_taken_for_memory(node):
     node.send(Configure())
     ended = await node.run("head -c 80M /dev/zero >big; exit 137", memory=40 * MIB)
     assert ended.ending.cause is End.EXIT_CODE and ended.usage.memory_peak < 20 * MIB
+
+
+async def test_files_in_memory_are_named_when_they_fill_the_limit(node):
+    need_cgroups("memory")
+    node.send(Configure())
+    with TemporaryDirectory(dir="/dev/shm") as folder:
+        ended = await node.run(f"head -c 200M /dev/zero >{folder}/large", memory=50 * MIB)
+    assert ended.ending.cause is End.MEMORY_LIMIT
+    assert re.match(r"(4\d|50)(\.\d)? MiB of it was shared memory", ended.ending.note)
 
 
 async def test_a_cgroup_measures_its_job_and_outlives_the_launcher(node):

@@ -1,3 +1,4 @@
+import os
 import random
 import shutil
 import stat
@@ -5,11 +6,15 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 import qdeck_daemon
+from qdeck_daemon.agent.link import SHUTDOWN_SIGNAL
 from qdeck_protocol.agents import Ended, Forget, Kill, Leave
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, RunKey
 from tests.support.cluster import is_alive, kill_and_wait
+from tests.support.needs import need_root
 
 GATED = "echo ran >>runs; until [ -e gate ]; do sleep 0.02; done; exit 5"
 
@@ -65,6 +70,31 @@ async def test_the_tmpdir_of_a_run_lost_in_a_reboot_is_removed(node):
     node.start_agent()
     assert not (await node.joined()).runs
     await node.until(lambda: not Path(started.setup.variables_set["TMPDIR"]).exists())
+
+
+@pytest.mark.parametrize(
+    "then", ['while [ "$1" != -- ]; do shift; done; shift; exec "$@"', "exit 1"]
+)
+async def test_under_systemd_the_launcher_asks_for_a_scope_and_runs_without_one_too(node, then):
+    need_root("make a mount namespace")
+    (stand_in := node.work / "systemd-run").write_text(f'#!/bin/sh\necho "$1" >$0.asked\n{then}\n')
+    stand_in.chmod(0o755)
+    booted = 'mount -t tmpfs tmpfs /run; mkdir -p /run/systemd/system; exec "$@"'
+    before = "unshare", "--mount", "sh", "-ec", booted, "sh"
+    await node.restart(before, PATH=f"{node.work}:{os.environ['PATH']}")
+    assert (await node.run("true")).ending.cause is End.SUCCESS
+    assert node.read("systemd-run.asked") == "--scope\n"
+
+
+async def test_at_shutdown_a_job_is_stopped_in_order_and_counts_as_lost(node):
+    script = "trap 'echo saved; exit 0' TERM; echo >ready; sleep 600 & wait"
+    started = await node.started(key := node.launch(script))
+    await node.written("ready")
+    for pid in started.setup.pid, *node.launcher_pids():
+        os.kill(pid, SHUTDOWN_SIGNAL)
+    ending = (await node.ended(key)).ending
+    assert (ending.cause, ending.exit_code) == (End.NODE_LOST, 0)
+    assert node.read() == "saved\n"
 
 
 async def test_a_job_ends_while_the_agent_is_dead(node):

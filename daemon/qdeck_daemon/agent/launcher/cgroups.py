@@ -84,6 +84,10 @@ class Group:
         mapped = sizes.get(b"file_mapped" if self._unified else b"mapped_file", 0)
         return Measure(self.pids(), cpu_seconds, memory, mapped)
 
+    def shared_memory(self) -> int:
+        """With the files on a tmpfs."""
+        return self._table("memory", "memory.stat").get(b"shmem", 0)
+
     def was_killed_for_memory(self) -> bool:
         name = "memory.events" if self._unified else "memory.oom_control"
         return bool(self._table("memory", name).get(b"oom_kill"))

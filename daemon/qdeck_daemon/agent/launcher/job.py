@@ -13,10 +13,12 @@ from qdeck_daemon.agent.launcher.processes import Measure
 from qdeck_daemon.agent.launcher.recipe import Context, Recipe, Step
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, Setup, Usage
+from qdeck_protocol.units import size_words
 
 FIRST_LOOK_SECONDS = 0.05  # A run that is over by then is never sampled or reported as started.
 _LIMITED_PAUSE, _UNLIMITED_PAUSE = 0.25, 1.0
 _PAUSE_PER_COST = 100  # Sampling a job takes at most about 1% of a core.
+_SHARED_NOTE = "{} of it was shared memory or files on a tmpfs: /dev/shm, and on some systems /tmp."
 
 
 class Phase(Enum):
@@ -140,7 +142,9 @@ class Job:
         if self.group and self.group.holds_memory:
             if (limit := self.booked.memory) and self.group.was_killed_at_limit():
                 self._peak = limit
-                return Ending(End.MEMORY_LIMIT, time.time(), limit=limit, used=limit)
+                shared = self.group.shared_memory()
+                note = _SHARED_NOTE.format(size_words(shared)) if shared > limit / 4 else ""
+                return Ending(End.MEMORY_LIMIT, time.time(), limit=limit, used=limit, note=note)
         elif 0 < self.booked.memory < self._peak:
             return Ending(End.MEMORY_LIMIT, time.time(), limit=self.booked.memory, used=self._peak)
         return None

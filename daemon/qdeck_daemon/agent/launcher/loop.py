@@ -13,7 +13,7 @@ from qdeck_daemon.agent.launcher.endings import NodeFault
 from qdeck_daemon.agent.launcher.lanes import Mailbox
 from qdeck_daemon.agent.launcher.ledger import Ledger
 from qdeck_daemon.agent.launcher.supervisor import Supervisor
-from qdeck_daemon.agent.link import ERRANDS, Frames, Poll
+from qdeck_daemon.agent.link import ERRANDS, SHUTDOWN_SIGNAL, Frames, Poll
 from qdeck_daemon.agent.spool import WATCH_SECONDS, Lock
 from qdeck_protocol.agents import (
     Configure,
@@ -29,9 +29,10 @@ from qdeck_protocol.agents import (
 )
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import SOCKET_FILE, attach
+from qdeck_protocol.reasons import End
 from qdeck_protocol.record import Record
 from qdeck_protocol.refusal import Refusal
-from qdeck_protocol.runs import RunKey
+from qdeck_protocol.runs import Ending, RunKey
 from qdeck_protocol.units import KIB
 
 _Message = Order | Poll
@@ -52,6 +53,7 @@ class Launcher:
         for number in signal.valid_signals():
             if number == signal.SIGCHLD or signal.getsignal(number) is signal.SIG_IGN:
                 signal.signal(number, lambda *_: None)
+        signal.signal(SHUTDOWN_SIGNAL, lambda *_: self._mailbox.post(self._shut_down))
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         signal.set_wakeup_fd(self._mailbox.bell, warn_on_full_buffer=False)
         self._ledger = Ledger(spool)
@@ -109,12 +111,16 @@ class Launcher:
         elif self._outdated and not self._supervisor.jobs and not self._ledger.flush():
             self._leave("qdeck was upgraded")  # The agent starts the new one.
 
-    def _leave(self, why: str) -> None:
+    def _shut_down(self) -> None:
+        self._hang_up()  # Or the server would give this node more work as its cores come free.
+        self._leave("The node was shut down, or systemd stopped its jobs.", End.NODE_LOST)
+
+    def _leave(self, why: str, cause: End = End.CANCELLED) -> None:
         if self._leave_by is None:
             self._leave_by = time.monotonic() + _LEAVE_SECONDS
             # The next agent must wait for the next launcher.
             self._events.unregister(self._listener)
-            self._supervisor.stop_all(why)
+            self._supervisor.stop_all(Ending(cause, time.time(), note=why))
 
     def _accept(self) -> None:
         """The newest connection wins; the server repeats whatever the old one did not deliver."""

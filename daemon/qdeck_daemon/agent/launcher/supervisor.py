@@ -71,9 +71,9 @@ class Supervisor:
         if (job := self.jobs.get(order.key)) and 0 < order.signal < signal.NSIG:
             processes.send_signals(self._family.roots(job), order.signal)
 
-    def stop_all(self, why: str) -> None:
+    def stop_all(self, cause: Ending) -> None:
         for job in list(self.jobs.values()):
-            self._cancel(job, why)
+            self._stop(job, cause)
 
     def set_walltime(self, change: SetWalltime) -> None:
         if job := self.jobs.get(change.key):
