@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,11 +11,14 @@ def is_booted() -> bool:
     return os.path.isdir("/run/systemd/system")
 
 
-def is_under_user_manager(pid: int) -> bool:
-    """True of what is started from a desktop's terminal or a recent tmux, but not by SSH alone."""
-    return is_booted() and bool(
-        re.search(rb"/user@\d+\.service/", Path(f"/proc/{pid}/cgroup").read_bytes())
-    )
+def agent_unit(node: str) -> str:
+    return f"qdeck-agent-{node}.service"
+
+
+def managing_user() -> int | None:
+    """Whose own systemd we run under: in a desktop's terminal or a recent tmux, but not by SSH."""
+    cgroups = Path("/proc/self/cgroup").read_bytes() if is_booted() else b""
+    return int(found[1]) if (found := re.search(rb"/user@(\d+)\.service/", cgroups)) else None
 
 
 def removes_shared_memory() -> bool:
@@ -22,4 +26,6 @@ def removes_shared_memory() -> bool:
     logind = "org.freedesktop.login1"
     asking = "busctl", "--timeout=5", "get-property", logind, "/org/freedesktop/login1"
     command = *asking, f"{logind}.Manager", "RemoveIPC"
-    return is_booted() and subprocess.run(command, capture_output=True).stdout == b"b true\n"
+    if not (is_booted() and shutil.which("busctl")):
+        return False
+    return subprocess.run(command, capture_output=True).stdout == b"b true\n"

@@ -1,9 +1,11 @@
 """MPI, pbsdsh and qdeck-rsh, on five nodes of one machine."""
 
+import os
 import shutil
 
 import pytest
 
+from qdeck_daemon.agent.link import SHUTDOWN_SIGNAL
 from tests.support.cluster import Cluster, is_alive, kill_and_wait, wait_until
 from tests.support.mpi import ALLOW_ROOT, MPIS, compile_ring, places_in
 
@@ -33,6 +35,18 @@ def test_a_bare_mpiexec_fills_the_jobs_nodes(five, mpi):
     assert places_in(run(five, "nodes=5:ppn=1", mpiexec(by_node))) == [1] * 5
     assert places_in(run(five, "nodes=2:ppn=2+1:ppn=1", mpiexec(""))) == [1, 2, 2]
     assert places_in(run(five, "nodes=1:ppn=2", mpiexec(""))) == [2]
+
+
+def test_a_job_runs_again_when_a_node_other_than_its_first_shuts_down(five):
+    script = """
+        [ -e again ] && exit; touch again
+        pbsdsh -n 1 sh -c 'echo $PPID >"$0"; exec sleep 600' $PWD/launcher
+    """
+    job, told = start(five, "nodes=2:ppn=1", script), five.work / "launcher"
+    os.kill(int(wait_until(lambda: told.exists() and told.read_text())), SHUTDOWN_SIGNAL)
+    assert five.wait_for(job)["exit_status"] == "0"
+    assert "was shut down" in five.ok("qdeck", "show", job)
+    wait_until(lambda: {node["state"] for node in five.json("nodes")} == {"up"})
 
 
 def test_pbsdsh_runs_once_for_each_core(five):

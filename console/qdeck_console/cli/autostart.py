@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pwd
 import shutil
 import socket
 from pathlib import Path
@@ -10,11 +11,11 @@ from qdeck_console.cli.output import warn
 from qdeck_console.cli.session import ask
 from qdeck_protocol import home as homes
 from qdeck_protocol.calls import GetStatus
-from qdeck_protocol.cluster import Status
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.systemd import is_under_user_manager
-lazy from qdeck_console.lifecycle.processes import prepare_home
+from qdeck_protocol.systemd import managing_user
+lazy from qdeck_console.lifecycle.processes import Daemon, prepare_home
 lazy from qdeck_console.lifecycle.starting import bring_up
+lazy from qdeck_console.lifecycle.units import is_in_charge
 
 _LINGERERS = "/var/lib/systemd/linger"
 _WAYS_OUT = (
@@ -58,14 +59,18 @@ def _start_unasked(home: Path) -> None:
         )
     if asyncio.run(bring_up(home)):
         warn("Started your personal cluster on this machine. Stop it with: qdeck down")
-        warn_if_tied_to_login(ask(GetStatus()))
+        warn_if_tied_to_login(home)
 
 
-def warn_if_tied_to_login(server: Status) -> None:
-    if is_under_user_manager(server.pid) and not Path(_LINGERERS, server.user).exists():
+def warn_if_tied_to_login(home: Path) -> None:
+    """After this command has started some of the cluster."""
+    server = Daemon.server(home)
+    if (uid := managing_user()) is None or is_in_charge(server.unit, server.command):
+        return
+    if not Path(_LINGERERS, user := pwd.getpwuid(uid).pw_name).exists():
         warn(
-            "systemd will stop this cluster and its jobs when you log out of your last session. "
-            "To keep them running: loginctl enable-linger"
+            "systemd will stop this cluster when you log out of your last session. "
+            f"To keep it running: loginctl enable-linger {user}"
         )
 
 

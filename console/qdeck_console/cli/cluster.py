@@ -79,14 +79,14 @@ def up(
     if (home / homes.MEMBERSHIP_FILE).exists():
         say("This machine is in contact with its cluster.")
         return
-    server, rows = with_cluster(_describe)
+    _, rows = with_cluster(_describe)
     title = "shared cluster" if homes.is_shared(str(home)) else "cluster"
     say(f"The {title} is {'up' if started or removed else 'already up'}: {_capacity(rows)}.")
     if not rows:
         say("Add nodes with: qdeck node add 'n[01-20]'")
     warn_if_closed(home)
     if started:
-        warn_if_tied_to_login(server)
+        warn_if_tied_to_login(home)
 
 
 def layout_changes(nodes: int | None, cores: int | None, memory: str | None) -> dict[str, int]:

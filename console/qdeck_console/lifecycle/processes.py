@@ -17,6 +17,7 @@ from qdeck_console.lifecycle import sharing, units
 from qdeck_console.lifecycle.layout import Offer
 from qdeck_protocol import home as homes
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.systemd import agent_unit
 from qdeck_protocol.units import duration_words
 
 PATIENCE_SECONDS = 60
@@ -51,7 +52,7 @@ class Daemon:
         for option, amount in offer._asdict().items():
             arguments += [f"--{option}", str(amount)] if amount else []
         lock = Path(homes.agent_lock(str(home), node))
-        log, unit = home / f"agent-{node}.log", f"qdeck-agent-{node}.service"
+        log, unit = home / f"agent-{node}.log", agent_unit(node)
         return Daemon(f"The agent of {node}", "agent", arguments, lock, log, unit)
 
     @property

@@ -48,7 +48,7 @@ class Agent:
         self, home: str, spool: str, lock: Lock, offer: Join, member: Membership | None = None
     ) -> None:
         self._member = member
-        self._scope = scope_words()
+        self._scope = scope_words(offer.node)
         self._file_limits = resource.getrlimit(resource.RLIMIT_NOFILE)  # Jobs still get these.
         self._errands: set[asyncio.Task[None]] = set()
         self._home = home

@@ -15,6 +15,7 @@ SYSTEM = "qdeck"
 UNSTARTABLE = "no node could start it"
 ATTEMPTS_BEFORE_HOLD = 20
 FAULTS_BEFORE_DRAIN = 3
+_SECONDS_TO_STOP = 30  # A node that shuts down dates a loss when its last process has gone.
 
 
 def report_end(
@@ -28,7 +29,8 @@ def report_end(
         job.faults += ((node, ending.note),)
     if node == run.shares[0].node:
         run.usage = usage
-        run.stopping = cancelled if cancelled and runs_again(job, ending) else ending
+        if not (run.stopping and _explains(run.stopping, ending)):
+            run.stopping = cancelled if cancelled and runs_again(job, ending) else ending
         if ending.cause not in PASSING:
             began(core, run, now)
     else:
@@ -37,7 +39,8 @@ def report_end(
         # The script has begun on the first node, so running it again is a rerun.
         lost = ending.cause is End.NODE_FAULT
         ending = replace(ending, by=node) if ending.cause is End.MEMORY_LIMIT else ending
-        run.stopping = run.stopping or (replace(ending, cause=End.NODE_LOST) if lost else ending)
+        if not run.stopping or _explains(ending, run.stopping):
+            run.stopping = replace(ending, cause=End.NODE_LOST) if lost else ending
     run.cleared += (node,)
     if not finish_if_clear(core, run, now):
         core.effects.stop(run, run.stopping)
@@ -82,6 +85,12 @@ def began(core: Scheduler, run: Run, now: float) -> None:
                 core.set_drained(node, SYSTEM, note, now)
     job.faults = ()
     _avoid(core, job, (), now)
+
+
+def _explains(loss: Ending, own: Ending) -> bool:
+    """Whether the script failed because another of its nodes went. Either may be told first."""
+    failed = own.cause in (End.EXIT_CODE, End.SIGNAL)
+    return loss.cause is End.NODE_LOST and failed and loss.at <= own.at + _SECONDS_TO_STOP
 
 
 def _cancellation(run: Run) -> Ending | None:

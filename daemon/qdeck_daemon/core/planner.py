@@ -5,12 +5,12 @@ After a pass nothing more can start, so `Planner.find` on that state is also the
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from math import inf
-from operator import attrgetter, gt
+from operator import attrgetter
 
 from qdeck_daemon.core.backlog import Backlog, Lane, Line
 from qdeck_daemon.core.decrees import CLUSTER, Decrees
@@ -32,6 +32,7 @@ from qdeck_protocol.runs import RunKey
 BACKFILL_DEPTH = 2000
 LEAST_DEPTH = 10
 _MANY_LINES = 200  # With fewer, it is cheaper to try each than to sum up the room on each node.
+_MEMORY = Charge._fields.index("memory")
 _FULL = frozenset({Wait.CORES, Wait.MEMORY, Wait.GPUS, Wait.SCATTERED})
 # A job that waits for anything else is promised nothing, and so holds nobody up.
 _FOR_ROOM = _FULL | {Wait.SET_APART}
@@ -260,7 +261,7 @@ class Planner:
             return found
         if found.excess and rank == FOREMOST and not found.excess.is_for_good:
             # Or smaller jobs could keep the limit full for ever.
-            self._claim(line, job, rank, lambda: self.reserve(line))
+            self._claim(line, job, rank)
         elif found.code in _FOR_ROOM:
             if self.decrees.reservations:
                 self._reservation = self.reserve(line)
@@ -268,20 +269,30 @@ class Planner:
                     return found
             self.first_blocked, self.first_rank = job, rank
             self.promised = job if rank == FOREMOST else None
-            self._claim(line, job, rank, lambda: self.reservation)
+            self._claim(line, job, rank)
         return found
 
-    def _claim(
-        self, line: Line, job: Job, rank: Rank, room: Callable[[], Reservation | None]
-    ) -> None:
-        """Keep what the job will book, which for whole nodes is more than it asks for."""
-        for tab in self.ledger.of(line.lane.payer).limited:
-            if tab not in self._claims:
-                charge = charge_of(kept.placement) if (kept := room()) else None
-                # More than the limit would stop all its jobs, and never start this one.
-                if not charge or any(map(gt, charge, tab.limits, strict=True)):
-                    charge = least_charge(line.shape)
-                self._claims[tab] = rank, Claim(job.number, charge)
+    def _claim(self, line: Line, job: Job, rank: Rank) -> None:
+        limited = self.ledger.of(line.lane.payer).limited
+        if tabs := [tab for tab in limited if tab not in self._claims]:
+            self._claims |= dict.fromkeys(tabs, (rank, Claim(job.number, self._to_keep(line, job))))
+
+    def _to_keep(self, line: Line, job: Job) -> Charge:
+        """Whole nodes and shares of memory make a job book more than it asks for."""
+        shape, tabs = line.shape, self.ledger.of(line.lane.payer)
+        least = least_charge(shape)
+        shares_count = not shape.memory and any(t.limits[_MEMORY] < inf for t in tabs.limited)
+        if not (shape.needs[0].whole or shares_count):
+            return least
+        if job is self.first_blocked:
+            found = self.reservation.placement if self.reservation.start < inf else None
+        elif isinstance(now := self._placer.place(shape, NOTHING_KEPT), Block):
+            found = kept.placement if (kept := self.reserve(line)) else None
+        else:
+            found = now
+        charge = charge_of(found) if found else least
+        # More than a limit would stop all the jobs under it, and never start this one.
+        return least if (excess := tabs.excess(charge)) and excess.is_for_good else charge
 
     def _begin(self, line: Line, job: Job, placement: Placement) -> Start:
         passage, end = Passage.IN_TURN, line.shape.end(self.now)

@@ -107,7 +107,7 @@ async def _troubles(
         )
     if vitals.free_bytes < _LEAST_FREE:
         troubles.append(f"Its agent's folder has only {size_words(vitals.free_bytes)} free.")
-    if probe.removes_shared_memory and is_shared:  # A personal cluster keeps its owner logged in.
+    if probe.removes_shared_memory and is_shared:  # The setting is root's to change.
         troubles.append(
             "systemd deletes the shared memory of a user's jobs when they log out there. Set "
             "RemoveIPC=no in logind.conf, or have that done with: qdeck units --install"

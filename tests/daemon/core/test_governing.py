@@ -137,6 +137,16 @@ def test_a_limit_keeps_what_a_whole_node_job_will_book_if_it_can_hold_that(node_
     assert bool(whole.running) == is_kept
 
 
+@pytest.mark.parametrize("cores", [(8, 16, 16), (16, 8, 16)])
+def test_small_jobs_cannot_keep_a_whole_node_job_over_a_limit(cores):
+    rig = Rig([(each, 8) for each in cores], "[groups.lab]\nlimit = { cores = 8 }")
+    first, whole = rig.submit("bob", nodes="n3"), rig.submit("cy", exclusive="yes")
+    rig.now += 4 * DAY
+    assert not rig.submit("bob", nodes="n3").running
+    rig.finish(first)
+    assert whole.running
+
+
 def test_only_so_many_jobs_may_wait_and_an_array_is_one():
     rig = Rig([], '[users."*"]\nlimit = { queued = 2 }')
     rig.submit(array="1-1000"), rig.submit(), rig.submit("bob")

@@ -27,6 +27,7 @@ from qdeck_protocol.agents import (
     SendSignal,
     SetWalltime,
 )
+from qdeck_protocol.cluster import Load
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import SOCKET_FILE, attach
 from qdeck_protocol.reasons import End
@@ -111,8 +112,15 @@ class Launcher:
         elif self._outdated and not self._supervisor.jobs and not self._ledger.flush():
             self._leave("qdeck was upgraded")  # The agent starts the new one.
 
+    @property
+    def _takes_launches(self) -> bool:
+        """At shutdown they are turned down, so that they go to another node."""
+        return self._leave_by is None or self._supervisor.vitals.is_shutting_down
+
     def _shut_down(self) -> None:
-        self._hang_up()  # Or the server would give this node more work as its cores come free.
+        # Told first, the server gives this node no more work as its cores come free.
+        self._supervisor.vitals.is_shutting_down = True
+        self._beat(self._supervisor.heartbeat(Load()))
         self._leave("The node was shut down, or systemd stopped its jobs.", End.NODE_LOST)
 
     def _leave(self, why: str, cause: End = End.CANCELLED) -> None:
@@ -154,7 +162,7 @@ class Launcher:
                 self._turn_down(frame[4:], refusal)
                 continue
             match message:
-                case Launch() as launch if self._leave_by is None:
+                case Launch() as launch if self._takes_launches:
                     self._supervisor.launch(launch)
                 case Forget(keys):
                     self._ledger.forget(keys)

@@ -22,8 +22,13 @@ class Vitals:
         self.cards: list[GpuUse] = []
         self._measuring = False
         self.awaits_first_check = False
-        self._script = self.unhealthy = self._command_outcome = ""
+        self.is_shutting_down = False
+        self._script = self._complaint = self._command_outcome = ""
         self._checked_at = -math.inf  # Infinite while a check runs.
+
+    @property
+    def unhealthy(self) -> str:
+        return "it is shutting down" if self.is_shutting_down else self._complaint
 
     def refresh(self, settings: Configure) -> None:
         if self._gpus.models and not self._measuring:
@@ -33,7 +38,7 @@ class Vitals:
             return
         changed, self._script = self._script != settings.health_script, settings.health_script
         if not self._script:
-            self.unhealthy = ""
+            self._complaint = ""
         elif changed or time.monotonic() >= self._checked_at + settings.health_seconds:
             self._checked_at, seconds = math.inf, min(_HEALTH_SECONDS, settings.script_seconds)
             self.awaits_first_check = changed
@@ -61,4 +66,4 @@ class Vitals:
 
     def _checked(self, trouble: str | Exception) -> None:
         self.awaits_first_check = False
-        self._checked_at, self.unhealthy = time.monotonic(), str(trouble)
+        self._checked_at, self._complaint = time.monotonic(), str(trouble)
