@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.reasons import End
 from qdeck_protocol.record import Record, Value
@@ -136,6 +137,10 @@ class JobDetail(Record):
     parents: list[Link] = []
     children: list[Link] = []
     failures: list[FailureGroup] = []
+
+    @property
+    def is_interactive(self) -> bool:
+        return bool(self.submission and self.submission.script == INTERACTIVE_SCRIPT)
 
 
 class Difference(Record):

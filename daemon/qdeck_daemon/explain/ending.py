@@ -15,7 +15,6 @@ from qdeck_daemon.explain.ending_causes import (
     where_set,
 )
 from qdeck_daemon.explain.ending_surroundings import findings
-from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import FailureGroup, JobDetail, Tally
 from qdeck_protocol.reasons import End, Explanation, Reason, Remedy
@@ -82,7 +81,7 @@ def _outlook(detail: JobDetail, ending: Ending, now: float) -> str:
 
 def _output_remarks(detail: JobDetail, whose: str) -> list[str]:
     output, error = printable(detail.output), printable(detail.error)
-    if not output or (detail.submission and detail.submission.script == INTERACTIVE_SCRIPT):
+    if not output or detail.is_interactive:
         return []
     if output == error:
         return [f"{whose} output and errors are in {output}"]

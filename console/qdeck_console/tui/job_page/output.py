@@ -17,7 +17,6 @@ from qdeck_console.tui.job_page.reader import Look, Sight, look
 from qdeck_console.tui.layout import paragraph
 from qdeck_console.tui.lines import ScrollingLines
 from qdeck_console.tui.looks import Line
-from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.jobs import JobDetail
 from qdeck_protocol.units import size_words
 
@@ -149,7 +148,7 @@ class OutputView(ScrollingLines):
             return f"Waiting for {self._path}: {self._delay}."
         if not (detail and sight):
             return ""
-        if sight.trouble and detail.submission and detail.submission.script == INTERACTIVE_SCRIPT:
+        if sight.trouble and detail.is_interactive:
             return "An interactive job writes to its terminal, not to a file."
         if isinstance(sight.trouble, FileNotFoundError) and detail.row.started is None:
             if detail.row.state.ended:

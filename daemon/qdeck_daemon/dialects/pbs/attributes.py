@@ -8,7 +8,6 @@ from qdeck_daemon.dialects.pbs.environment import origin_variables, without_oute
 from qdeck_daemon.dialects.pbs.resources import KEYS
 from qdeck_daemon.dialects.pbs.selection import selected
 from qdeck_daemon.dialects.pbs.tables import job_name, state_letter
-from qdeck_protocol.errands import INTERACTIVE_SCRIPT
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail, State
 from qdeck_protocol.reasons import End, Wait
@@ -126,7 +125,7 @@ def job_attributes(
         ),
         "euser": row.owner,
         "queue_type": "E",
-        "interactive": (submission and submission.script == INTERACTIVE_SCRIPT) or None,
+        "interactive": detail.is_interactive or None,
         "node_exclusive": request.demand.exclusive or None,
         "project": extras.get("project"),
         "comment": detail.comment,
