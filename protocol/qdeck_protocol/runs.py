@@ -52,7 +52,7 @@ class Ending(Value, frozen=True):
     by: str = ""  # Who cancelled it; or which node other than the first ran over its memory.
     note: str = ""  # Their note; the step, path and error of a failed launch; the failed condition.
     error_lines: tuple[str, ...] = ()
-    warning: str = ""  # Trouble after the script ended, such as a failed epilogue.
+    warning: str = ""  # Trouble beside the cause, such as a failed epilogue.
 
 
 class Setup(Value, frozen=True):

@@ -10,11 +10,13 @@ from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold
 from qdeck_protocol.reasons import End
 from qdeck_protocol.runs import Ending, Run, Usage
+from qdeck_protocol.text import listed
 
 SYSTEM = "qdeck"
 UNSTARTABLE = "no node could start it"
 ATTEMPTS_BEFORE_HOLD = 20
 FAULTS_BEFORE_DRAIN = 3
+_FAILURES = End.EXIT_CODE, End.SIGNAL  # What the loss of another node makes a script end with.
 _SECONDS_TO_STOP = 30  # A node that shuts down dates a loss when its last process has gone.
 
 
@@ -51,9 +53,12 @@ def finish_if_clear(core: Scheduler, run: Run, now: float) -> bool:
     if not run.stopping or run.shares[0].node not in run.cleared:
         return False
     job, ending, usage = core.jobs[run.key.number], run.stopping, run.usage
-    for node in (core.pool.nodes[share.node] for share in run.shares):
-        if node.name not in run.cleared and (node.connected or runs_again(job, ending)):
-            return False
+    silent = [share.node for share in run.shares if share.node not in run.cleared]
+    if any(core.pool.nodes[name].connected or runs_again(job, ending) for name in silent):
+        return False
+    if silent and ending.cause in _FAILURES:
+        words = f"It may have failed because {listed(silent)} went out of contact while it ran."
+        ending = replace(ending, warning=f"{words} {ending.warning}".strip())
     if len(run.shares) > 1:
         cpu_seconds = usage.cpu_seconds + run.remote_cpu_seconds
         peak = usage.memory_peak + run.remote_memory_peak
@@ -89,7 +94,7 @@ def began(core: Scheduler, run: Run, now: float) -> None:
 
 def _explains(loss: Ending, own: Ending) -> bool:
     """Whether the script failed because another of its nodes went. Either may be told first."""
-    failed = own.cause in (End.EXIT_CODE, End.SIGNAL)
+    failed = own.cause in _FAILURES
     return loss.cause is End.NODE_LOST and failed and loss.at <= own.at + _SECONDS_TO_STOP
 
 
