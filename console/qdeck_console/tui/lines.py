@@ -21,7 +21,7 @@ from textual.widget import Widget
 
 from qdeck_console.tui.actions import SCROLLING, bindings
 from qdeck_console.tui.host import host
-from qdeck_console.tui.layout import padded
+from qdeck_console.tui.layout import padded, paragraph
 from qdeck_console.tui.looks import Line, Looks
 from qdeck_protocol.text import printable
 
@@ -52,6 +52,8 @@ class Lines(Widget):
         if not (width and height):
             return
         lines = list(self.draw(width, height)[:height])
+        if self.can_focus and not any(lines):  # Opened while the server is away.
+            lines = paragraph(self.looks, host(self).link.trouble, width, "muted", " ")[:height]
         lines += [[]] * (height - len(lines))
         old, self._drawn = self._drawn, [_tidied(tuple(line), width) for line in lines]
         if len(old) != height or Segment.get_line_length(old[0]) != width:
@@ -98,6 +100,8 @@ class Lines(Widget):
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self.redraw())
+        if self.can_focus:
+            host(self).link_changed.subscribe(self, lambda _: self.redraw())
 
     def on_resize(self) -> None:
         self.redraw()

@@ -18,6 +18,10 @@ async def test_a_lost_server_marks_the_data_stale_until_it_is_back(cluster):
         await console.sees("is not running")
         await console.press("down")
         await console.sees_no("Why · 1 kept")
+        for view in "1345":
+            await console.press(view)
+            await console.until(lambda: "is not running" in str(console.app.focused._drawn))
+        await console.press("2")
         cluster.ok("qdeck", "up")
         cluster.qsub("-h", "-N", "later")
         await console.sees("live", "later", "Why · 2 other")

@@ -63,7 +63,6 @@ class JobList(ScrollingLines):
         self._feed: Feed[Page[JobRow]] = Feed(self, self._take, self._complain)
         self._now = host(self).link.now()
         self.set_interval(1, self._tick)
-        host(self).link_changed.subscribe(self, lambda _: self.redraw())
 
     def on_resize(self) -> None:
         self._update()
