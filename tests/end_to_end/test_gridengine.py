@@ -109,6 +109,29 @@ def test_a_parallel_job_gets_its_hosts(ge):
     assert (ge.work / "out").read_text() == expected
 
 
+def test_a_range_gets_the_most_that_there_is_room_for_where_the_job_may_run(start_cluster):
+    queues = '[queues.side]\nnodes = ["n1"]\n[queues.small]\nmax = { cores = 6 }\n'
+    settings = f'{NO_PROFILE}{queues}[nodes.n1]\nfeatures = ["fast"]\n'
+    ge = switch_to_gridengine(start_cluster(2, 8, "8gb", settings))
+    submit(ge, "-pe", "smp", "3", "-l", "h=n1", script=ge.gated())
+    expected = {
+        "smp 2-8": 8,
+        "smp 2-8 -q side": 5,
+        "mpi 2- -q side": 5,
+        "mpi-2 2- -q side": 4,
+        "mpi 2- -l fast": 5,
+        "smp 2-8 -l h=n1": 5,
+        "smp 6-8 -q side": 6,
+        "smp 2-8 -q small": 6,
+        "smp 2-8 -l h_vmem=2G": 4,
+    }
+    jobs = {line: submit(ge, "-h", "-pe", *line.split()) for line in expected}
+    cores = {row["id"]: row["cores"] for row in ge.json("jobs")}
+    assert {line: cores[job] for line, job in jobs.items()} == expected
+    ge.ok("qalter", "-pe", "mpi", "1-", jobs["smp 6-8 -q side"])
+    assert "range: 5\n" in ge.ok("qstat", "-j", jobs["smp 6-8 -q side"])
+
+
 def test_qrsh_inherit_reaches_the_job_s_other_node(ge):
     script = (
         "qrsh -inherit -nostdin -V $(tail -1 $PE_HOSTFILE | cut -d' ' -f1) echo job '$JOB_ID'\n"

@@ -1,13 +1,11 @@
 """Slots, hosts and queues: the options that leave a choice, which depends on the cluster."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import NamedTuple
 
-from qdeck_daemon.core.choosing import is_chosen
-from qdeck_daemon.core.site import Site
 from qdeck_daemon.dialects.draft import Draft, require_value
 from qdeck_daemon.dialects.gridengine.resources import (
     Asked,
@@ -18,13 +16,11 @@ from qdeck_daemon.dialects.gridengine.resources import (
 from qdeck_daemon.dialects.gridengine.syntax import split_list
 from qdeck_daemon.dialects.options import Option, check_count, last
 from qdeck_daemon.reading.blame import parsed
-from qdeck_daemon.reading.hosts import parse_hosts
-from qdeck_daemon.reading.shape import Vocabulary
 from qdeck_daemon.reading.values import MAX_COUNT, parse_cores
-from qdeck_protocol.cluster import NodeRow, NodeState, QueueRow
+from qdeck_protocol.cluster import QueueRow
 from qdeck_protocol.refusal import Fault
 from qdeck_protocol.request import Key
-from qdeck_protocol.spelling import Misspelling, shortened
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import count
 
 ON_ONE_HOST = ("smp", "openmp", "omp", "shared", "sharedmem", "shmem", "threaded", "threads")
@@ -77,10 +73,6 @@ def asked_slots(options: list[Option]) -> list[Slots]:
     return [Slots(asked.option, Environment("", "$pe_slots"), number, number)]
 
 
-def needs_nodes(options: list[Option]) -> bool:
-    return any(slots.least < slots.most for slots in asked_slots(options))
-
-
 def has_hosts_in_queue(options: list[Option]) -> bool:
     return bool((option := last(options, "q")) and "@" in option.value)
 
@@ -90,16 +82,17 @@ def names_hosts(options: list[Option]) -> bool:
 
 
 def placements(
-    options: list[Option],
-    queues: list[QueueRow],
-    nodes: list[NodeRow],
-    altering_slots: int = 0,
-) -> Iterator[Draft]:
-    """The ways to meet the options, the best first. With no `queues`, names count as typed."""
+    options: list[Option], queues: list[QueueRow], altering_slots: int = 0
+) -> list[Callable[[int], Draft]]:
+    """The ways to meet the options, the best first. With no `queues`, names count as typed.
+
+    Each takes the number of slots to ask for, of a range; 0 means the least.
+    """
     asked, all_slots = asked_resources(options), asked_slots(options)
     places: list[Place | None] = [*_places(options, asked, queues)] or [None]
-    ways = ((place, n) for place in places for n in _numbers(all_slots, asked, place, nodes))
-    for place, number in ways:
+
+    def drafted(place: Place | None, number: int) -> Draft:
+        number = number or (all_slots[-1].least if all_slots else 0)
         draft = Draft(altering=bool(altering_slots))
         if place and place.queue:
             draft.set(Key.QUEUE, place.queue, place.option)
@@ -112,7 +105,9 @@ def placements(
             _add_slots(slots, number if slots is all_slots[-1] else slots.least, draft)
         _add_hosts(asked, place, draft)
         add_cpu_time(asked, number or altering_slots or 1, draft)
-        yield draft
+        return draft
+
+    return [partial(drafted, place) for place in places]
 
 
 def _parallel(option: Option) -> Slots:
@@ -131,32 +126,6 @@ def _parallel(option: Option) -> Slots:
         group = int(environment.rule)
         least = -(-least // group) * group if -(-least // group) * group <= most else least
     return Slots(option, environment, least, most)
-
-
-def _numbers(
-    all_slots: list[Slots], asked: list[Asked], place: Place | None, nodes: list[NodeRow]
-) -> list[int]:
-    """How many slots to try for. Of a range, only the nodes that the job may use count."""
-    if not (all_slots and nodes):
-        return [all_slots[-1].least if all_slots else 0]
-    _add_hosts(asked, place, draft := Draft())
-    if choice := draft.last(Key.HOSTS):
-        with suppress(Misspelling):  # Reading the request refuses it.
-            hosts = parse_hosts(choice.value, Vocabulary(Site("", {}), {n.name for n in nodes}))
-            nodes = [node for node in nodes if is_chosen(node.name, hosts)]
-    if features := draft.last(Key.FEATURE):
-        wanted = set(features.value.lower().split(":"))
-        nodes = [node for node in nodes if wanted <= set(map(str.lower, node.features))]
-    return list(dict.fromkeys((_granted(all_slots[-1], nodes), all_slots[-1].least)))
-
-
-def _granted(slots: Slots, nodes: list[NodeRow]) -> int:
-    """Of a range, as many as are free now."""
-    free = [node.cores - node.cores_used for node in nodes if node.state is NodeState.UP]
-    rule = slots.environment.rule
-    group = int(rule) if rule.isdigit() else 1
-    room = max(free, default=0) if rule == "$pe_slots" else sum(n - n % group for n in free)
-    return max(slots.least, min(room, slots.most - slots.most % group))
 
 
 def _add_slots(slots: Slots, number: int, draft: Draft) -> None:

@@ -40,7 +40,7 @@ def read_submission(arguments: list[str], submitter: Submitter, handed: Handed) 
     """The whole submission, as far as it can be settled without looking at the cluster."""
     read, holds = read_unplaced(arguments, submitter, handed), Draft()
     add_holds(read.options, None, holds)
-    placement = next(placements(read.options, [], []))
+    placement = placements(read.options, [])[0](0)
     return Qsub(with_drafts(read.submission, holds, placement), read.options)
 
 

@@ -12,9 +12,9 @@ from qdeck_daemon.dialects.gridengine.places import add_places
 from qdeck_daemon.dialects.gridengine.placing import (
     has_hosts_in_queue,
     names_hosts,
-    needs_nodes,
     placements,
 )
+from qdeck_daemon.dialects.gridengine.ranges import most_with_room, numbers_to_try
 from qdeck_daemon.dialects.gridengine.references import dotted, id_of
 from qdeck_daemon.dialects.gridengine.remedies import respelled, take_suggested
 from qdeck_daemon.dialects.gridengine.settings import add_settings
@@ -31,7 +31,6 @@ from qdeck_protocol.calls import (
     GetJob,
     GetRow,
     ListJobs,
-    ListNodes,
     ListQueues,
     Retry,
     Submit,
@@ -179,17 +178,11 @@ async def _submit(session: Session, read: Qsub) -> str:
             session.note(note)
         return submitted.job
 
-    return await _first_that_fits(
-        session, read.options, lambda *drafts: submit(with_drafts(read.submission, *drafts))
-    )
+    return await _first_that_fits(session, read, submit)
 
 
 async def _verify(session: Session, read: Qsub) -> int:
-    preview = await _first_that_fits(
-        session,
-        read.options,
-        lambda *drafts: session.service.call(Check(with_drafts(read.submission, *drafts))),
-    )
+    preview = await _first_that_fits(session, read, lambda each: session.service.call(Check(each)))
     for note in preview.reading.notes:
         session.note(note)
     if last(read.options, "verify"):
@@ -201,25 +194,31 @@ async def _verify(session: Session, read: Qsub) -> int:
 
 async def _first_that_fits[Answer](
     session: Session,
-    options: list[Option],
-    attempt: Callable[[Draft, Draft], Awaitable[Answer]],
+    read: Qsub,
+    attempt: Callable[[Submission], Awaitable[Answer]],
     altering: JobRow | None = None,
 ) -> Answer:
     """Try each placement that the options allow. If none fits, the first one's refusal stands."""
-    service, holds = session.service, Draft(altering=bool(altering))
+    options, holds = read.options, Draft(altering=bool(altering))
     found = await look_up_holds(session, options, id_of(altering).number if altering else 0)
     add_holds(options, found, holds)
-    queues = await service.call(ListQueues()) if last(options, "q", "l") else []
-    nodes = (await service.call(ListNodes())).rows if needs_nodes(options) else []
-    refusals = []
-    for placement in placements(options, queues, nodes, altering.cores if altering else 0):
-        try:
-            return await attempt(holds, placement)
-        except Refusal as refusal:
-            if refusal.fault not in (Fault.TOO_BIG, Fault.NOT_ALLOWED):
-                raise
-            refusals.append(refusal)
-        await session.pace()
+    queues = await session.service.call(ListQueues()) if last(options, "q", "l") else []
+    numbers, refusals = await numbers_to_try(session, options), []
+
+    def check(placement: Callable[[int], Draft], number: int) -> Check:
+        trial = with_drafts(read.submission, placement(number))
+        return Check(trial, altering.id if altering else "")
+
+    for placement in placements(options, queues, altering.cores if altering else 0):
+        most = await most_with_room(session, numbers, partial(check, placement))
+        for number in dict.fromkeys((most, 0)):
+            try:
+                return await attempt(with_drafts(read.submission, holds, placement(number)))
+            except Refusal as refusal:
+                if refusal.fault not in (Fault.TOO_BIG, Fault.NOT_ALLOWED):
+                    raise
+                refusals.append(refusal)
+            await session.pace()
     raise Refusal(refusals[0].fault, respelled(refusals[0].text, has_hosts_in_queue(options)))
 
 
@@ -263,15 +262,16 @@ async def _alter(session: Session, options: list[Option], row: JobRow) -> None:
         partial(_read_changes, others, session.invocation.submitter, folder)
     )
 
-    async def alter(*drafts: Draft) -> None:
-        if settings := [each for draft in (suggested, changes, *drafts) for each in draft.settings]:
-            outcome = await session.service.call(Alter(row.id, settings))
+    async def alter(placed: Submission) -> None:
+        if placed.settings:
+            outcome = await session.service.call(Alter(row.id, placed.settings))
             if outcome.notable:
                 session.note(outcome.text)
-        for note in (note for draft in (suggested, changes, *drafts) for note in draft.notes):
+        for note in placed.notes:
             session.note(note)
 
-    await _first_that_fits(session, others, alter, row)
+    unplaced = with_drafts(Submission([], b"", session.invocation.submitter), suggested, changes)
+    await _first_that_fits(session, Qsub(unplaced, others), alter, row)
     changed = dict.fromkeys(_CHANGED[each.letter] for each in options if each.letter in _CHANGED)
     await session.print(f"modified {what} of job {id_of(row).number}" for what in changed)
 

@@ -15,16 +15,13 @@ from qdeck_daemon.core.choosing import is_chosen, spelled_hosts
 from qdeck_daemon.core.fitting import shape_of
 from qdeck_daemon.core.site import Queue, Site
 from qdeck_daemon.dialects.asking import Lacking
-from qdeck_daemon.dialects.gridengine.placing import placements
 from qdeck_daemon.dialects.gridengine.sources import QSUB
 from qdeck_daemon.dialects.gridengine.submission import read_submission
-from qdeck_daemon.dialects.gridengine.syntax import read_arguments
 from qdeck_daemon.dialects.launching import build_launch
 from qdeck_daemon.reading.request import applied_settings, read_request
-from qdeck_protocol.cluster import NodeRow, NodeState
 from qdeck_protocol.commands import Handed
 from qdeck_protocol.refusal import Refusal
-from qdeck_protocol.request import After, Key, Submitter
+from qdeck_protocol.request import After, Submitter
 from qdeck_protocol.runs import Run, RunKey, Share
 from qdeck_protocol.units import GIB
 
@@ -175,24 +172,6 @@ def test_a_choice_of_hosts_leaves_all_of_them_open(read, line, chosen):
 def test_a_stored_choice_outlives_the_nodes_that_it_names(read):
     stored = applied_settings(read.reading(read.submission("-l 'h=!n1'")))
     assert read_request(stored, SITE, ["n2"], 1.8e9, "STDIN").request.demand.hosts == "!n1"
-
-
-@pytest.mark.parametrize(
-    "line, slots",
-    [
-        ("-pe smp 1-8", "4"),
-        ("-pe smp 1-8 -l h=n1", "1"),
-        ("-pe mpi 1-8 -q long@n1,long@n2", "3"),
-        ("-pe mpi 1-8 -l fast", "2"),
-    ],
-)
-def test_a_range_gets_what_is_free_on_the_nodes_that_the_job_may_use(line, slots):
-    nodes = [
-        NodeRow(name, NodeState.UP, 4, 4 - free, GIB, 0, features=SITE.features.get(name, ()))
-        for name, free in (("n1", 1), ("n2", 2), ("n3", 4))
-    ]
-    best = next(placements(read_arguments(QSUB, line.split())[0], [], nodes))
-    assert (best.last(Key.CORES) or best.last(Key.PROCS)).value == slots
 
 
 @pytest.mark.parametrize(
