@@ -210,6 +210,20 @@ def test_altering_and_suspending(ge):
         assert states(ge, job) == [(state, "")]
 
 
+def test_an_altered_environment_and_project_replace_the_old_ones(ge):
+    job = submit(ge, "-h", "-pe", "mpi", "2", "-P", "old", "-o", "out", script="echo $PE\n")
+    ge.ok("qalter", "-l", "cores=2", job)
+    assert "smp range: 2\n" in ge.ok("qstat", "-j", job)
+    ge.ok("qalter", "-pe", "openmp", "2", "-P", "new one", job)
+    shown = ge.ok("qstat", "-j", job)
+    assert "openmp range: 2\n" in shown and " old\n" not in shown
+    ge.ok("qrls", job)
+    wait_until_gone(ge, job)
+    (record,) = records(ge, job)
+    assert (record["granted_pe"].strip(), record["project"].strip()) == ("openmp", "new one")
+    assert (ge.work / "out").read_text() == "openmp\n"
+
+
 @pytest.mark.parametrize("target, disabled", [("batch", 2), ("batch@n2", 1)])
 def test_disabling_shows_in_every_view(ge, target, disabled):
     ge.ok("qmod", "-d", target)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 
 from qdeck_daemon.dialects.gridengine import formats
 from qdeck_daemon.dialects.gridengine.describing import Requests
+from qdeck_daemon.dialects.gridengine.labels import project_of
 from qdeck_daemon.dialects.gridengine.placing import matches
 from qdeck_daemon.dialects.gridengine.references import id_of, numbered, rows_for, search_word
 from qdeck_daemon.dialects.gridengine.syntax import Syntax, items, read_arguments
@@ -146,13 +147,12 @@ async def _print_totals(session: Session, chosen: _Chosen, grouping: Option | No
 
 def _record(detail: JobDetail, run: Run, ending: Ending) -> list[str]:
     row, request, usage = detail.row, detail.reading.request, run.usage
-    extras = detail.submission.extras if detail.submission else {}
     fields = {
         "qname": row.queue,
         "hostname": run.shares[0].node,
         "group": "NONE",
         "owner": row.owner,
-        "project": extras.get("project", "NONE"),
+        "project": project_of(detail.submission) or "NONE",
         "department": "defaultdepartment",
         "jobname": row.name,
         "jobnumber": run.key.number,

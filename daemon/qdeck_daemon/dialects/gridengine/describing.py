@@ -9,6 +9,7 @@ from qdeck_daemon.core.choosing import spelled_hosts
 from qdeck_daemon.dialects.gridengine import formats
 from qdeck_daemon.dialects.gridengine.entries import ERROR, Entry, detail_entries
 from qdeck_daemon.dialects.gridengine.formats import element, elements, indented, nested
+from qdeck_daemon.dialects.gridengine.labels import environment_of, project_of
 from qdeck_daemon.dialects.gridengine.references import dotted, id_of, range_text, rows_for
 from qdeck_daemon.dialects.gridengine.resources import MEMORY_NAME
 from qdeck_daemon.dialects.session import Session
@@ -46,11 +47,10 @@ class Requests(NamedTuple):
             "gpu": f"{part.gpus:g}" if part.gpus else "",
             **dict.fromkeys([*part.features, *["exclusive"] * demand.exclusive], "true"),
         }
-        spread = "mpi" if demand.loose or demand.nodes > 1 else "smp" * (demand.cores > 1)
         by_task = [c for c in request.conditions if c.kind is After.TASK]
         return Requests(
             {name: value for name, value in resources.items() if value},
-            extras.get("pe", spread),
+            environment_of(demand, detail.submission),
             [dotted(c.parent) for c in request.conditions if c.kind is not After.TASK],
             [dotted(c.parent) for c in by_task],
         )
@@ -121,7 +121,7 @@ def _as_text(detail: JobDetail) -> list[str]:
         and f"{requests.environment} range: {row.cores}",
         "jid_predecessor_list": ",".join(requests.predecessors) * blocked,
         "ja_ad_predecessor_list": ",".join(requests.array_predecessors) * blocked,
-        "project": submission.extras.get("project", "") if submission else "",
+        "project": project_of(submission),
         "job-array tasks": range_text(request.array) if request.array else "",
         "maximum concurrency": request.throttle or "",
     }

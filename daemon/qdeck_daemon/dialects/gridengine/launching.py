@@ -5,6 +5,7 @@ import platform
 import re
 from signal import SIGUSR1, SIGUSR2
 
+from qdeck_daemon.dialects.gridengine.labels import environment_of, named_environment
 from qdeck_daemon.dialects.gridengine.resources import NOTIFY_SECONDS, SOFT_TIME_GRACE, UNCAPPED
 from qdeck_daemon.dialects.pbs import environment as pbs_environment
 from qdeck_daemon.dialects.pbs import naming
@@ -50,8 +51,8 @@ def complete_launch(launch: Launch, request: Request, submission: Submission, ru
     }
     if root := submission.submitter.variables.get("SGE_ROOT"):
         launch.variables["SGE_ROOT"], launch.path_first = root, os.path.join(root, "bin")
-    if "pe" in extras or len(run.shares) > 1:
-        launch.variables["PE"] = extras.get("pe", "mpi")
+    if named_environment(submission) or len(run.shares) > 1:
+        launch.variables["PE"] = environment_of(request.demand, submission) or "smp"
         launch.files["PE_HOSTFILE"] = "".join(
             f"{share.node} {len(share.slots)} {request.queue}@{share.node} UNDEFINED\n"
             for share in run.shares

@@ -37,6 +37,12 @@ class Environment(NamedTuple):
     name: str
     rule: str  # $pe_slots, $fill_up, or a number of slots that stay together.
 
+    @property
+    def layout(self) -> tuple[Key, str]:
+        """The setting for its slots, and the size of their groups if they have one."""
+        key = Key.CORES if self.rule == "$pe_slots" else Key.PROCS
+        return key, self.rule if self.rule.isdigit() else ""
+
 
 class Slots(NamedTuple):
     option: Option
@@ -129,9 +135,9 @@ def _parallel(option: Option) -> Slots:
 
 
 def _add_slots(slots: Slots, number: int, draft: Draft) -> None:
-    rule = slots.environment.rule
-    key = Key.CORES if rule == "$pe_slots" else Key.PROCS
-    draft.set(key, f"{number}/{rule}" if rule.isdigit() else str(number), slots.option)
+    key, group = slots.environment.layout
+    label = f"-pe {name} " if (name := slots.environment.name) else ""
+    draft.set(key, f"{number}/{group}" if group else str(number), slots.option, label)
     if slots.least < slots.most:
         text = f"The range was settled at submission, by what was free: {count(number, 'slot')}."
         draft.note(text, slots.option)

@@ -10,6 +10,7 @@ from qdeck_protocol.calls import Check, ListNodes
 from qdeck_protocol.cluster import NodeState
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.refusal import Refusal
+from qdeck_protocol.request import Key
 
 # Fewer slots would make no difference to these.
 _NOT_FOR_ROOM = (
@@ -22,11 +23,12 @@ async def numbers_to_try(session: Session, options: list[Option]) -> range:
     """Those of a range above its least, up to what the nodes have free for any job."""
     if not (all_slots := asked_slots(options)) or all_slots[-1].least == all_slots[-1].most:
         return range(0)
-    _, (_, rule), least, most = all_slots[-1]
+    _, environment, least, most = all_slots[-1]
+    key, size = environment.layout
     nodes = (await session.service.call(ListNodes())).rows
     free = [node.cores - node.cores_used for node in nodes if node.state is NodeState.UP]
-    room = max(free, default=0) if rule == "$pe_slots" else sum(free)
-    group = int(rule) if rule.isdigit() else 1
+    room = max(free, default=0) if key is Key.CORES else sum(free)
+    group = int(size or 1)
     numbers = range(group, min(most, room) + 1, group)
     return numbers[bisect_right(numbers, least) :]
 
