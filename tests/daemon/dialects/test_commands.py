@@ -128,7 +128,8 @@ def test_an_array_is_one_row_and_its_tasks_can_be_steered(cluster):
     assert states(cluster, "-t", array) == dict(zip(task[1:], "HCCH", strict=True))
     assert cluster.attributes(array)["job_array_request"] == "1-4%1"
     assert cluster.attributes(task[2])["Job_Name"] == "arr-2"
-    assert "not needed" in cluster.attributes(task[2])["comment"]
+    comment = cluster.attributes(task[2])["comment"]
+    assert "not needed" in comment and comment.count("cancelled") == 1
     cluster.ok("qrls", array)
     cluster.wait_for(array)
     assert (cluster.work / f"arr.o{number(array)}-4").read_text() == "4\n"
