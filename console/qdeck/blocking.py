@@ -1,14 +1,23 @@
 """The client for ordinary programs and notebooks."""
 
-import atexit
-from collections.abc import Callable, Coroutine, Iterator
+import os
+import weakref
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any, Concatenate, Self
 
 from qdeck.asynchronous import AsyncCluster
-from qdeck.job import Id, Path
-from qdeck_console.threads import BackgroundLoop
+from qdeck.connection import settled_home
+from qdeck.errors import CLOSED
+from qdeck.session import Session
+from qdeck.values import Id, Path, is_collection
 from qdeck_protocol.jobs import JobRow
+from qdeck_protocol.wire import Disconnected
+
+
+def _read_out(value: Any) -> Any:
+    """A generator must run in its caller's thread: it may use the cluster, or a database."""
+    return list(value) if is_collection(value) and not isinstance(value, list | tuple) else value
 
 
 def _blocking[**Arguments, Result](
@@ -16,7 +25,9 @@ def _blocking[**Arguments, Result](
 ) -> Callable[Concatenate[Cluster, Arguments], Result]:
     @wraps(method)
     def call(self: Cluster, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return self._background.run(method(self._cluster, *args, **kwargs))
+        given: Any = [_read_out(value) for value in args]
+        named: Any = {name: _read_out(value) for name, value in kwargs.items()}
+        return self._session().run(lambda cluster: method(cluster, *given, **named))
 
     return call
 
@@ -25,14 +36,16 @@ class Cluster:
     """`AsyncCluster` without the awaits. Its own thread lets it work beside a running loop."""
 
     def __init__(self, home: Path | None = None) -> None:
-        self._cluster = AsyncCluster(home)
-        self._background = BackgroundLoop()
-        try:
-            self._background.run(self._cluster.__aenter__())
-        except BaseException:
-            self._background.close()
-            raise
-        atexit.register(self.close)  # Or its tasks would complain as Python ends.
+        self.__setstate__(settled_home(home))
+        self._session()
+
+    def __getstate__(self) -> str:
+        return self._home
+
+    def __setstate__(self, home: str) -> None:
+        """A copy connects at its first call: a process pool hangs if unpickling fails."""
+        self._home, self._closed = home, False
+        self._sessions: dict[int, Session] = {}  # By process, since threads do not survive a fork.
 
     def __enter__(self) -> Self:
         return self
@@ -41,11 +54,20 @@ class Cluster:
         self.close()
 
     def close(self) -> None:
-        atexit.unregister(self.close)
-        if self._background.is_running:
-            self._background.run(self._background.loop.shutdown_asyncgens())
-            self._background.run(self._cluster.__aexit__())
-            self._background.close()
+        self._closed = True
+        if session := self._sessions.get(os.getpid()):
+            session.close()
+
+    def _session(self) -> Session:
+        if self._closed:
+            raise Disconnected(CLOSED)
+        if (process := os.getpid()) not in self._sessions:
+            session = Session(self._home)
+            if self._sessions.setdefault(process, session) is session:
+                weakref.finalize(self, session.close_soon).atexit = False
+            else:  # Another thread was quicker.
+                session.close()
+        return self._sessions[process]
 
     submit = _blocking(AsyncCluster.submit)
     submit_all = _blocking(AsyncCluster.submit_all)
@@ -65,10 +87,14 @@ class Cluster:
 
     def watch(self, job: Id) -> Iterator[JobRow]:
         """The job now and whenever it changes, until it has ended."""
-        rows = self._cluster.watch(job)
+        session = self._session()
 
-        async def following() -> JobRow | None:
+        async def begin(cluster: AsyncCluster) -> AsyncIterator[JobRow]:
+            return cluster.watch(job)
+
+        async def following(_: AsyncCluster) -> JobRow | None:
             return await anext(rows, None)
 
-        while row := self._background.run(following()):
+        rows = session.run(begin)
+        while row := session.run(following):
             yield row

@@ -1,13 +1,16 @@
 import asyncio
+import os
 import re
+import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
 import qdeck
-from tests.support.cluster import kill_and_wait
+from tests.support.cluster import Cluster, kill_and_wait, wait_until
 
 DOCS = Path(__file__).parents[2] / "docs" / "python.md"
 
@@ -17,6 +20,25 @@ def client(cluster, monkeypatch):
     monkeypatch.chdir(cluster.work)
     with qdeck.Cluster(cluster.home) as connected:
         yield connected
+
+
+@pytest.fixture(scope="module")
+def common(tmp_path_factory):
+    """For tests that need no particular job numbers."""
+    cluster = Cluster(tmp_path_factory.mktemp("python")).up()
+    yield cluster
+    cluster.down()
+
+
+@pytest.fixture
+def guest(common, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with qdeck.Cluster(common.home) as connected:
+        yield connected
+
+
+def held(**options):
+    return qdeck.Job("true", hold=True, **options)
 
 
 def test_the_manuals_examples_run(cluster):
@@ -65,15 +87,152 @@ def test_an_id_may_be_a_number_and_is_never_a_list_of_digits(client):
         (lambda client: client.submit("echo hi"), "qdeck.Job"),
         (lambda client: client.submit(qdeck.Job("echo {}", each="abc")), "takes a list"),
         (lambda client: client.submit(qdeck.Job("true", environment={"A": None})), "Give text"),
+        (lambda client: client.submit(qdeck.Job(["echo", None])), "word of the command"),
+        (lambda client: client.submit(qdeck.Job("echo \ud800")), "no program can be given"),
+        (lambda client: client.submit(held(array=5)), "task indexes"),
+        (lambda client: client.submit(held(array=range(0))), "task indexes"),
+        (lambda client: client.submit(held(output=5)), "`output` is of type int"),
+        (lambda client: client.submit(held(environment=["A=1"])), "Give a dict"),
+        (lambda client: client.submit_all(held()), "use submit"),
+        (lambda client: client.submit_all([held(), held(folder="no")]), "index 1.*0 jobs"),
+        (lambda client: client.wait(1, timeout="3"), "number of seconds"),
+        (lambda client: client.wait_all([10**9, client.submit(held())], 30), "no job"),
+        (lambda client: client.qsub("-I"), "needs a terminal"),
+        (lambda client: asyncio.run(qdeck.AsyncCluster().nodes()), "async with"),
     ],
 )
-def test_a_slip_in_a_call_is_named(client, slip, words):
+def test_a_slip_in_a_call_is_named(guest, slip, words):
     with pytest.raises(qdeck.Refusal, match=words):
-        slip(client)
+        slip(guest)
+
+
+def test_paths_numbers_and_ranges_mean_what_they_do_in_python(guest):
+    (program := Path("./run")).write_text('#!/bin/sh\necho "$@"\n')
+    program.chmod(0o755)
+    job = qdeck.Job([program, 1, 0.5], array=range(2, 7, 2), after=None, output="out")
+    assert guest.wait(guest.submit(job), timedelta(minutes=1)).tasks.done == 3
+    assert Path("out-6").read_text() == "1 0.5\n"
+    assert guest.wait(guest.submit(qdeck.Job(program))).state is qdeck.State.DONE
+
+
+def test_a_job_keeps_what_it_was_given(guest):
+    parent, variables = guest.submit(held()), {"N": 1}
+    job = qdeck.Job("true", after=iter([parent]), environment=variables)
+    variables["N"] = 2
+    for detail in map(guest.show, guest.submit_all([job, job])):
+        assert [link.job for link in detail.parents] == [parent]
+        assert detail.submission.variables["N"] == "1"
+
+
+def test_a_generator_may_use_the_cluster(guest):
+    assert len(guest.submit_all(held(after=guest.submit(held())) for _ in range(2))) == 2
+
+
+def test_changes_are_read_as_a_job_reads_them(guest, tmp_path):
+    Path("sub").mkdir()
+    parent, job = guest.submit_all([held(), qdeck.Job("pwd; echo e >&2", hold=True, output="old")])
+    guest.alter(job, after=[parent], folder="sub", output="out", error="err", hold=False)
+    assert guest.status(job).reason_code == "dependency"
+    guest.alter(job, after=[])
+    guest.wait(job)
+    assert [Path("sub", name).read_text() for name in ("out", "err")] == [
+        f"{tmp_path}/sub\n",
+        "e\n",
+    ]
+    guest.wait(guest.retry(job, output="again"))
+    assert Path("sub/again").read_text() == f"{tmp_path}/sub\ne\n"
+
+
+def test_a_timeout_of_zero_asks_whether_a_job_has_ended(guest):
+    job = guest.submit(held())
+    with pytest.raises(TimeoutError, match=f"Job {job} has not ended"):
+        guest.wait(job, timeout=0)
+    guest.cancel(job)
+    assert guest.wait(job, timeout=0).state is qdeck.State.CANCELLED
+
+
+def test_any_number_of_jobs_can_be_watched_at_once(guest):
+    ids = guest.submit_all(held() for _ in range(70))
+    watches = [guest.watch(job) for job in ids]
+    assert {next(rows).state for rows in watches} == {qdeck.State.HELD}
+    guest.cancel(ids[-1])
+    assert list(watches[-1])[-1].state is qdeck.State.CANCELLED
+
+
+def test_closing_ends_the_calls_of_other_threads(guest):
+    rows = guest.watch(guest.submit(held()))
+    next(rows)
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(next, rows)
+        wait_until(waiting.running)
+        guest.close()
+        for call in waiting.result, guest.nodes:
+            with pytest.raises(qdeck.Refusal, match="is closed"):
+                call()
+
+
+async def test_a_closed_cluster_does_not_connect_again(common):
+    async with qdeck.AsyncCluster(common.home) as client:
+        pass
+    with pytest.raises(qdeck.Refusal, match="is closed"):
+        await client.nodes()
+
+
+def test_a_cluster_that_is_dropped_leaves_no_connection(common):
+    before = len(os.listdir("/proc/self/fd"))
+    for _ in range(5):
+        qdeck.Cluster(common.home).nodes()
+    wait_until(lambda: len(os.listdir("/proc/self/fd")) <= before)
+
+
+def test_a_cluster_and_its_refusals_pass_between_processes(common):
+    program = """
+import multiprocessing, qdeck
+def inherited(cores): return cluster.submit_all([qdeck.Job("true", cores=cores)])
+with qdeck.Cluster() as cluster, multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(cluster.wait_all, [pool.apply(inherited, [1])])[0].state)
+    try: pool.apply(inherited, [99])
+    except qdeck.PartlySubmitted as refusal: print(refusal.fault, refusal.jobs)
+"""
+    assert common.ok(sys.executable, "-c", program) == "done\ntoo_big [None]\n"
+
+
+def test_ctrl_c_in_a_batch_says_what_was_queued(guest):
+    def interrupt():
+        wait_until(lambda: guest.jobs("name:cut"))
+        os.kill(os.getpid(), signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt) as caught, ThreadPoolExecutor() as threads:
+        threads.submit(interrupt)
+        guest.submit_all([held(name="cut")] * 10_000)
+    rows = guest.jobs("name:cut")
+    (note,) = caught.value.__notes__
+    assert f" {len(rows):,} jobs got queued" in note and note.endswith(f" {rows[-1].id}.")
+
+
+async def test_a_batch_tells_the_unanswered_from_the_unsent(cluster, monkeypatch):
+    monkeypatch.setattr("qdeck_console.steady.RECONNECT_SECONDS", 0)
+    async with qdeck.AsyncCluster(cluster.home) as client:
+        kill_and_wait(cluster.json("status")["server"]["pid"])
+        with pytest.raises(qdeck.PartlySubmitted, match="400 more may have") as refusal:
+            await client.submit_all([held()] * 401)
+    assert refusal.value.unknown == list(range(400))
 
 
 def test_a_program_that_never_closes_its_cluster_ends_quietly(cluster):
     done = cluster.run(sys.executable, "-c", "import qdeck; c = qdeck.Cluster(); c.nodes()")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_program_ends_quietly_while_a_daemon_thread_waits(common):
+    program = """
+import qdeck, threading
+cluster = qdeck.Cluster()
+job = cluster.submit(qdeck.Job("true", hold=True))
+threading.Thread(target=cluster.wait, args=[job], daemon=True).start()
+for _ in range(50): cluster.nodes()
+"""
+    done = common.run(sys.executable, "-c", program)
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -105,8 +264,9 @@ def test_hold_alter_release_watch_and_retry(client, cluster):
 
 
 async def test_waiting_and_submitting_outlast_a_restart(cluster, monkeypatch):
-    monkeypatch.chdir(cluster.work)
-    async with qdeck.AsyncCluster(cluster.home) as client:
+    monkeypatch.chdir(cluster.home)
+    async with qdeck.AsyncCluster(".") as client:
+        monkeypatch.chdir(cluster.work)
         first = await client.submit(qdeck.Job(cluster.gated()))
         waiting = asyncio.create_task(client.wait(first))
         kill_and_wait(cluster.json("status")["server"]["pid"])
