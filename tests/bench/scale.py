@@ -99,6 +99,17 @@ async def measure(home, fleet, server, rate):
     return [each._replace(label=f"{rate:,} ends a second: {each.label}") for each in figures]
 
 
+def restart(home, fleet):
+    fleet.ends_per_second.value, began = 0, time.monotonic()
+    with serving(home):
+        answered = time.monotonic() - began
+        asyncio.run(fleet.all_up())
+        return [
+            Figure("serving again after kill -9", answered, "s", 10),
+            Figure("all nodes back after kill -9", time.monotonic() - began, "s"),
+        ]
+
+
 def run(home, size):
     nodes, ended = round(5000 * size), round(1_000_000 * size)
     jobs = round(500_000 * size) + (SETTLING_SECONDS + SECONDS) * sum(RATES)
@@ -118,14 +129,13 @@ def run(home, size):
             finally:
                 consoles.kill()
             server.kill()
-    began = time.monotonic()
-    with serving(home):
-        return [
-            *figures,
-            Figure("memory for a restored job", restored / KIB, "KiB", 2),
-            Figure("memory for a waiting job", submitted / KIB, "KiB", 2),
-            Figure("serving again after kill -9", time.monotonic() - began, "s", 10),
-        ]
+            server.wait()
+            figures += restart(home, fleet)
+    return [
+        *figures,
+        Figure("memory for a restored job", restored / KIB, "KiB", 2),
+        Figure("memory for a waiting job", submitted / KIB, "KiB", 2),
+    ]
 
 
 def plot(results, path):
@@ -133,7 +143,9 @@ def plot(results, path):
 
     pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "qdeck", "font.size": 9}
     rows = zip(*results.values(), strict=True)
-    shown = [row for row in rows if not re.search("median|restored|^100 .*starts", row[0].label)]
+    shown = [
+        row for row in rows if not re.search("median|restored|back|^100 .*starts", row[0].label)
+    ]
     picture, panels = pyplot.subplots(3, 3, figsize=(10, 7), sharex=True, layout="constrained")
     for panel, figures in zip(panels.flat, shown, strict=True):
         first, values = figures[0], [figure.value for figure in figures]

@@ -8,7 +8,7 @@ import random
 import resource
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from secrets import token_hex
 
 import psutil
@@ -36,21 +36,21 @@ class Fleet:
         self.home, self.nodes, self.cores, self.reports_usage = home, nodes, cores, reports_usage
         self.launches = SPAWN.Value("q", 0, lock=False)
         self.ends_per_second = SPAWN.Value("q", 0, lock=False)
-        self._running, self._beat_seconds = [], agents.HEARTBEAT_SECONDS
+        self._channels, self._running, self._beat_seconds = {}, [], agents.HEARTBEAT_SECONDS
 
     @contextmanager
     def joined(self):
         process = SPAWN.Process(target=self._run)
         process.start()
         try:
-            asyncio.run(self._all_up())
+            asyncio.run(self.all_up())
             yield self
         finally:
             process.kill()
             process.join()
 
-    async def _all_up(self):
-        async with Client(await connected(self.home, "user")) as client, asyncio.timeout(120):
+    async def all_up(self):
+        async with Client(await connected(self.home, "user")) as client, asyncio.timeout(600):
             while True:
                 rows = (await client.call(ListNodes())).rows
                 if sum(row.state is NodeState.UP for row in rows) == self.nodes:
@@ -64,25 +64,33 @@ class Fleet:
     async def _serve_all(self):
         async with asyncio.TaskGroup() as group:
             for number in range(1, self.nodes + 1):
-                group.create_task(self._serve(await connected(self.home, "agent"), f"n{number}"))
+                group.create_task(self._keep_serving(f"n{number}"))
             await self._end_at_random()
 
-    async def _serve(self, channel, name):
-        runs, memory = {}, self.cores * MEMORY_PER_CORE
-        channel.send(agents.Join(name, self.cores, memory, Machine(), os.getpid(), name))
-        beating = asyncio.create_task(self._beat(channel, runs))
-        with suppress(Disconnected):
-            while not isinstance(order := await channel.receive(agents.Order), agents.Leave):
-                if isinstance(order, agents.Launch):
-                    runs[order.key] = time.monotonic(), len(order.slots), order.memory
-                    self._running.append((channel, runs, order.key))
-                    self.launches.value += 1
-                    channel.send(agents.Started(order.key, Setup()))
-                elif isinstance(order, agents.Configure):
-                    self._beat_seconds = order.heartbeat_every * agents.HEARTBEAT_SECONDS
-                elif isinstance(order, agents.Kill) and runs.pop(order.key, None):
-                    channel.send(agents.Ended(order.key, order.ending, Usage()))
-        beating.cancel()
+    async def _keep_serving(self, name):
+        runs, pause = {}, 0.02 + self.nodes / 5000  # Real agents too come to try once a second.
+        while True:
+            self._channels[name] = channel = await connected(self.home, "agent", pause)
+            beating = asyncio.create_task(self._beat(channel, runs))
+            try:
+                with closing(channel), suppress(Disconnected):
+                    return await self._serve(channel, name, runs)
+            finally:
+                beating.cancel()
+
+    async def _serve(self, channel, name, runs):
+        memory = self.cores * MEMORY_PER_CORE
+        channel.send(agents.Join(name, self.cores, memory, Machine(), os.getpid(), name, [*runs]))
+        while not isinstance(order := await channel.receive(agents.Order), agents.Leave):
+            if isinstance(order, agents.Launch):
+                runs[order.key] = time.monotonic(), len(order.slots), order.memory
+                self._running.append((name, runs, order.key))
+                self.launches.value += 1
+                channel.send(agents.Started(order.key, Setup()))
+            elif isinstance(order, agents.Configure):
+                self._beat_seconds = order.heartbeat_every * agents.HEARTBEAT_SECONDS
+            elif isinstance(order, agents.Kill) and runs.pop(order.key, None):
+                channel.send(agents.Ended(order.key, order.ending, Usage()))
 
     async def _beat(self, channel, runs):
         pause = random.random() * self._beat_seconds  # Real nodes are not in step.
@@ -106,22 +114,22 @@ class Fleet:
             while running and owed >= 1:
                 place = rng.randrange(len(running))
                 running[place], running[-1] = running[-1], running[place]
-                channel, runs, key = running.pop()
+                name, runs, key = running.pop()
                 if run := runs.pop(key, None):
                     ending = Ending(End.SUCCESS, time.time(), 0)
-                    channel.send(agents.Ended(key, ending, Usage(now - run[0])))
+                    self._channels[name].send(agents.Ended(key, ending, Usage(now - run[0])))
                     owed -= 1
 
 
-async def connected(home, role):
-    deadline = time.monotonic() + 60
+async def connected(home, role, pause=0.02):
+    deadline = time.monotonic() + 120
     while True:
         try:
             return await open_channel(str(home), role)
         except Disconnected:
             if time.monotonic() > deadline:
                 raise
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(pause * random.uniform(0.5, 1.5))
 
 
 @contextmanager
@@ -140,7 +148,8 @@ def serving(home):
             asyncio.run(answered())
             yield server
         finally:
-            server.kill()
+            with suppress(psutil.NoSuchProcess):
+                server.kill()
 
 
 def new_home(home, settings='name = "srv"\n'):

@@ -190,7 +190,8 @@ def obstacle(pool: Pool, shape: Shape) -> Wait | None:
     if shape not in known:
         if len(known) >= _SHAPES_KEPT:
             known.clear()
-        if fits_when_empty(pool, shape, NOT_NOW_OR_SOON):
+        any_in_service = len(pool.out_of_service) < len(pool.nodes)  # None is, after a restart.
+        if any_in_service and fits_when_empty(pool, shape, NOT_NOW_OR_SOON):
             known[shape] = None
         elif fits_when_empty(pool, shape, NEVER):
             known[shape] = Wait.NODES_UNAVAILABLE

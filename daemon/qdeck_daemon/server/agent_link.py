@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, get_args
 
 from msgspec.structs import replace
@@ -27,19 +28,15 @@ log = logging.getLogger(__name__)
 SILENCE_SECONDS = 15 * HEARTBEAT_SECONDS
 _Report = Started | Ended | Heartbeat
 _KINDS = {kind.__name__: kind for kind in get_args(_Report)}
-_MANY_RUNS = 8
+_MANY = 8  # Runs or nodes, for a cluster to count as busy.
 
 
 async def serve_agent(engine: Engine, channel: Channel, may_be: Callable[[str], bool]) -> None:
     async with asyncio.timeout(SILENCE_SECONDS):
         hello: Join = await channel.receive(Join)
-    if not may_be(hello.node):
-        channel.send(Leave(f"This agent has no right to serve as {hello.node}."))
-        return
-    if asyncio.get_running_loop().time() < engine.paused_until:
-        return
     link = AgentLink(engine, channel, hello.node)
-    if not link.join(hello):
+    # After a restart all nodes come at once, and must not cost a pass and a commit each.
+    if not await engine.inbox.call(partial(link.join, hello, may_be), len(engine.agents) >= _MANY):
         return
     try:
         async with asyncio.timeout(SILENCE_SECONDS) as silence:
@@ -72,9 +69,15 @@ class AgentLink:
     def is_current(self) -> bool:
         return self.engine.agents.get(self.node) is self.channel
 
-    def join(self, hello: Join) -> bool:
+    def join(self, hello: Join, may_be: Callable[[str], bool]) -> bool:
         engine, now = self.engine, time.time()
-        engine.catch_up()  # A launch still on its way would otherwise be sent twice.
+        if not may_be(self.node):
+            self.channel.send(Leave(f"This agent has no right to serve as {self.node}."))
+            return False
+        engine.send_launches()  # One still on its way would otherwise be sent twice.
+        is_paused = asyncio.get_running_loop().time() < engine.paused_until
+        if is_paused or self.channel.writer.is_closing():
+            return False
         if earlier := engine.agents.get(self.node):
             if engine.core.pool.nodes[self.node].facts.spool != hello.spool:
                 self.channel.send(Leave(f"Another agent is already serving as {self.node}."))
@@ -105,7 +108,7 @@ class AgentLink:
         match report:
             case Ended():
                 self._endings.append(report)
-                await engine.inbox.put(self._take_ending, len(core.ledger.charges) >= _MANY_RUNS)
+                await engine.inbox.put(self._take_ending, len(core.ledger.charges) >= _MANY)
                 return
             case Started():
                 if run := self._own_run(report.key):

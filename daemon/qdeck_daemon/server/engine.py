@@ -109,6 +109,13 @@ class Engine:
         if job is None or self._outbox.concerns(job):
             self._outbox.empty()
 
+    def send_launches(self) -> None:
+        """As `catch_up`, but other changes may wait for the next commit."""
+        self.land()
+        if self.core.effects.launches:
+            self.flush()
+        self._outbox.empty()
+
     def flush(self, *, aside: bool = False) -> None:
         """With `aside` a thread commits, and agents' reports are read meanwhile."""
         self.land()

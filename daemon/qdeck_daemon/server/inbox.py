@@ -1,4 +1,4 @@
-"""Agents' reports of endings, which wait here until the engine takes a batch of them.
+"""Agents' arrivals and reports of endings, which wait here until the engine takes a batch.
 
 Meanwhile the core is as it is on disk, so a user's question needs no pass and no commit.
 """
@@ -41,6 +41,20 @@ class Inbox:
         self._reports.append(take)
         if not self._due or len(self._reports) == _BATCH:
             self._plan(is_busy)
+
+    async def call[Result](self, take: Callable[[], Result], is_busy: bool) -> Result:
+        """As `put`, and waits for what it returns or raises."""
+        done: asyncio.Future[Result] = self._loop.create_future()
+
+        def take_and_tell() -> None:
+            try:
+                if not done.cancelled():
+                    done.set_result(take())
+            except Exception as error:
+                done.set_exception(error)
+
+        await self.put(take_and_tell, is_busy)
+        return await done
 
     def close(self) -> None:
         """The agents keep what was not taken, and repeat it to the next server."""

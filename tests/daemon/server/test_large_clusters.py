@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from contextlib import aclosing
+from itertools import cycle
 
 import pytest
 
@@ -24,9 +25,9 @@ def home(tmp_path):
         yield home
 
 
-async def join(home, name, cores=1):
+async def join(home, name, cores=1, runs=()):
     channel = await connected(home, "agent")
-    channel.send(agents.Join(name, cores, cores * GIB, Machine(), os.getpid(), name))
+    channel.send(agents.Join(name, cores, cores * GIB, Machine(), os.getpid(), name, [*runs]))
     return channel
 
 
@@ -102,3 +103,33 @@ def test_an_ending_that_was_acknowledged_in_a_flood_survives_a_kill(tmp_path):
         acknowledged = asyncio.run(flood())
     with serving(home):
         assert acknowledged <= asyncio.run(done())
+
+
+def test_nodes_that_come_back_together_each_get_the_launch_they_lack_once(tmp_path):
+    names = [f"n{number}" for number in range(200)]
+
+    async def start():
+        nodes = [await join(home, name) for name in names]
+        async with Client(await connected(home, "user")) as client:
+            await submit(client, array=f"1-{len(names)}")
+        keys = [(await next_order(node, agents.Launch)).key for node in nodes]
+        server.kill()
+        for node in nodes:
+            node.close()
+        return keys
+
+    async def launches_on_return(name, key, knows):
+        node, launches = await join(home, name, runs=[key] * knows), []
+        report_ends(node, [key])
+        while not isinstance(order := await node.receive(agents.Order), agents.Forget):
+            launches += [order.key] if isinstance(order, agents.Launch) else []
+        node.close()
+        return launches
+
+    async def come_back():
+        return await asyncio.gather(*map(launches_on_return, names, keys, cycle([True, False])))
+
+    with serving(home := new_home(tmp_path / "cluster")) as server:
+        keys = asyncio.run(start())
+    with serving(home):
+        assert asyncio.run(come_back()) == [[key] * (n % 2) for n, key in enumerate(keys)]
