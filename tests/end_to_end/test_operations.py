@@ -110,6 +110,7 @@ def test_old_jobs_go_but_not_parents_of_live_ones_and_numbers_go_on(cluster):
         return cluster.run("qdeck", "show", job).returncode
 
     wait_until(lambda: is_gone(old) and is_gone(array))
+    assert "deleted 1 second after their end" in cluster.run("qdeck", "why", old).stderr
     assert cluster.json("show", child)["parents"][0]["met"]
     cluster.ok("qdeck", "restart")
     assert cluster.qsub() == "6.srv"

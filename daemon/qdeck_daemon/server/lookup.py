@@ -10,6 +10,7 @@ from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import State
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.runs import Ending, Run
+from qdeck_protocol.units import duration_words
 
 
 class Subject(NamedTuple):
@@ -34,7 +35,10 @@ def find_job(engine: Engine, number: int) -> Job | None:
 def find(engine: Engine, job_id: JobId) -> Subject:
     job = find_job(engine, job_id.number)
     if not job:
-        raise Refusal(Fault.UNKNOWN_JOB, f"There is no job {job_id}. List them with: qdeck jobs")
+        site, advice = engine.site, "List them with: qdeck jobs"
+        if site.keep_history and site.first_job_number <= job_id.number < engine.core.next_number:
+            advice = f"Jobs are deleted {duration_words(site.keep_history)} after their end."
+        raise Refusal(Fault.UNKNOWN_JOB, f"There is no job {job_id}. {advice}")
     if job_id.task is not None and job_id.task not in (job.request.array or ()):
         raise no_such_task(job, job_id.task)
     return Subject(job, job_id.task)
