@@ -1,11 +1,9 @@
 """The client's own refusals."""
 
-import copyreg
 from collections.abc import Sequence
 
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.text import count
-from qdeck_protocol.wire import Disconnected
 
 CLOSED = "This connection to the cluster is closed. Use it inside its `with` block."
 
@@ -27,12 +25,3 @@ class PartlySubmitted(Refusal):
 def queued_words(jobs: list[str | None], unknown: int) -> str:
     queued = count(sum(job is not None for job in jobs), "job")
     return f"{queued} got queued" + f", and {unknown:,} more may have" * bool(unknown)
-
-
-def _bare(kind: type[Refusal], text: str) -> Refusal:
-    return kind.__new__(kind, text)
-
-
-# Pickle would call each with its text alone, and a process pool hangs on the error that follows.
-for _kind in Refusal, Disconnected, PartlySubmitted:
-    copyreg.pickle(_kind, lambda error: (_bare, (type(error), error.text), vars(error)))

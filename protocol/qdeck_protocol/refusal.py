@@ -33,3 +33,7 @@ class Refusal(Exception):
         super().__init__(text)
         self.fault = fault
         self.text = text
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle would call it with its text alone, and a process pool hangs on that error."""
+        return type(self).__new__, (type(self), self.text), vars(self)
