@@ -103,7 +103,7 @@ def test_old_jobs_go_but_not_parents_of_live_ones_and_numbers_go_on(cluster):
     child = cluster.qsub("-h", "-W", f"depend=afterok:{parent}")
     last = cluster.qsub()
     cluster.ok("qdeck", "wait", old, parent, array, last)
-    write_settings(cluster, top="keep_history = 1\n")
+    write_settings(cluster, top="keep_history = '1s'\n")
 
     def is_gone(job):
         cluster.ok("qdeck", "reload")

@@ -35,7 +35,7 @@ from qdeck_protocol.policy import Party
 from qdeck_protocol.request import Key
 from qdeck_protocol.spelling import Misspelling, parse_duration, parse_size, quoted
 from qdeck_protocol.text import closest
-from qdeck_protocol.units import HOUR
+from qdeck_protocol.units import DAY, HOUR, duration_words
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 _POLICIES = (SHORT_FIRST, FIFO)
@@ -117,10 +117,31 @@ def _node_queues(node: Table, queues: dict[str, Queue]) -> tuple[str, ...]:
     return tuple(queues[name.lower()].name for name in names)
 
 
+def _parse_long_time(text: str, least_bare: int) -> int:
+    """Whoever writes a small number with no unit for one of these is thinking of days."""
+    seconds = parse_duration(text)
+    if re.fullmatch(r"[\d.]+", text) and 0 < seconds < least_bare:
+        raise Misspelling(
+            f"{quoted(text)} has no unit, so it means {duration_words(seconds)}. "
+            f'Write "{text}d" for days, or "{text}s" for seconds.'
+        )
+    return seconds
+
+
 def _parse_period(text: str) -> int:
-    if not (seconds := parse_duration(text)):
+    if not (seconds := _parse_long_time(text, least_bare=HOUR)):
         raise Misspelling('This time cannot be zero. Write one such as "3d".')
     return seconds
+
+
+def _parse_history(text: str) -> int:
+    """The strictest, because what is too old by it is deleted at once."""
+    if match := re.fullmatch(r"([1-9]\d?) *m", text, re.IGNORECASE):
+        raise Misspelling(
+            f"{quoted(text)} means minutes, and all older jobs would be deleted. "
+            f'Write "{int(match[1]) * 30}d" for months, or "{match[1]}min" for minutes.'
+        )
+    return _parse_long_time(text, least_bare=DAY)
 
 
 def parse_name(text: str) -> str:
@@ -154,7 +175,7 @@ _TOP_KEYS: dict[str, Callable[[str], Any]] = {
     "half_life": _parse_period,
     "promise_after": _parse_period,
     "first_job_number": partial(parse_whole, what="first job number", most=10**12),
-    "keep_history": parse_duration,
+    "keep_history": _parse_history,
     "health_interval": parse_duration,
     **dict.fromkeys(("prologue", "epilogue", "health_script", "sendmail"), _parse_program),
 }

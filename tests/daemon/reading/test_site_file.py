@@ -46,6 +46,11 @@ def test_no_file_gives_one_queue_and_the_short_host_name():
     assert read("") == Site("login1", {"batch": Queue("batch")})
 
 
+@pytest.mark.parametrize(("typed", "seconds"), [("0", 0), ("86400", 86400), ("'6min'", 360)])
+def test_a_history_whose_length_is_beyond_doubt(typed, seconds):
+    assert read(f"keep_history = {typed}").keep_history == seconds
+
+
 def test_batch_exists_beside_other_queues():
     assert list(read("[queues.long]").queues) == ["batch", "long"]
     assert list(read("[queues.Batch]").queues) == ["Batch"]
@@ -92,6 +97,11 @@ def test_the_ways_people_save_and_type_it(text):
         ("[[queues]]", 1, "must be a table"),
         ("[nodes.n1]\nfeatures = 'fast'", 2, "a list of words"),
         ("policy = 'fair'", 1, "Use short-first or fifo."),
+        ("keep_history = 365", 1, 'Write "365d" for days'),
+        ("keep_history = '3650'", 1, 'Write "3650d" for days'),
+        ("keep_history = '6M'", 1, 'Write "180d" for months, or "6min"'),
+        ("half_life = 7", 1, "means 7 seconds"),
+        ("promise_after = 1.5", 1, 'Write "1.5d" for days'),
         ("kill_delay = -1", 1, "0 to 3600 seconds"),
         ("kill_delay = nan", 1, "0 to 3600 seconds"),
         ("name = 'a'\n[queues", 2, "not valid TOML"),
