@@ -20,7 +20,11 @@ _KEY = re.compile(r"""[\w-]+|"([^"]*)"|'([^']*)'""")
 _UNQUOTED_VALUE = re.compile(
     r"""(=\s*)(?!true\b|false\b)([^\s"'\[{,}#][^,}#]*?)(?=\s*(?:[,}#]|$))"""
 )
-_TYPOGRAPHY = str.maketrans("“”‘’\u00a0", "\"\"'' ")
+_UNQUOTED_ITEM = re.compile(r"""([\[,]\s*)(@?\w[\w.@-]*)(?=\s*[,\]])""")
+_TRUTH = re.compile(r"\b(?:true|false)\b", re.IGNORECASE)
+_TYPOGRAPHY = str.maketrans("“”‘’\u00a0", "\"\"'' ", "\ufeff\u200b")
+_TEXT_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|#.*""")
+_TWO_FIELDS = re.compile(r"=\s*(\d\d:\d\d)(?!:)")
 
 
 class Table:
@@ -54,8 +58,12 @@ class Table:
                 text = f"{quoted(self.spelling(key))} is not a setting {place}. "
                 if advice and key in advice:
                     raise self.refusal(key, text + advice[key])
-                guess = closest(key, keys)
-                text += real_ones("setting", keys) + (f" Did you mean {guess}?" if guess else "")
+                text += real_ones("setting", keys)
+                if guess := closest(key, keys):
+                    text += f" Did you mean {guess}?"
+                elif len(self._path) == 2 and isinstance(self._entries[key][1], dict):
+                    name = f'{self._path[0]}."{self._path[1]}.{self.spelling(key)}"'
+                    text += f" A name with a dot needs quotes: [{shortened(name)}]"
                 raise self.refusal(key, text)
 
     def table(self, key: str) -> Table:
@@ -101,11 +109,28 @@ def load(data: bytes, file: str) -> Table:
         raise _refusal(file, [], 0, "The file is UTF-16 or is not text. Save it as UTF-8.")
     lines = re.split(r"\r\n?|\n", data.decode("utf-8-sig", "surrogateescape"))
     try:
-        return Table(file, lines, tomllib.loads("\n".join(lines)))
+        entries = tomllib.loads("\n".join(lines))
     except tomllib.TOMLDecodeError as error:
         raise _syntax_refusal(file, lines, str(error)) from None
     except RecursionError, ValueError:
         raise _refusal(file, [], 0, "A value is too long or is nested too deeply.") from None
+    _check_times(file, lines)
+    return Table(file, lines, entries)
+
+
+def _check_times(file: str, lines: list[str]) -> None:
+    """TOML takes 10:00 for ten o'clock, which would be ten hours. To a job it is ten minutes."""
+    for number, line in enumerate(lines, 1):
+        if found := _TWO_FIELDS.search(_syntax_of(line)):
+            text = (
+                f"Without quotes, {found[1]} could mean hours or minutes. "
+                f'Write "{found[1]}:00" for hours, or "00:{found[1]}" for minutes.'
+            )
+            raise _refusal(file, lines, number, text)
+
+
+def _syntax_of(line: str) -> str:
+    return _TEXT_OR_COMMENT.sub("", line)
 
 
 def _syntax_refusal(file: str, lines: list[str], complaint: str) -> Refusal:
@@ -120,7 +145,9 @@ def _syntax_refusal(file: str, lines: list[str], complaint: str) -> Refusal:
         return _refusal(file, lines, number, text if "Cannot" in cause else f"{printable(cause)}.")
     for corrected, text in (
         (plain, "The line has typographic quotes or spaces, as word processors make."),
+        (_TRUTH.sub(lambda word: word[0].lower(), plain), "true and false take small letters."),
         (in_quotes, "Text needs quotes around it."),
+        (_UNQUOTED_ITEM.sub(r'\1"\2"', plain), "Each name needs quotes around it."),
     ):
         if _is_toml(corrected):
             refusal = _refusal(file, lines, number, text)
@@ -145,13 +172,16 @@ def _is_toml(line: str) -> bool:
 def _line_of(path: tuple[str, ...], lines: list[str]) -> int:
     """The first line that spells the most of `path`, counted from 1; tomllib keeps no places."""
     table: list[str] = []
+    braces: list[list[str]] = []  # The inline tables that earlier lines left open.
     best, best_depth = 0, 0
     for number, line in enumerate(lines, 1):
         code = line.partition("#")[0].strip()
         if code.startswith("["):
             keys = table = _keys(code)
         else:
-            keys = table + _keys(code.partition("=")[0])
+            keys = (braces[-1] if braces else table) + _keys(code.partition("=")[0])
+        for brace in re.findall(r"[{}]", _syntax_of(line)):
+            braces = [*braces, keys] if brace == "{" else braces[:-1]
         depth = min(len(keys), len(path))
         if tuple(keys[:depth]) == path[:depth] and depth > best_depth:
             best, best_depth = number, depth
