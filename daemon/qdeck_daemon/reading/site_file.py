@@ -31,13 +31,16 @@ from qdeck_daemon.reading.values import (
     parse_whole,
     parse_yes_no,
 )
+from qdeck_protocol.hostlists import check_count, expand, patterns_in
 from qdeck_protocol.policy import Party
+from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.request import Key
 from qdeck_protocol.spelling import Misspelling, parse_duration, parse_size, quoted
 from qdeck_protocol.text import closest
 from qdeck_protocol.units import DAY, HOUR, duration_words
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+_MOST_NODES = 100_000
 _POLICIES = (SHORT_FIRST, FIFO)
 _DEFAULTS = (Key.WALLTIME, Key.CPU_TIME, Key.MEM, Key.PMEM, Key.NODES, Key.PROCS, Key.CORES)
 _MAXIMA: dict[str, Callable[[str], int]] = {
@@ -213,12 +216,11 @@ def _queue(tables: Table, key: str, site: Site) -> Queue:
     }
     keys = [*_QUEUE_KEYS, "default", "max", "nodes", *KEYS[Party.QUEUE]]
     table.allow_only(keys, _BELONGS_ON_TOP | misplaced_limits() | misplaced)
-    known, example = Vocabulary(site, ()), '["n1", "bigmem"], or max = { nodes = ... }'
     limits = table.table("max")
     limits.allow_only(_MAXIMA)
     queue = Queue(
         _checked_name(tables, key, tables.spelling(key)),
-        nodes=tuple(known.feature(word) or word for word in read_names(table, "nodes", example)),
+        nodes=_queue_nodes(table, site),
         defaults=_defaults(table.table("default"), site),
         maxima={name: most for name in limits if (most := limits.parsed(name, _MAXIMA[name]))},
         **{name: table.parsed(name, parse) for name, parse in _QUEUE_KEYS.items() if name in table},
@@ -232,6 +234,21 @@ def _queue(tables: Table, key: str, site: Site) -> Queue:
             "for nothing would be refused. Lower the default or raise the maximum.",
         )
     return queue
+
+
+def _queue_nodes(table: Table, site: Site) -> tuple[str, ...]:
+    known = Vocabulary(site, ())
+    given = read_names(table, "nodes", '["n1", "bigmem"], or max = { nodes = ... }')
+    try:
+        # A blank name stays: with none at all, the queue would have every node.
+        patterns = [pattern for each in given for pattern in patterns_in(each) or [each]]
+        words: list[str] = []
+        for pattern in patterns:
+            words += expand(pattern, _MOST_NODES)
+            check_count(len(words), _MOST_NODES)
+    except Refusal as trouble:
+        raise table.refusal("nodes", trouble.text) from None
+    return tuple(known.feature(word) or word for word in words)
 
 
 def _defaults(table: Table, site: Site) -> dict[Key, str]:

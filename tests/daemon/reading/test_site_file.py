@@ -51,6 +51,11 @@ def test_a_history_whose_length_is_beyond_doubt(typed, seconds):
     assert read(f"keep_history = {typed}").keep_history == seconds
 
 
+def test_a_queues_nodes_may_be_ranges():
+    site = read('[queues.a]\nnodes = ["n[09-10],g1", "FAST"]\n[nodes.n1]\nfeatures = ["fast"]')
+    assert site.queues["a"].nodes == ("n09", "n10", "g1", "fast")
+
+
 def test_batch_exists_beside_other_queues():
     assert list(read("[queues.long]").queues) == ["batch", "long"]
     assert list(read("[queues.Batch]").queues) == ["Batch"]
@@ -110,6 +115,7 @@ def test_the_ways_people_save_and_type_it(text):
         ("name = 'a'\n\ufeff[queues.a]", 2, "Corrected:  [queues.a]"),
         ("cgroups = FALSE", 1, "take small letters"),
         ("[users.ann.lee]\nshare = 2", 1, '[users."ann.lee"]'),
+        ("[queues.a]\nnodes = ['n[4-1]']", 2, "from low to high"),
         ("kill_delay = -1", 1, "0 to 3600 seconds"),
         ("kill_delay = nan", 1, "0 to 3600 seconds"),
         ("name = 'a'\n[queues", 2, "not valid TOML"),
