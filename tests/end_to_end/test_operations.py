@@ -34,6 +34,9 @@ def test_settings_are_reloaded_and_a_bad_file_changes_nothing(cluster):
         said = cluster.run("qdeck", command).stderr
         assert "line 5" in said
         assert "old settings stay" in said
+    (settings := cluster.home / "qdeck.toml").unlink()
+    settings.symlink_to("moved.toml")
+    assert "a link to moved.toml, which is missing" in cluster.run("qdeck", "reload").stderr
     assert queues(cluster) == ["batch", "long"]
     write_settings(cluster, tables="[queues.long]\n[queues.short]\n")
     os.kill(pid, signal.SIGHUP)

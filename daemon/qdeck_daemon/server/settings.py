@@ -21,6 +21,12 @@ def read_settings(home: str) -> Site:
     try:
         data = path.read_bytes()
     except FileNotFoundError:
+        if path.is_symlink():  # Going on with none would lift limits and delete old history.
+            raise Refusal(
+                Fault.BAD_SETTINGS,
+                f"{path} is a link to {path.readlink()}, which is missing. Put that back, or "
+                "delete the link to do without settings.",
+            ) from None
         data = b""
     except OSError as error:
         fix = f" Let it with: chmod 644 {path}" * isinstance(error, PermissionError)
