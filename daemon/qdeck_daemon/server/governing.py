@@ -12,6 +12,7 @@ from qdeck_daemon.reading.values import parse_label
 from qdeck_daemon.server import lookup
 from qdeck_daemon.server.acting import attempt, require_administrator
 from qdeck_daemon.server.engine import Engine
+from qdeck_daemon.server.people import doubt_about
 from qdeck_protocol.calls import ActOnQueues, Outcome
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import Hold
@@ -51,6 +52,8 @@ async def reserve(engine: Engine, actor: Actor, call: Reserve) -> Outcome:
     wanted = Reserved(name, start, end, tuple(call.nodes), users, call.note, actor.user)
     outcome = governing.reserve(engine.core, wanted, now)
     await engine.commit()
+    if doubt := await doubt_about(users):  # No refusal: a course's accounts may be made later.
+        outcome.text, outcome.notable = f"{outcome.text} {doubt}", True
     return outcome
 
 

@@ -5,14 +5,18 @@ import grp
 import os
 import pwd
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from typing import NamedTuple
 
 from qdeck_protocol.refusal import Fault, Refusal
+from qdeck_protocol.spelling import quoted
+from qdeck_protocol.text import listed
 
 _KEPT_SECONDS = 60
 _PATIENCE_SECONDS = 20
+_SILENT = "The head node's user database does not answer."
 
 
 class Person(NamedTuple):
@@ -43,10 +47,7 @@ class People:
             found = asyncio.get_running_loop().run_in_executor(None, look_up, who)
             self._known[who] = found
         if not found.done() and not (await asyncio.wait([found], timeout=_PATIENCE_SECONDS))[0]:
-            raise Refusal(
-                Fault.SERVER_TROUBLE,
-                "The head node's user database does not answer. Tell the cluster's administrator.",
-            )
+            raise Refusal(Fault.SERVER_TROUBLE, f"{_SILENT} Tell the cluster's administrator.")
         return found.result()
 
 
@@ -60,3 +61,27 @@ def look_up(who: int | str) -> Person | None:
         with suppress(KeyError):
             groups.add(grp.getgrgid(gid).gr_name)
     return Person(entry.pw_name, entry.pw_uid, frozenset(groups))
+
+
+async def doubt_about(names: Iterable[str]) -> str:
+    """A sentence on those that match nobody, if any do. `names` are users, and groups as @name."""
+    asked = list(dict.fromkeys(names))
+    if not asked:
+        return ""
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            unknown = await asyncio.to_thread(list, filterfalse(_exists, asked))
+    except TimeoutError:
+        return _SILENT
+    words = [f"group {quoted(n[1:])}" if n[:1] == "@" else f"user {quoted(n)}" for n in unknown]
+    return f"The head node has no {listed(words, 8, 'or')}." if words else ""
+
+
+def _exists(name: str) -> bool:
+    """Spelled as the database does: some find a name in any letter case, and qdeck does not."""
+    try:
+        if name.startswith("@"):
+            return grp.getgrnam(name[1:]).gr_name == name[1:]
+        return name.isdecimal() or pwd.getpwnam(name).pw_name == name
+    except KeyError, ValueError:
+        return False

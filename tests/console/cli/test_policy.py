@@ -31,6 +31,12 @@ def test_a_reservation_is_made_listed_kept_to_and_removed(shared):
     assert shared.json("reservations") == []
 
 
+def test_a_reservation_for_a_misspelt_name_says_so(shared):
+    said = shared.ok("qdeck", "reserve", "--name", "class", "--users", "root,@root,rooot,@rooot")
+    shared.ok("qdeck", "unreserve", "class")
+    assert said.endswith("The head node has no user 'rooot' or group 'rooot'.\n")
+
+
 def test_queues_and_the_cluster_stop_and_go_on(shared):
     shared.ok("qdeck", "queue", "stop", "batch")
     shared.ok("qdeck", "queue", "close", "short")
