@@ -44,6 +44,37 @@ def test_settings_are_reloaded_and_a_bad_file_changes_nothing(cluster):
     assert cluster.attributes(job)["job_state"] == "R"
 
 
+def test_settings_that_strand_jobs_or_name_nothing_real_are_pointed_out(cluster):
+    write_settings(cluster, tables="[queues.long]\n")
+    cluster.ok("qdeck", "reload")
+    cluster.qsub("-h", "-q", "long")
+    cluster.ok("qdeck", "queue", "stop", "batch", "long")
+    cluster.ok("qdeck", "pause")
+    tables = """[queues.longer]
+users = ["root", "@root", "ann, bob"]
+nodes = ["n1", "big", "bgi"]
+[nodes.N1]
+features = ["big"]
+[users."*"]
+[users.rooot]
+[groups.whel]
+"""
+    write_settings(cluster, 'administrators = ["@staf"]\n', tables)
+    stranded = "queue long is gone, so 1 job in it cannot start"
+    assert f"queues ({stranded})" in cluster.ok("qdeck", "reload")
+    said = cluster.run("qdeck", "doctor").stdout
+    for words in (
+        stranded,
+        "The cluster was paused",
+        "Queue batch was stopped",
+        "has no group 'staf', user 'rooot', group 'whel' or user 'ann, bob'.",
+        "There is no node 'N1'.",
+        "no node or feature: 'bgi'.",
+        "Found 6 problems",
+    ):
+        assert words in said
+
+
 def test_a_missing_prologue_is_found_by_the_doctor_and_no_start_is_promised(cluster):
     write_settings(cluster, top=f'prologue = "{cluster.work}/prolog"\n')
     cluster.ok("qdeck", "reload")

@@ -71,6 +71,18 @@ def test_users_can_read_only_the_settings_and_write_nothing(site):
     assert writable.split() == ["socket"]
 
 
+def test_the_doctor_names_settings_that_a_user_can_change(site):
+    settings = site.home / "qdeck.toml"
+    cases = [(site.ann, 0o644, 1), (site.admin, 0o644, 0), (site.root, 0o666, 1)]
+    try:
+        for owner, mode, warnings in cases:
+            os.chown(settings, owner.user.uid, 0)
+            settings.chmod(mode)
+            assert site.root.run("qdeck", "doctor").stdout.count("so become one") == warnings
+    finally:
+        settings.chmod(0o644)
+
+
 def test_a_job_runs_as_whoever_submitted_it_whatever_they_claim(site):
     job = site.ann.ok("qsub", "-o", "id", stdin="id -un\n", env={"USER": "root", "LOGNAME": "root"})
     assert wait_for(site.ann, job.strip(), "done", "failed")["owner"] == site.ann.user.name

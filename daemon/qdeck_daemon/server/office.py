@@ -16,7 +16,7 @@ from qdeck_daemon.server.listener import Listener
 from qdeck_daemon.server.mail import Post
 from qdeck_daemon.server.overview import HISTORY_LENGTH, record_history
 from qdeck_daemon.server.pruning import keep_pruning
-from qdeck_daemon.server.settings import differences, read_settings
+from qdeck_daemon.server.settings import differences, read_settings, stranded_words
 from qdeck_protocol.refusal import Refusal
 from qdeck_protocol.wire import Channel
 
@@ -98,7 +98,10 @@ class Office:
                 self._listener.dismiss,
                 lambda caller: caller.administrator and caller is not owner,
             )
-        return changed
+        stranded = "; ".join(stranded_words(self._engine.core))
+        return [
+            f"{name} ({stranded})" if stranded and name == "queues" else name for name in changed
+        ]
 
     def reload_on_signal(self) -> None:
         try:
