@@ -123,6 +123,21 @@ def test_a_backup_taken_under_load_restores(cluster, tmp_path):
         restored.down()
 
 
+def test_a_damaged_store_does_not_replace_a_good_backup(cluster):
+    cluster.qsub("-h", script=f"#{'x' * 100_000}\ntrue\n")
+    cluster.ok("qdeck", "backup", "all.tar")
+    good = (cluster.work / "all.tar").read_bytes()
+    cluster.ok("qdeck", "down")
+    store, page = cluster.home / "store.sqlite", 4096
+    data = bytearray(store.read_bytes())
+    start = data.index(b"x" * 4000) // page * page
+    data[start : start + page] = b"\xff" * page
+    store.write_bytes(data)
+    cluster.ok("qdeck", "up")
+    assert "The store is damaged" in cluster.run("qdeck", "backup", "all.tar").stderr
+    assert (cluster.work / "all.tar").read_bytes() == good
+
+
 def test_a_server_whose_store_is_replaced_stops(cluster):
     kept, server = cluster.qsub("-h"), cluster.json("status")["server"]["pid"]
     cluster.ok("qdeck", "backup", "all.tar")

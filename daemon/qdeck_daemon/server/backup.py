@@ -71,9 +71,26 @@ def _copy_of(path: Path, folder: Path) -> IO[bytes]:
 
 def _copy_of_store(folder: Path, db: sqlite3.Connection) -> IO[bytes]:
     """SQLite needs a name to open the copy, and no longer."""
+    _check(db)
     with tempfile.NamedTemporaryFile(dir=folder) as named:
         copy, target = open(named.name, "rb"), sqlite3.connect(named.name)  # noqa: SIM115
         target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
     with closing(target):
         db.backup(target)
     return copy
+
+
+def _check(db: sqlite3.Connection) -> None:
+    """Pages are copied unread, and a damaged copy must not take the place of a good backup."""
+    try:
+        (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.OperationalError:
+        raise  # Trouble with the disk, which says nothing of the store.
+    except sqlite3.DatabaseError as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise Refusal(
+            Fault.SERVER_TROUBLE,
+            f"The store is damaged ({verdict.splitlines()[-1]}), so no backup was written. Check "
+            "the disk, and restore an earlier backup.",
+        )
