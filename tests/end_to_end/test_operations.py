@@ -140,7 +140,8 @@ def test_a_damaged_store_does_not_replace_a_good_backup(cluster):
 
 def test_a_server_whose_store_is_replaced_stops(cluster):
     kept, server = cluster.qsub("-h"), cluster.json("status")["server"]["pid"]
-    cluster.ok("qdeck", "backup", "all.tar")
+    (cluster.work / "link.tar").symlink_to("all.tar")
+    cluster.ok("qdeck", "backup", "link.tar")
     cluster.ok("tar", "-xf", "all.tar", "-C", cluster.home)
     wait_until(lambda: not is_alive(server))
     cluster.ok("qdeck", "up")

@@ -201,6 +201,8 @@ def test_a_client_refuses_a_socket_that_another_user_opened(site):
 
 def test_a_backup_and_a_restart_work_without_root_in_the_server(site):
     job = held_job(site.ann)
+    said = site.admin.refused("qdeck", "backup", site.home / "b.tar")
+    assert f"{site.home}/b.tar cannot be written" in said
     site.admin.ok("qdeck", "backup", "b.tar")
     assert stat.S_IMODE((site.admin.user.home / "b.tar").stat().st_mode) == 0o600
     assert "server/store.sqlite" in site.admin.ok("tar", "-tf", "b.tar").split()

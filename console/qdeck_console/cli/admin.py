@@ -1,6 +1,7 @@
 """Subcommands that keep a cluster running: reload, restart, backup, audit, doctor and units."""
 
 import asyncio
+import os
 import time
 from pathlib import Path
 from typing import BinaryIO
@@ -40,19 +41,23 @@ def restart() -> None:
 @argument("file", "FILE", type=Path)
 def backup(file: Path) -> None:
     """Save the store, settings and keys as a tar file, while the cluster runs."""
-    if not file.parent.is_dir() or (file.exists() and not file.is_file()):
+    real = Path(os.path.realpath(file))  # Or else the link itself would be replaced.
+    if str(file) == "-" or (file.exists() and not file.is_file()):
+        raise Refusal(Fault.BAD_PATH, f"A backup needs an ordinary file, and {file} is none.")
+    if not real.parent.is_dir() or not os.access(real.parent, os.W_OK):
         raise Refusal(
-            Fault.BAD_PATH, f"{file} cannot be written. Name a file in a folder that exists."
+            Fault.BAD_PATH,
+            f"{file} cannot be written. Name a file in a folder that you can write to.",
         )
 
     async def saving(client: SteadyClient) -> None:
-        with replacing(file) as archive:
+        with replacing(real) as archive:
             for name, size in (await client.call(admin.StartBackup())).items():
                 await _archive(client, archive, name, size)
             archive.write(bytes(1024))
 
     with_cluster(saving)
-    say(f"Saved {size_words(file.stat().st_size)} in {file}. It holds keys and users' scripts.")
+    say(f"Saved {size_words(real.stat().st_size)} in {file}. It holds keys and users' scripts.")
 
 
 async def _archive(client: SteadyClient, archive: BinaryIO, name: str, size: int) -> None:

@@ -108,6 +108,7 @@ def test_text_for_a_spreadsheet(text, cell):
         ("unreserve nothing", "nothing"),
         ("queue stop bach", "batch"),
         ("suspend", "--all"),
+        ("backup -", "ordinary file"),
     ],
 )
 def test_refusals(shared, words, advice):
