@@ -193,6 +193,9 @@ def test_tokens_that_are_expired_cut_short_or_for_a_taken_name_are_refused(rack,
 
 def test_a_login_host_vouches_for_all_but_gives_no_rights(rack, spare):
     assert "as a login host" in rack["head"].ok("qdeck", "node", "add", "spare", "--login")
+    said = rack["head"].refused("qdeck", "node", "add", "n1", "--login")
+    assert "n1 is a compute node, and stays one" in said
+    assert "qdeck node remove spare" in rack["head"].ok("qdeck", "node", "add", "spare")
     assert "spare" not in states(rack)
     bob = spare.login(rack.bob)
     assert output_of(bob, "id -un\n").strip() == rack.bob.name

@@ -179,7 +179,12 @@ def join(head: str, name: str, cores: int | None, memory: str | None, units: boo
     if units:
         say(*starting.install_units(home))
     asyncio.run(starting.bring_up(home))
+    change = f"To change that, first run on the head: qdeck node remove {name}"
+    if token.login and not standing.login:
+        raise Refusal(Fault.WRONG_STATE, f"{name} is a compute node, and stays one. {change}")
     say(f"{name} has joined {standing.cluster}{' as a login host' * standing.login}.")
+    if standing.login and not token.login:
+        say(f"It was one already, so it runs no jobs. {change}")
     warn_if_closed(home)
 
 
