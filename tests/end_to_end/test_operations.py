@@ -194,7 +194,7 @@ def mailing(start_cluster, mailbox):
 
 
 def test_an_array_gets_one_mail_at_its_start_and_one_at_its_end(mailing, mailbox):
-    job = mailing.qsub("-t", "1-20", "-N", "sim", "-m", "abe", "-M", "a@example.org,b")
+    job = mailing.qsub("-t", "1-20", "-N", "sim", "-m", "abe", "-M", "a@example.org,b,")
     mailing.wait_for(job)
     mailing.wait_for(mailing.qsub("-N", "last", "-m", "e", script="echo oh >&2; exit 3\n"))
     begun, ended, last = mailbox.letters(3)

@@ -106,7 +106,8 @@ class Post:
         engine = self._engine
         engine.catch_up()
         job = lookup.find(engine, JobId(letter.number)).job
-        recipients = [each.strip() for each in (job.request.mail_to or job.owner).split(",")]
+        named = filter(None, map(str.strip, job.request.mail_to.split(",")))
+        recipients = list(named) or [job.owner]
         if len(recipients) > MOST_RECIPIENTS:
             return f"it names more than {MOST_RECIPIENTS} addresses."
         if odd := [each for each in recipients if not _ADDRESS.fullmatch(each)]:
