@@ -2,6 +2,7 @@
 
 import csv
 import sys
+import time
 from collections.abc import Sequence
 from enum import StrEnum
 
@@ -18,7 +19,7 @@ from qdeck_protocol.policy import GetReport, GetShares, Party, ReportRow
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import Misspelling, parse_duration, quoted
 from qdeck_protocol.text import printable
-from qdeck_protocol.units import DAY, HOUR, duration_words
+from qdeck_protocol.units import DAY, HOUR, clock_words
 
 _LONGEST_PERIOD = 36500 * DAY
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -82,20 +83,21 @@ def report(by: Grouping, last: str, as_csv: bool, as_json: bool) -> None:
     answer = look(GetReport(Party(by), _period(last)))
     period = "so far"
     if answer.seconds < _LONGEST_PERIOD:
-        period = f"in the last {duration_words(answer.seconds)}"
+        now = time.time()  # Use is summed by the hour, so the period starts on one.
+        period = f"since {clock_words((now - answer.seconds) // HOUR * HOUR, now)}"
     if as_json:
         print_json(answer)
     elif as_csv:
         _print_csv(by, answer.rows)
     elif answer.rows:
-        heading(f"Jobs that ended {period}", first=True)
+        heading(f"Jobs that ran, and ended {period}", first=True)
         gpus = any(row.gpu_hours for row in answer.rows)
         columns = [Column(by.upper(), least=8), *_REPORT_COLUMNS]
         print_table(columns, (_cells(row, gpus) for row in answer.rows))
         print()
         say("Hours are booked ones. CPU, MEMORY and TIME: the part of the request that was used.")
     else:
-        warn(f"No job has ended {period}.")
+        warn(f"No job that ran has ended {period}.")
 
 
 def _period(typed: str) -> int:

@@ -78,6 +78,8 @@ def test_the_report_counts_ended_jobs_and_its_csv_holds_no_formula(shared):
     rows = csv.DictReader(io.StringIO(shared.ok("qdeck", *options, "--csv")))
     assert ("'-2", "2", "1") in [(row["account"], row["jobs"], row["failed"]) for row in rows]
     assert ["-2", "2", "1"] in [row.split()[:3] for row in shared.ok("qdeck", *options).split("\n")]
+    heading = shared.ok("qdeck", "report", "--last", "1h").splitlines()[0]
+    assert heading.startswith("Jobs that ran, and ended since ")
     assert "-2" in [row["name"] for row in shared.json(*options)["rows"]]
 
 
