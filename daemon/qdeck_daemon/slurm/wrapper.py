@@ -103,6 +103,7 @@ def wrap(
     lines = [
         "#!/bin/sh",
         f"qdeck_shell={_word(launch.shell) if launch.shell else '${SHELL:-/bin/sh}'}",
+        *_emptying(launch),
         *[_LOGIN] * launch.login_shell,
         f"qdeck_scontrol=$(command -v {_word(scontrol)} || echo scontrol)",
         _TASKS,
@@ -128,12 +129,18 @@ def _streams(launch: Launch, is_array: bool) -> tuple[list[str], list[str]]:
     paths = {"output": launch.output, "error": launch.error, "input": launch.input}
     if not any("\\" in path for path in paths.values()):
         options = [f"--{name}={_pattern(path, is_array)}" for name, path in paths.items() if path]
-        return options + ["--open-mode=append"] * launch.append, []
+        return [*options, "--open-mode=append"], ["unset SLURM_OPEN_MODE"]  # srun would obey it.
     # A backslash turns Slurm's patterns off.
-    arrow = ">>" if launch.append else ">"
-    error = "&1" if launch.error == launch.output else _word(launch.error)
-    streams = f"{arrow}{_word(launch.output)} 2{'>' if error == '&1' else arrow}{error}"
+    streams = f">>{_word(launch.output)} 2>>{_word(launch.error)}"
     return [f"--output={os.devnull}"], [f"exec {streams} <{_word(launch.input or os.devnull)}"]
+
+
+def _emptying(launch: Launch) -> Iterator[str]:
+    """Only a first attempt replaces its files, where Slurm would have each attempt do so."""
+    for path in dict.fromkeys((launch.output, launch.error)):
+        if not launch.append and str(_NUMBER) not in path:
+            later = '[ -n "$QDECK_WRAPPER$SLURM_RESTART_COUNT" ]'
+            yield f"{later} || [ ! -f {_word(path)} ] || : >{_word(path)}"
 
 
 def _pattern(path: str, is_array: bool) -> str:

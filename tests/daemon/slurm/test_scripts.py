@@ -1,5 +1,7 @@
 """Old scripts on Slurm: what they ask for, and what they find when they run."""
 
+import time
+
 import pytest
 
 from tests.support.cluster import wait_until
@@ -172,3 +174,17 @@ def test_exit_code_99_runs_a_job_again_unless_it_was_cancelled(login, options):
     wait_until(lambda: login.slurm.field(cancelled, "State") not in ("RUNNING", "COMPLETING"))
     assert login.slurm.field(cancelled, "State") == "CANCELLED"
     wait_until(lambda: login.slurm.field(signalled, "RestartCnt") == "1")
+
+
+def test_a_first_attempt_replaces_the_output_and_a_later_one_appends(login):
+    (path := login.work / "attempts").write_text("an earlier job\n")
+    script = "echo try $SLURM_RESTART_COUNT $SLURM_OPEN_MODE; sleep 300\n"
+    job = number(login.qsub("-o", path, script=script))
+    wait_until(lambda: path.read_text() == "try\n")
+    login.slurm.ok("scontrol", "requeue", job)
+    wait_until(lambda: login.slurm.field(job, "State") == "PENDING")
+    # A node refuses a launch in the same second as it stopped the last.
+    wait_until(lambda: time.time() > path.stat().st_mtime + 1)
+    login.slurm.ok("scontrol", "update", f"JobId={job}", "StartTime=now")
+    wait_until(lambda: "try 1" in path.read_text())
+    assert path.read_text() == "try\ntry 1\n"
