@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from qdeck_daemon.core.site import Site
 from qdeck_daemon.dialects.launching import build_launch
+from qdeck_daemon.dialects.pbs.chunks import Chunk, parse_select
+from qdeck_daemon.dialects.pbs.selection import selected
 from qdeck_protocol.agents import Launch
 from qdeck_protocol.request import Request, Submission
 from qdeck_protocol.runs import Run, RunKey, Share
@@ -27,7 +29,7 @@ _AT_RUN_TIME = {
     **dict.fromkeys(("PBS_NP", "NSLOTS"), "$qdeck_cores"),
     **dict.fromkeys(("PBS_NUM_NODES", "NHOSTS", "NQUEUES"), "$SLURM_JOB_NUM_NODES"),
     **dict.fromkeys(("PBS_QUEUE", "QUEUE"), "$SLURM_JOB_PARTITION"),
-    "PBS_NUM_PPN": "$qdeck_cores_here",
+    **dict.fromkeys(("PBS_NUM_PPN", "NCPUS"), "$qdeck_cores_here"),
     "RESTARTED": "$((${SLURM_RESTART_COUNT:-0} > 0))",
 }
 # What awk makes of each line in the table of nodes and their cores.
@@ -36,6 +38,16 @@ _FILES = {
     "PE_HOSTFILE": 'print $0, ENVIRON["SLURM_JOB_PARTITION"] "@" $1, "UNDEFINED"',
     "PBS_GPUFILE": 'for (n = 0; n < ENVIRON["SLURM_GPUS_ON_NODE"]; n++) print $1 "-gpu" n',
 }
+# A line for each MPI process of the chunks that a node's cores hold.
+_RANKS = """room = $2; node = tolower($1); sub(/[.].*/, "", node)
+for (c = 1; c <= split(chunks, all, " "); c++) {
+    split(all[c], chunk, ":")
+    if (chunk[4] == "" || chunk[4] == node)
+        for (; placed[c] < chunk[1] + 0 && room >= chunk[2] + 0; room -= chunk[2]) {
+            placed[c]++
+            for (n = 0; n < chunk[3] + 0; n++) print $1
+        }
+}"""
 # With -V from inside another job, these would describe that job.
 _OF_ONE_JOB = re.compile(r"SLURM_(?!CONF$).*|SLURMD_.*|CUDA_VISIBLE_DEVICES|QDECK_WRAPPER")
 # Where /bin/sh is bash, setting one of these ends the script.
@@ -62,7 +74,8 @@ _EVEN_LAYOUT = """\
 export SLURM_NTASKS_PER_NODE=$((SLURM_NTASKS / SLURM_JOB_NUM_NODES))
 export SLURM_TASKS_PER_NODE="$SLURM_NTASKS_PER_NODE(x$SLURM_JOB_NUM_NODES)\""""
 _PREPARE = r"""qdeck_work=$(umask 077 && mktemp -d "${TMPDIR:-/tmp}/qdeck.XXXXXXXX") || exit
-trap 'command -p rm -rf "$qdeck_work"' EXIT
+qdeck_scratch=$(umask 077 && mktemp -d "${TMPDIR:-/tmp}/qdeck.job.XXXXXXXX") || exit
+trap 'command -p rm -rf "$qdeck_work" "$qdeck_scratch"' EXIT
 trap : HUP INT TERM USR1 USR2
 qdeck_cr=$(printf '\r')
 if [ "$SLURM_JOB_NUM_NODES" = 1 ]; then
@@ -77,6 +90,8 @@ fi | awk 'BEGIN {
 } { print $1, cores[NR] }' >"$qdeck_work/nodes"
 qdeck_cores=$(awk '{ sum += $2 } END { print sum }' "$qdeck_work/nodes")
 qdeck_cores_here=$(awk '{ print $2; exit }' "$qdeck_work/nodes")"""
+# Scripts take it for their own, and fill it with fixed names or empty it. Slurm's default is /tmp.
+_SCRATCH = 'case $TMPDIR in "" | /tmp | /tmp/) export TMPDIR="$qdeck_scratch" ;; esac'
 # Slurm would also requeue a job that it is stopping, whether cancelled or over its walltime.
 _RETURN = """\
 [ $qdeck_status = {code} ] && case $("$qdeck_scontrol" show job "{job}") in
@@ -109,6 +124,7 @@ def wrap(
         _TASKS,
         *[_EVEN_LAYOUT] * (not demand.loose),
         _PREPARE,
+        'export QDECK_CORES="$qdeck_cores_here"',
         *redirections,
         f'printf %s {_quoted(os.fsdecode(launch.script))} >"$qdeck_work/script" || exit',
         f"cd {_word(launch.folder) if launch.folder else ''} || exit",
@@ -150,16 +166,23 @@ def _pattern(path: str, is_array: bool) -> str:
 
 def _variables(launch: Launch, submission: Submission) -> Iterator[str]:
     """The files come first, while PATH still leads to the tools that make them."""
+    chunks = parse_select(text) if (text := selected(submission)) else []
     for name, content in launch.files.items():
         maker = f"printf %s {_word(content)}"
         if name in _FILES:
             maker = f"awk '{{ {_FILES[name]} }}' \"$qdeck_work/nodes\""
         yield f'export {name}="$qdeck_work/{name}"\n{maker} >"${name}"'
+    if chunks:
+        yield _ranks(chunks)
     skipped = {*launch.files, *_READ_ONLY}
     for name, value in launch.variables.items():
         if _is_shell_name(name) and name not in skipped and not _OF_ONE_JOB.fullmatch(name):
             settled = name not in _AT_RUN_TIME or submission.variables.get(name) == value
+            settled |= name == "NCPUS" and bool(chunks)
             yield f"export {name}=" + (_word(value) if settled else f'"{_AT_RUN_TIME[name]}"')
+    yield _SCRATCH
+    if submission.flavour == "gridengine":
+        yield 'export TMP="${TMP:-$TMPDIR}"'
     if launch.path_first:
         yield f'PATH={_word(launch.path_first)}:"$PATH"'
     if submission.parameters:
@@ -167,6 +190,17 @@ def _variables(launch: Launch, submission: Submission) -> Iterator[str]:
         for task, parameter in enumerate(submission.parameters, 1):
             yield f"{task}) export QDECK_PARAMETER={_quoted(parameter)} ;;"
         yield "esac"
+
+
+def _ranks(chunks: list[Chunk]) -> str:
+    """The node file for `select=`, unless the job's cores have been altered."""
+    ordered = sorted(chunks, key=lambda chunk: not chunk.host)
+    words = (f"{c.count}:{c.cores}:{c.ranks}:{c.host.lower().partition('.')[0]}" for c in ordered)
+    return (
+        f'[ "$qdeck_cores" != {sum(chunk.count * chunk.cores for chunk in chunks)} ] || '
+        f"awk -v chunks={_quoted(' '.join(words))} '{{ {_RANKS} }}' "
+        '"$qdeck_work/nodes" >"$PBS_NODEFILE"'
+    )
 
 
 def _command(launch: Launch) -> str:

@@ -1,5 +1,6 @@
 """Old scripts on Slurm: what they ask for, and what they find when they run."""
 
+import os
 import time
 
 import pytest
@@ -94,10 +95,25 @@ def test_whole_nodes_still_get_equal_shares(login):
 
 def test_loose_cores_are_listed_where_slurm_put_them(login):
     options = "-l", "procs=11", "-o", "loose", "-v", "PATH=/nowhere,UID=7"
-    job = login.qsub(*options, script="/bin/cat $PBS_NODEFILE\n")
-    login.wait_for(job)
-    lines = (login.work / "loose").read_text().split()
+    script = "echo $TMPDIR $NCPUS $QDECK_CORES; /bin/cat $PBS_NODEFILE\n"
+    login.wait_for(login.qsub(*options, script=script))
+    scratch, ncpus, cores, *lines = (login.work / "loose").read_text().split()
     assert len(lines) == 11 and max(map(lines.count, lines)) <= 8
+    assert ncpus == cores == str(lines.count(lines[0]))
+    assert scratch.startswith("/tmp/") and not os.path.exists(scratch)
+
+
+def test_the_node_file_of_chunks_has_a_line_for_each_mpi_process(login):
+    chunks = {
+        "spread": "3:ncpus=4:mpiprocs=2",
+        "named": "1:ncpus=2:host=n5+1:ncpus=2:mpiprocs=2:host=n4",
+    }
+    script = "echo $NCPUS; cat $PBS_NODEFILE\n"
+    jobs = [login.qsub("-l", f"select={v}", "-o", k, script=script) for k, v in chunks.items()]
+    login.ok("qdeck", "wait", *jobs)
+    ncpus, *lines = (login.work / "spread").read_text().split()
+    assert (ncpus, len(lines)) == ("4", 6) and {*map(lines.count, lines)} <= {2, 4}
+    assert (login.work / "named").read_text().split() == ["2", "n4", "n4", "n5"]
 
 
 @pytest.mark.parametrize("name", ["100%j'$(id)`id`;", "back\\slash"])
