@@ -244,7 +244,10 @@ def _with_usage(entry: Entry, source: Entry) -> Entry:
 
 def output_path(entry: Entry, pattern: str, task: int | None) -> str:
     """Fill in one of sbatch's file name patterns."""
-    pattern = pattern or entry.output or ("slurm-%A_%a.out" if entry.tasks else "slurm-%j.out")
+    pattern = pattern or entry.output
+    # Where no name was given, squeue makes one up, and does so for a task as if it were a job.
+    if not pattern or re.fullmatch(r"/?slurm-\d+\.out", pattern.removeprefix(entry.folder)):
+        pattern = "slurm-%A_%a.out" if entry.tasks else pattern or "slurm-%j.out"
     values = {
         "%": "%", "A": entry.number, "a": task, "j": entry.own_id, "J": entry.own_id, "s": "batch",
         "n": 0, "t": 0, "u": entry.owner, "x": entry.name,

@@ -204,3 +204,9 @@ def test_a_first_attempt_replaces_the_output_and_a_later_one_appends(login):
     login.slurm.ok("scontrol", "update", f"JobId={job}", "StartTime=now")
     wait_until(lambda: "try 1" in path.read_text())
     assert path.read_text() == "try\ntry 1\n"
+
+
+def test_the_output_of_an_array_from_sbatch_is_found(login):
+    job = login.slurm.sbatch("-a", "1-2", "-D", login.work, script="echo is $SLURM_ARRAY_TASK_ID")
+    login.wait_for(job)
+    assert {"is 1", "is 2"} <= {*login.ok("qdeck", "logs", job).splitlines()}
