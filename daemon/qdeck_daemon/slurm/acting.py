@@ -11,6 +11,7 @@ from qdeck_daemon.reading.blame import ALTERED
 from qdeck_daemon.reading.precedence import SHAPE
 from qdeck_daemon.reading.request import applied_settings
 from qdeck_daemon.slurm import options, submitting
+from qdeck_daemon.slurm.commands import MOST_IN_ONE_CALL
 from qdeck_daemon.slurm.depending import dependency_of
 from qdeck_daemon.slurm.details import story_of
 from qdeck_daemon.slurm.entries import Entry
@@ -27,7 +28,6 @@ from qdeck_protocol.spelling import parse_indexes, shortened
 from qdeck_protocol.text import printable
 from qdeck_protocol.units import clock_words
 
-_MOST_IN_ONE_CALL = 500
 _RESULTS = {
     Verb.HOLD: "is held",
     Verb.RELEASE: "is released",
@@ -68,8 +68,8 @@ async def act(poller: Poller, call: Act) -> list[Outcome]:
             targets.append(_Target(0, [], Outcome(text, refusal.text, refusal.fault)))
     complaints: dict[int, str] = {}
     words = [(each.number, word) for each in targets for word in each.words]
-    for start in range(0, len(words), _MOST_IN_ONE_CALL):
-        complaints |= await _tell(poller, call, words[start : start + _MOST_IN_ONE_CALL])
+    for start in range(0, len(words), MOST_IN_ONE_CALL):
+        complaints |= await _tell(poller, call, words[start : start + MOST_IN_ONE_CALL])
     return [
         _refused(each.outcome.subject, call.verb, complaints[each.number])
         if each.number in complaints

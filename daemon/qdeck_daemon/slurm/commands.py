@@ -14,6 +14,7 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import printable
 
 PATIENCE_SECONDS = 120
+MOST_IN_ONE_CALL = 500  # Jobs.
 # Slurm prints names and paths as they are, so fields are parted by a mark that no user can guess.
 # The first shows in ps. The second, for everybody's jobs, travels only in the environment.
 MARK, QUEUE_MARK = (

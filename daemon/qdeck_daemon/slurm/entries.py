@@ -199,7 +199,8 @@ def with_accounts(seen: Sequence[Entry], accounted: Sequence[Entry]) -> list[Ent
         old = known.get(entry.tasks)
         if taken.isdisjoint(entry.tasks or [None]):
             old = old or next(iter(seen), entry)
-            added.append(replace(entry, output=old.output, error=old.error, shares=old.shares))
+            shares = old.shares if (old.own_id, old.start) == (entry.own_id, entry.start) else ()
+            added.append(replace(entry, output=old.output, error=old.error, shares=shares))
         elif old and old.state.ended:
             used[old.tasks] = _with_usage(old, entry)
     newer = [used.get(entry.tasks, entry) for entry in sure] + added

@@ -6,12 +6,13 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import batched
 from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
 from qdeck_daemon.slurm import entries, fields, hardware
-from qdeck_daemon.slurm.commands import MARK, Commands
+from qdeck_daemon.slurm.commands import MARK, MOST_IN_ONE_CALL, Commands
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_daemon.slurm.hardware import Host, Partition, Reservation
 from qdeck_daemon.slurm.jobs import Job, user_name
@@ -65,6 +66,7 @@ class Mirror:
         self._shares: dict[int, tuple[float, tuple[Share, ...]]] = {}
         self._unconfirmed = {n: 0.0 for n, job in self.jobs.items() if not job.row.state.ended}
         self._kept_out: set[tuple[int, str]] = set()
+        self._sought: set[int] = set()  # Jobs that accounting was asked for by number.
         self._slow_round_at = self._accounts_at = 0.0
         self._accounting_works = config.accounting
 
@@ -167,15 +169,23 @@ class Mirror:
     async def _read_accounts(self, now: float) -> None:
         span = int(min(now - self._accounts_at + _ACCOUNTING_LAG, _FIRST_HISTORY))
         try:
-            output = await self.commands.read(
-                "sacct", "--noheader", "--parsable2", f"--delimiter={MARK}", f"--user={self.user}",
-                f"--starttime=now-{span}", f"--format={entries.ACCOUNT_FORMAT}",
-            )  # fmt: skip
+            await self._take_accounts(f"--starttime=now-{span}")
+            self._accounts_at = now
+            # By time, sacct leaves out jobs that ended while held or waiting for another.
+            lost = [n for n, job in self.jobs.items() if _is_lost(job) and n not in self._sought]
+            for some in batched(lost, MOST_IN_ONE_CALL, strict=False):
+                await self._take_accounts(f"--jobs={','.join(map(str, some))}")
+                self._sought.update(some)
         except Refusal as refusal:
             log.warning("%s", printable(refusal.text))
             self._accounting_works = False  # Until the next slow round.
-            return
-        self._accounts_at, accounted = now, entries.from_accounts(output, self.user)
+
+    async def _take_accounts(self, choice: str) -> None:
+        output = await self.commands.read(
+            "sacct", "--noheader", "--parsable2", f"--delimiter={MARK}", f"--user={self.user}",
+            choice, f"--format={entries.ACCOUNT_FORMAT}",
+        )  # fmt: skip
+        accounted = entries.from_accounts(output, self.user)
 
         def merged(number: int) -> list[Entry]:
             old = self.jobs.get(number)
@@ -203,6 +213,10 @@ def _kept_out(found: Iterable[Entry]) -> set[tuple[int, str]]:
     """The jobs whose reason for waiting may mean a reservation, each with that reason."""
     codes = Wait.SET_APART, Wait.NODES_UNAVAILABLE
     return {(e.number, e.reason) for e in found if meaning_of(e.reason).code in codes and e.waits}
+
+
+def _is_lost(job: Job) -> bool:
+    return any(entry.slurm_state == entries.FORGOTTEN for entry in job.entries)
 
 
 def _ended_tasks(found: list[Entry]) -> int:

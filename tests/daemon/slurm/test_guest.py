@@ -144,3 +144,15 @@ def test_where_slurm_does_not_answer_nothing_runs_on_the_login_node(slurm, tmp_p
     for words in ["up", "--slurm"], [], ["run", "--", "touch", "ran"]:
         assert "Unable to contact" in login.refused("qdeck", *words)
     assert not (login.home / "store.sqlite").exists() and not (login.work / "ran").exists()
+
+
+def test_accounting_tells_of_jobs_that_ended_unseen_while_they_could_not_start(login):
+    jobs = [login.slurm.sbatch("--hold", *more) for more in ([], ["-a", "1-3"])]
+    assert login.states(*jobs) == "HH"
+    login.ok("qdeck", "down")
+    login.slurm.clear()
+    wait_until(lambda: login.slurm.ok("sacct", "-nXj", ",".join(jobs)).count("CANCELLED") == 2)
+    login.shim("squeue", 'exec "$real" "$@" --name=none-such')
+    login.ok("qdeck", "up")
+    assert "cancelled by root" in login.ok("qdeck", "why", jobs[0])
+    assert login.json("show", jobs[1])["row"]["tasks"]["cancelled"] == 3

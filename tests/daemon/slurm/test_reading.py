@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qdeck_daemon.slurm import fields
-from qdeck_daemon.slurm.entries import FORGOTTEN, Entry, output_path, with_past
-from qdeck_daemon.slurm.jobs import Job, ending_of
+from qdeck_daemon.slurm.entries import FORGOTTEN, Entry, output_path, with_accounts, with_past
+from qdeck_daemon.slurm.jobs import Job, ending_of, shares_of
 from qdeck_daemon.slurm.limits import limit_named
 from qdeck_daemon.slurm.reasons import meaning_of
 from qdeck_daemon.slurm.wrapper import _quoted
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import State
 from qdeck_protocol.reasons import End, Wait
+from qdeck_protocol.runs import Share
 
 
 def entry(tasks=None, state=State.WAITING, slurm_state="PENDING", **more):
@@ -88,6 +89,13 @@ def test_file_name_patterns():
     task = entry([3], folder="/w", hosts="n[2-3]")
     assert output_path(task, "%x-%A_%3a-%j-%u-%N-100%%", 3) == "/w/nm-7_003-9-ann-n2-100%"
     assert output_path(task, "", 3) == "/w/slurm-7_3.out"
+
+
+def test_a_task_known_only_from_accounting_does_not_get_the_node_of_another():
+    first = entry([1], State.DONE, "COMPLETED", start=5, hosts="n1", shares=(Share("n1", (3,), 1),))
+    second = entry([2], State.DONE, "COMPLETED", start=9, hosts="n2")
+    tasks = Job.of(with_accounts([first], [second])).entries
+    assert [shares_of(each)[0].node for each in tasks] == ["n1", "n2"]
 
 
 @given(st.sets(st.integers(0, 40), min_size=1), st.data(), st.booleans())
