@@ -16,6 +16,7 @@ from qdeck_daemon.slurm.depending import dependency_of
 from qdeck_daemon.slurm.details import story_of
 from qdeck_daemon.slurm.entries import Entry
 from qdeck_daemon.slurm.jobs import Job, tasks_in
+from qdeck_daemon.slurm.model import SOURCE
 from qdeck_daemon.slurm.poller import Poller
 from qdeck_daemon.slurm.store import Sent, label_in
 from qdeck_protocol.calls import Act, Alter, Outcome, Verb
@@ -37,6 +38,7 @@ _RESULTS = {
 }
 LACKING_VERBS = tuple(verb.value for verb in Verb if verb not in _RESULTS)
 _SUBJECT = re.compile(r"(?:^|\bjob (?:id )?)(\d+)(?![\d.])")
+_STARTED = "Job is no longer pending execution"
 _FAULTS = {
     "denied": Fault.NOT_ALLOWED,
     "Invalid user": Fault.NOT_ALLOWED,
@@ -165,11 +167,20 @@ async def read_alteration(
     if job.row.state is State.RUNNING and not job.lead.waits and keys & SHAPE:
         text = f"Job {job.row.id} is running, so its nodes and cores cannot be changed."
         raise Refusal(Fault.FIXED_WHILE_RUNNING, text)
+    before, records = old.request.demand, poller.mirror.live.get(job.number, job.entries)
+    if keys & {*SHAPE, Key.HOSTS}:
+        options.check_reshaping(records, before, request.demand)
     if keys & SHAPE:
-        options.check_reshaping(job.lead, old.request.demand, request.demand)
+        # Slurm is told memory by the node or the core, so what was asked of qdeck moves with the
+        # shape. What was asked of Slurm itself keeps the meaning that it has there.
+        winners = (choice.winner for choice in reading.choices)
+        keys |= {w.key for w in winners if w.value and w.source != SOURCE} & options.MEMORY
     dependency = await dependency_of(poller, request) if Key.DEPEND in keys else ""
     reading.notes = [note for note in reading.notes if note not in old.notes]
-    return job, reading, options.update_words(request, keys, dependency, poller.mirror.hosts)
+    words = options.update_words(before, request, keys, dependency, poller.mirror.hosts)
+    if len(records) > 1:  # scontrol refuses these for such an array even if they are unchanged.
+        words = [word for word in words if not word.startswith(("NumNodes=", "ReqNodeList="))]
+    return job, reading, words
 
 
 async def alter(poller: Poller, call: Alter) -> Outcome:
@@ -177,12 +188,11 @@ async def alter(poller: Poller, call: Alter) -> Outcome:
     mirror, when = poller.mirror, clock_words(time.time(), 0)
     changes = [replace(each, source=f"{each.source}{ALTERED}at {when}") for each in call.settings]
     job, reading, words = await read_alteration(poller, call.job, changes)
-    if words:
-        done = await mirror.commands.run("scontrol", "update", f"JobId={job.number}", *words)
-        poller.changed()
-        if done.code:
-            outcome = _refused(job.row.id, "alter", done.complaint)
-            raise Refusal(outcome.fault or Fault.WRONG_STATE, outcome.text)
+    if words and _STARTED in await _update(poller, job, words):
+        # At a running task, Slurm stops at the first change that it cannot make.
+        if rest := [word for word in words if word.startswith(("JobName=", "TimeLimit="))]:
+            await _update(poller, job, rest)
+        reading.notes.append("Tasks that have started keep their place and resources.")
     if sent := submitting.sent_for(mirror, job):
         _remember(poller, job, sent, reading, changes)
     if any(each.key is Key.HOLD for each in changes):
@@ -194,6 +204,19 @@ async def alter(poller: Poller, call: Alter) -> Outcome:
     return Outcome(
         job.row.id, " ".join([f"Job {job.row.id} is altered.", *notes]), None, bool(notes)
     )
+
+
+async def _update(poller: Poller, job: Job, words: list[str]) -> set[str]:
+    """The answers for tasks. scontrol fails if any is past changing, yet does the rest."""
+    done = await poller.mirror.commands.run("scontrol", "update", f"JobId={job.number}", *words)
+    poller.changed()
+    lines = (done.errors + done.output).splitlines()
+    answers = {re.sub(r"^\d+_\S+: ", "", line) for line in lines if job.row.tasks}
+    harmless = {"No error", "Job has already finished", *[_STARTED] * job.lead.waits}
+    if done.code and not (answers and answers <= harmless):
+        outcome = _refused(job.row.id, "alter", done.complaint)
+        raise Refusal(outcome.fault or Fault.WRONG_STATE, outcome.text)
+    return answers
 
 
 def _remember(

@@ -113,7 +113,8 @@ def from_queue(record: str) -> Entry:
         reservation, folder, output, error, command, tasks_per_node, cores_per_task,
     ) = record.split(QUEUE_MARK)  # fmt: skip
     state = _STATES.get(slurm_state, State.RUNNING)
-    if slurm_state == "PENDING" and priority == "0":
+    # A change of niceness gives a held job a priority again, but does not release it.
+    if slurm_state == "PENDING" and (priority == "0" or reason.startswith("JobHeld")):
         state = State.HELD
     memory, gpus = fields.resources(resources)
     tasks, _, throttle = text(tasks).partition("%")

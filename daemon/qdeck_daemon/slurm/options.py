@@ -1,6 +1,6 @@
 """A request as options of sbatch, and its alterations as words for `scontrol update`."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from math import ceil
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from qdeck_protocol.request import Demand, Key, Reading, Request
 from qdeck_protocol.text import listed
 from qdeck_protocol.units import MIB, MINUTE, duration_words
 
-_MEMORY = frozenset({Key.MEM, Key.PMEM})
+MEMORY = frozenset({Key.MEM, Key.PMEM})
 _MAIL = {"a": "FAIL", "b": "BEGIN", "e": "END"}
 
 
@@ -51,27 +51,50 @@ def sbatch_options(
 
 
 def update_words(
-    request: Request, keys: Collection[Key], dependency: str, nodes: Iterable[str]
+    old: Demand, request: Request, keys: Collection[Key], dependency: str, nodes: Iterable[str]
 ) -> list[str]:
+    new = request.demand
     options = [option for option in _options(request, dependency, nodes) if option.scontrol]
-    alterable = {Key.HOLD, *(key for option in options for key in option.keys)}
+    alterable = {Key.HOLD, Key.GPUS, *(key for option in options for key in option.keys)}
     if fixed := [str(key) for key in keys if key not in alterable]:
         raise Refusal(
             Fault.BAD_VALUE,
             f"On Slurm, {listed(fixed)} cannot be changed after submission. Submit the job again.",
         )
-    # The memory is told to Slurm by the node or the core, so it moves with the shape.
-    kept = {*keys} | (_MEMORY if request.demand.memory and SHAPE & {*keys} else set())
-    return [f"{each.scontrol}={each.value}" for each in options if kept & {*each.keys}]
-
-
-def check_reshaping(entry: Entry, old: Demand, new: Demand) -> None:
-    if new.parts != old.parts and (entry.has_layout or new.loose > old.loose):
+    if old.gpus and not new.gpus:  # Even with none of them, it would need a node that has some.
+        text = "Slurm cannot take all of a job's GPUs away. Submit it again without them."
+        raise Refusal(Fault.BAD_VALUE, text)
+    if MEMORY & {*keys} and not new.memory:  # To Slurm, none means all that a node has.
         raise Refusal(
             Fault.BAD_VALUE,
-            f"Job {entry.number} has a layout of tasks on nodes that qdeck cannot change on Slurm. "
+            "Slurm cannot go back to its default memory after submission. Name an amount.",
+        )
+    return [f"{each.scontrol}={each.value}" for each in options if {*keys} & {*each.keys}]
+
+
+def check_reshaping(records: Sequence[Entry], old: Demand, new: Demand) -> None:
+    """`records` are all that Slurm's controller has of the job."""
+    reshaped = (new.parts, new.loose, new.grain) != (old.parts, old.loose, old.grain)
+    if reshaped and (new.loose > old.loose or any(entry.has_layout for entry in records)):
+        raise Refusal(
+            Fault.BAD_VALUE,
+            "The job has a layout of tasks on nodes that qdeck cannot change on Slurm. "
             "Submit it again with the nodes and cores that you want.",
         )
+    if len(records) > 1 and (_node_range(new), _named(new)) != (_node_range(old), _named(old)):
+        raise Refusal(
+            Fault.BAD_VALUE,
+            "Slurm cannot change the number or names of an array's nodes once some of its tasks "
+            "have started. Cancel those that wait, and submit them again.",
+        )
+
+
+def _named(demand: Demand) -> str:
+    return ",".join(each.host for each in demand.parts if each.host) or only_node(demand.hosts)
+
+
+def _node_range(demand: Demand) -> str:
+    return f"1-{demand.cores // demand.grain}" if demand.loose else f"{demand.nodes}-{demand.nodes}"
 
 
 def _options(request: Request, dependency: str, nodes: Iterable[str]) -> Iterator[Option]:
@@ -83,7 +106,9 @@ def _options(request: Request, dependency: str, nodes: Iterable[str]) -> Iterato
     yield from _shape(demand)
     others = [node for node in nodes if not is_chosen(node, demand.hosts)] if demand.hosts else []
     yield Option([Key.HOSTS], "exclude", "ExcNodeList", fields.host_list(others))
-    yield Option([Key.WALLTIME], "time", "TimeLimit", ceil(demand.walltime / MINUTE))
+    minutes = ceil(demand.walltime / MINUTE)
+    yield Option([Key.WALLTIME], "time", "", minutes)
+    yield Option([Key.WALLTIME], "", "TimeLimit", minutes or "UNLIMITED")
     yield Option([Key.DEPEND], "dependency", "Dependency", dependency)
     yield Option([Key.START_AFTER], "begin", "StartTime", start if request.start_after else "now")
     yield Option([Key.PRIORITY], "nice", "Nice", max(0, -request.priority))
@@ -110,19 +135,19 @@ def _shape(demand: Demand) -> Iterator[Option]:
     if demand.loose:
         yield Option(SHAPE, "ntasks", "NumTasks", demand.cores // demand.grain)
         yield Option(SHAPE, "cpus-per-task", "CPUsPerTask", demand.grain)
-        yield Option(SHAPE, "", "NumNodes", f"1-{demand.cores // demand.grain}")
+        yield Option(SHAPE, "", "NumNodes", _node_range(demand))
         yield Option(SHAPE, "", "MinCPUsNode", demand.grain)
-        yield Option(_MEMORY, "mem-per-cpu", "MinMemoryCPU", _mebibytes(demand, demand.cores))
+        yield Option(MEMORY, "mem-per-cpu", "MinMemoryCPU", _mebibytes(demand, demand.cores))
     else:
         hosts = ",".join(each.host for each in demand.parts if each.host)
-        yield Option(SHAPE, "nodes", "NumNodes", f"{demand.nodes}-{demand.nodes}")
+        yield Option(SHAPE, "nodes", "NumNodes", _node_range(demand))
         yield Option(SHAPE, "ntasks", "NumTasks", demand.cores)
         # Not --ntasks-per-node, which only an operator could alter afterwards.
         yield Option(SHAPE, "mincpus", "MinCPUsNode", part.cores)
         # Leaving out the others would not keep it off nodes that Slurm does not list yet.
-        yield Option({*SHAPE, Key.HOSTS}, "nodelist", "", hosts or only_node(demand.hosts))
+        yield Option({*SHAPE, Key.HOSTS}, "nodelist", "", _named(demand))
         yield Option({*SHAPE, Key.HOSTS}, "", "ReqNodeList", hosts)
-        yield Option(_MEMORY, "mem", "MinMemoryNode", _mebibytes(demand, demand.nodes))
+        yield Option(MEMORY, "mem", "MinMemoryNode", _mebibytes(demand, demand.nodes))
     yield Option(SHAPE, "", "NumCPUs", f"{demand.cores}-{demand.cores}")
     yield Option({*SHAPE, Key.FEATURE}, "constraint", "Features", "&".join(part.features))
     if part.gpus:

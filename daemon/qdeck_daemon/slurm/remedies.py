@@ -41,7 +41,8 @@ async def remedies_for(
             site, changed = model.site_of(mirror), [*settings, *change.settings]
             reading = read_request(changed, site, mirror.hosts, now, request.name)
             # Refuses what Slurm cannot alter.
-            options.update_words(reading.request, {each.key for each in change.settings}, "", ())
+            altered = {each.key for each in change.settings}
+            options.update_words(request.demand, reading.request, altered, "", ())
             one = replace(reading.request, array=None, hold=False, start_after=0)
             keys = (options.typed_keys(reading) | {Key.QUEUE, Key.NODES}) - {Key.FOLDER}
             words = options.sbatch_options(one, keys, "", mirror.hosts)
@@ -81,7 +82,7 @@ def _candidates(
     """Only what qdeck finds room for is worth a call to Slurm."""
 
     def fits_now(queue: str, demand: Demand) -> bool:
-        options.check_reshaping(entry, request.demand, demand)
+        options.check_reshaping(mirror.live.get(entry.number, [entry]), request.demand, demand)
         core = model.stand_in(mirror, queue)
         draft = model.draft_of(core, Request(request.name, queue, demand), now)
         return mirror.partitions[queue].state == "UP" and not block_of(core, draft, now)

@@ -35,6 +35,7 @@ def test_single_tasks_of_an_array(login):
     login.ok("qdel", "-t", "100-199", f"{job}[]")
     login.ok("qrls", f"{job}[3]")
     login.wait_for(f"{job}[3]")
+    login.ok("qalter", "-N", "rest", job)
     tasks = login.json("show", job)["row"]["tasks"]
     assert tasks == {"waiting": 99898, "running": 0, "done": 1, "failed": 0, "cancelled": 101}
     assert login.states(f"{job}[7]", f"{job}[8]") == "CH"
@@ -62,6 +63,28 @@ def test_altering_reaches_slurm_and_the_job(login):
     login.ok("qrls", job)
     login.wait_for(job)
     assert (login.work / "altered").read_text() == "6 2 medium\n"
+
+
+def test_altering_an_array_that_has_started_changes_the_rest(login):
+    job = login.qsub("-t", "1-3%1", "-l", "walltime=9:00", script=login.gated()).partition("[")[0]
+    login.wait_for(f"{job}[1]", "R")
+    login.ok("qalter", "-q", "medium", "-l", "ncpus=2,walltime=5:00", job)
+    shown = login.slurm.ok("squeue", "-h", "-j", job, "-S", "t", "-o", "%t %P %C %l")
+    assert sorted(shown.splitlines()) == ["PD medium 2 5:00", "R batch 1 5:00"]
+    assert "array's nodes once" in login.refused("qalter", "-l", "nodes=2", job)
+    login.open_gate()
+
+
+def test_an_alteration_that_slurm_would_misread_is_translated_or_refused(login):
+    job = login.qsub("-h", "-l", "nodes=1:ppn=2:gpus=1,mem=1gb,walltime=9:00").partition(".")[0]
+    assert "Name an amount" in login.refused("qalter", "-l", "mem=", job)
+    assert "GPUs away" in login.refused("qalter", "-l", "nodes=1:gpus=0", job)
+    login.ok("qalter", "-p", "-5", "-l", "walltime=", job)
+    assert login.slurm.field(job, "TimeLimit") == "UNLIMITED" and login.states(job) == "H"
+    job = login.slurm.sbatch("--hold", "-N1", "-n2", "--mem-per-cpu=500")
+    assert "layout" in login.refused("qalter", "-l", "procs=2", job)
+    login.ok("qalter", "-l", "ncpus=4", job)
+    assert "MinMemoryCPU=500M" in login.slurm.ok("scontrol", "show", "job", job)
 
 
 def test_a_choice_of_nodes_reaches_slurm_as_those_to_leave_out(login):
