@@ -42,7 +42,8 @@ def story_of(mirror: Mirror, job: Job, entry: Entry) -> tuple[Reading, Submissio
     """The request as it was typed, if it went through qdeck's reader; else as Slurm has it."""
     sent = sent_for(mirror, job)
     if sent and not passes_through(sent.submission):
-        submission, request = sent.submission, replace(sent.request, queue=entry.partition)
+        request, changes = model.as_in_record(sent.request, entry)
+        submission = replace(sent.submission, settings=sent.submission.settings + changes)
         choices = choices_for(submission.settings, request)
         return Reading(request, choices, submission.notes), submission
     request = model.request_of(job, entry)

@@ -57,7 +57,9 @@ class Explainer:
         said = self._said(entry, detail, limits, now := time.time())
         if entry.waits and not detail.ending:
             request = detail.reading.request
-            waiting.add_room(mirror, request, said, now, entry.reservation)
+            # Where no memory was asked for, Slurm books the site's default.
+            booked = replace(request.demand, memory=request.demand.memory or entry.memory)
+            waiting.add_room(mirror, replace(request, demand=booked), said, now, entry.reservation)
             if own and entry.state is State.HELD and entry.reason != "JobHeldAdmin":
                 word = job_id.shell_word
                 said.remedies = [Remedy("To release it.", f"qrls {word}", release=word)]

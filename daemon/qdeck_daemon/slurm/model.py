@@ -21,7 +21,7 @@ from qdeck_daemon.slurm.overview import tenants
 from qdeck_protocol.cluster import NodeState
 from qdeck_protocol.request import Demand, Key, Part, Request, Setting
 from qdeck_protocol.runs import RunKey
-from qdeck_protocol.units import duration_setting, size_setting
+from qdeck_protocol.units import MIB, MINUTE, duration_setting, size_setting
 
 SOURCE = "Slurm's record"
 UNSEEN = RunKey(0, None)  # Stands for the jobs that Slurm does not show to this user.
@@ -141,3 +141,22 @@ def settings_of(request: Request) -> list[Setting]:
         (Key.ACCOUNT, request.account),
     )
     return [Setting(key, str(value), SOURCE, stored=True) for key, value in values if value]
+
+
+def as_in_record(request: Request, entry: Entry) -> tuple[Request, list[Setting]]:
+    """With what the site or scontrol has changed since it was sent, and the settings for that."""
+    demand, values = request.demand, dict[Key, str]()
+    if entry.name != request.name:
+        values[Key.NAME] = entry.name
+    if entry.partition not in (request.queue, "") and "," not in entry.partition:
+        values[Key.QUEUE] = entry.partition
+    # Slurm rounds both up, and memory for each node or core.
+    if entry.walltime and not 0 <= entry.walltime - demand.walltime < MINUTE:
+        demand = replace(demand, walltime=entry.walltime)
+        values[Key.WALLTIME] = duration_setting(entry.walltime)
+    slack = max(demand.cores * MIB, demand.memory // 100)
+    if demand.memory and entry.memory and abs(entry.memory - demand.memory) > slack:
+        demand = replace(demand, memory=entry.memory)
+        values[Key.MEM] = size_setting(entry.memory)
+    request = replace(request, name=entry.name, queue=entry.partition, demand=demand)
+    return request, [Setting(key, value, SOURCE) for key, value in values.items()]

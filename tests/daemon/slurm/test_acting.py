@@ -87,6 +87,22 @@ def test_an_alteration_that_slurm_would_misread_is_translated_or_refused(login):
     assert "MinMemoryCPU=500M" in login.slurm.ok("scontrol", "show", "job", job)
 
 
+def test_changes_made_with_scontrol_are_shown_and_kept(login):
+    job = login.qsub("-h", "-l", "mem=1gb,walltime=9:00").partition(".")[0]
+    login.slurm.ok("scontrol", "update", f"JobId={job}", "TimeLimit=30", "MinMemoryNode=3000")
+    wait_until(lambda: login.attributes(job)["Resource_List.walltime"] == "00:30:00")
+    assert login.attributes(job)["Resource_List.mem"] == "3000mb"
+    login.ok("qalter", "-l", "ncpus=2", job)
+    assert login.slurm.field(job, "MinMemory") == "3000M"
+
+
+def test_the_sites_default_memory_counts_in_the_verdicts(login):
+    login.wait_for(login.slurm.sbatch("-p", "small", "--mem=7250", script=login.gated()), "R")
+    said = login.json("why", login.qsub("-h", "-q", "small"))
+    login.open_gate()
+    assert {each["node"]: each["fit"] for each in said["nodes"]}["n5"] == "short_of_memory"
+
+
 def test_a_choice_of_nodes_reaches_slurm_as_those_to_leave_out(login):
     first = min(node["name"] for node in login.json("nodes"))
     job = login.qsub("-h", "-l", f"hosts={first}").partition(".")[0]
