@@ -51,6 +51,7 @@ def story_of(mirror: Mirror, job: Job, entry: Entry) -> tuple[Reading, Submissio
     reading = Reading(request, choices_for(settings, request))
     if entry.owner != mirror.user:
         return reading, None
+    reading.notes = sent.submission.notes if sent else []
     given = Submission([], b"", Submitter("", entry.folder), entry.command)
     return reading, replace(sent.submission if sent else given, settings=settings)
 

@@ -5,6 +5,8 @@ from datetime import datetime
 from math import ceil
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from qdeck_daemon.core.choosing import is_chosen, only_node
 from qdeck_daemon.reading.precedence import DEFAULT, FROM_QUEUE, SHAPE
 from qdeck_daemon.slurm import fields
@@ -34,6 +36,8 @@ def typed_keys(reading: Reading) -> set[Key]:
 def sbatch_options(
     request: Request, keys: Collection[Key], dependency: str, nodes: Iterable[str]
 ) -> list[str]:
+    if Key.PMEM in keys and not {Key.MEM, *SHAPE} & {*keys}:  # Only the script knows its cores.
+        request = replace(request, demand=replace(request.demand, loose=True))
     words = [
         f"--{option.sbatch}={option.value}"
         for option in _options(request, dependency, nodes)
@@ -166,6 +170,4 @@ def notes_on(request: Request) -> list[str]:
         notes.append(f"Slurm counts walltime in minutes, so the job gets {rounded}.")
     if request.priority > 0:
         notes.append("Slurm lets users only lower a priority, so the job gets the usual one.")
-    if request.cpu_time:
-        notes.append("On Slurm the CPU time limit holds for each process, not for their sum.")
     return notes

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from qdeck_daemon.explain.remedies import check_size
 from qdeck_daemon.reading.request import applied_settings, read_request
 from qdeck_daemon.server.submissions import check_texts, for_retry, script_name
-from qdeck_daemon.slurm import model, options
+from qdeck_daemon.slurm import model, options, passing
 from qdeck_daemon.slurm.commands import Done
 from qdeck_daemon.slurm.depending import TASK_NOTE, dependency_of
 from qdeck_daemon.slurm.entries import Entry
@@ -140,6 +140,8 @@ class Submitter:
         self._poller.changed()
         if match := re.search(r"^(\d+)(?:;\S+)?$", done.output, re.M):
             number = int(match[1])
+            if done.errors.strip():  # A site's own warnings, or what Slurm made of the request.
+                kept.notes.append(f"Slurm said: {done.complaint}.")
             self._mirror.expect(_expected(number, self._mirror.user, label, sent))
             store.put_sent(label, number, sent)
         elif done.code < 0 or not done.errors or _UNCERTAIN.search(done.errors):
@@ -156,8 +158,8 @@ class Submitter:
     ) -> tuple[bytes, list[str], list[str]]:
         mirror, request = self._mirror, reading.request
         if passes_through(submission):
-            paths = {"output": request.output, "error": request.error}
-            return submission.script, [f"--{k}={v}" for k, v in paths.items() if v], []
+            notes = passing.notes_on(request, options.typed_keys(reading))
+            return submission.script, passing.stream_options(request, mirror.config.name), notes
         scontrol = shutil.which("scontrol") or "scontrol"
         wrapped = wrap(model.site_of(mirror), mirror.user, request, submission, scontrol)
         return wrapped.script, ["--ignore-pbs", *wrapped.options], wrapped.notes
@@ -169,7 +171,9 @@ class Submitter:
         umask, arguments = sent.request.umask, []
         if passes_through(submission):
             environment |= submission.variables
-            umask, arguments = self._umask, submission.arguments
+            arguments = submission.arguments
+            if all(each.key is not Key.UMASK for each in submission.settings):
+                umask = self._umask
         else:
             environment["PATH"] = _PLAIN_PATH
         # Slurm names a job after its script's file, unless it is told a name.

@@ -14,6 +14,7 @@ from qdeck_daemon.dialects.launching import build_launch
 from qdeck_daemon.dialects.pbs.chunks import Chunk, parse_select
 from qdeck_daemon.dialects.pbs.selection import selected
 from qdeck_protocol.agents import Launch
+from qdeck_protocol.ids import JobId
 from qdeck_protocol.request import Request, Submission
 from qdeck_protocol.runs import Run, RunKey, Share
 
@@ -137,6 +138,8 @@ def wrap(
         "exit $qdeck_status\n",
     ]
     notes = ["On Slurm a job gets no warning signal before its end."] * (launch.stop_signal != 15)
+    if launch.cpu_time:
+        notes.append("On Slurm the CPU time limit holds for each process, not for their sum.")
     return Wrapped(os.fsencode("\n".join(lines)), options, notes)
 
 
@@ -160,7 +163,15 @@ def _emptying(launch: Launch) -> Iterator[str]:
 
 
 def _pattern(path: str, is_array: bool) -> str:
-    pattern = path.replace("%", "%%").replace(str(_NUMBER), "%A" if is_array else "%j")
+    return with_patterns(path.replace("%", "%%"), is_array)
+
+
+def stand_in_id(is_task: bool) -> JobId:
+    return JobId(_NUMBER, _TASK if is_task else None)
+
+
+def with_patterns(path: str, is_array: bool) -> str:
+    pattern = path.replace(str(_NUMBER), "%A" if is_array else "%j")
     return _STAND_IN.sub(lambda match: _STAND_INS[match[0]][1], pattern)
 
 

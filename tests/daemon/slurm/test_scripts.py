@@ -151,6 +151,18 @@ def test_an_sbatch_script_passes_through(login):
     assert login.slurm.ok("scontrol", "write", "batch_script", number(job), "-") == script
 
 
+def test_options_for_an_sbatch_script_mean_what_they_mean_to_qsub(login):
+    (login.work / "logs").mkdir()
+    script = "#!/bin/sh\n#SBATCH -J own -N3 -n2 -e lost\necho $SLURM_MEM_PER_CPU; echo said >&2\n"
+    options = "-t", "1-2", "-o", "logs", "-j", "oe", "-l", "pmem=300mb", "-W", "umask=027"
+    job = number(login.qsub(*options, "-S", "/bin/bash", script=script))
+    login.wait_for(job)
+    path = login.work / f"logs/own.o{job}-2"
+    assert path.read_text() == "300\nsaid\n" and path.stat().st_mode & 0o777 == 0o640
+    shown = login.ok("qdeck", "show", f"{job}-2")
+    assert str(path) in shown and "not told of -S" in shown and "setting nnodes to 2" in shown
+
+
 def test_what_slurm_cannot_do_or_will_not_take_is_refused(login):
     assert "nodes=2:ppn=3" in login.refused("qsub", "-l", "nodes=1:ppn=2+1:ppn=3")
     said = login.refused("qsub", "-A", "nobody-has-this")
