@@ -11,6 +11,7 @@ from tests.support.console import open_console
 from tests.support.slurm import Slurm, SlurmLogin
 
 LOST = "echo 'sbatch: error: Socket timed out on send/recv operation' >&2; exit 1"
+FORGETFUL = 'exec "$real" "$@" --name=none-such'  # As when Slurm has dropped every job.
 
 
 async def until(condition):
@@ -105,14 +106,21 @@ async def test_a_controller_that_is_down_gives_stale_data_marked_as_such(login):
 
 def test_stopping_qdeck_leaves_the_jobs_and_accounting_fills_a_new_home(login, tmp_path):
     job = login.qsub("-N", "earlier", script=login.gated(then="exit 3"))
+    held = [login.qsub("-h", *more).split(".")[0].strip("[]") for more in ([], ["-t", "1-3"])]
     login.wait_for(job, "R")
     login.ok("qdeck", "down", "--cancel")
     assert login.slurm.field(job.split(".")[0], "State") == "RUNNING"
     login.open_gate()
+    login.slurm.ok("scancel", *held)
+    wait_until(lambda: login.slurm.ok("sacct", "-nXj", ",".join(held)).count("CANCELLED") == 2)
+    login.shim("squeue", FORGETFUL)
     login.ok("qdeck", "up")
+    # Neither was ever eligible to run, so sacct tells of them only by number.
+    assert "cancelled by root" in login.ok("qdeck", "why", held[0])
+    assert login.json("show", held[1])["row"]["tasks"]["cancelled"] == 3
     wait_until(lambda: "FAILED" in login.slurm.ok("sacct", "-nX", "-j", job.split(".")[0]))
     fresh = SlurmLogin(login.slurm, tmp_path)
-    fresh.shim("squeue", 'exec "$real" "$@" --name=none-such')  # As when Slurm has forgotten it.
+    fresh.shim("squeue", FORGETFUL)
     try:
         assert "failed with exit code 3" in fresh.up().ok("qdeck", "why", job)
         assert fresh.json("show", job)["row"]["memory_peak"] > 2**19
@@ -144,15 +152,3 @@ def test_where_slurm_does_not_answer_nothing_runs_on_the_login_node(slurm, tmp_p
     for words in ["up", "--slurm"], [], ["run", "--", "touch", "ran"]:
         assert "Unable to contact" in login.refused("qdeck", *words)
     assert not (login.home / "store.sqlite").exists() and not (login.work / "ran").exists()
-
-
-def test_accounting_tells_of_jobs_that_ended_unseen_while_they_could_not_start(login):
-    jobs = [login.slurm.sbatch("--hold", *more) for more in ([], ["-a", "1-3"])]
-    assert login.states(*jobs) == "HH"
-    login.ok("qdeck", "down")
-    login.slurm.clear()
-    wait_until(lambda: login.slurm.ok("sacct", "-nXj", ",".join(jobs)).count("CANCELLED") == 2)
-    login.shim("squeue", 'exec "$real" "$@" --name=none-such')
-    login.ok("qdeck", "up")
-    assert "cancelled by root" in login.ok("qdeck", "why", jobs[0])
-    assert login.json("show", jobs[1])["row"]["tasks"]["cancelled"] == 3

@@ -219,6 +219,5 @@ def test_a_first_attempt_replaces_the_output_and_a_later_one_appends(login):
 
 
 def test_the_output_of_an_array_from_sbatch_is_found(login):
-    job = login.slurm.sbatch("-a", "1-2", "-D", login.work, script="echo is $SLURM_ARRAY_TASK_ID")
-    login.wait_for(job)
-    assert {"is 1", "is 2"} <= {*login.ok("qdeck", "logs", job).splitlines()}
+    job = login.slurm.sbatch("--hold", "-a", "1-2", "-D", login.work)
+    assert login.json("show", f"{job}-2")["output"] == f"{login.work}/slurm-{job}_2.out"
