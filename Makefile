@@ -15,7 +15,7 @@ run: .venv/has-qdeck
 
 # make test ARGS="tests/end_to_end -k backfill"
 test: .venv/has-tools
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

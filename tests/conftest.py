@@ -13,6 +13,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Slow folders first and quick ones last, so that no worker is left to finish alone."""
+    turns = {"clients": 0, "end_to_end": 1, "slurm": 2, "dialects": 4, "reading": 4, "protocol": 4}
+    items.sort(key=lambda item: turns.get(item.path.parent.name, 3))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_process_is_left(tmp_path_factory):
     """The variable marks whatever a test starts with its folder elsewhere, as the demo has."""
