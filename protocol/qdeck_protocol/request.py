@@ -62,6 +62,10 @@ class Submitter(Record):
     folder: str
     variables: dict[str, str] = {}  # Only the few that say how a shell was set up.
 
+    @property
+    def place(self) -> str:
+        return f"{self.host}:{self.folder}" if self.host else self.folder
+
 
 class Submission(Record):
     """Everything handed in for one job. It stays on disk, not in the scheduler's memory."""

@@ -139,7 +139,7 @@ def _origin_facts(detail: JobDetail) -> list[tuple[str, str]]:
     if submission := detail.submission:
         facts += [
             ("submitted with", submission.command_line),
-            ("submitted from", f"{submission.submitter.host}:{submission.submitter.folder}"),
+            ("submitted from", submission.submitter.place),
             ("script", submission.script_path),
         ]
     whose = "first task's " if detail.row.tasks else ""

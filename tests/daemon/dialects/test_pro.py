@@ -187,5 +187,12 @@ def test_slurm_is_left_to_read_its_own_directives():
     assert (read.script, read.variables, read.extras) == (script, {"A": "1"}, {"sbatch": "yes"})
 
 
+def test_no_note_denies_what_slurm_does_with_an_output_name():
+    paths = {"/work": Found("folder", True), "/work/o-%j": Found("missing", False)}
+    handed = Handed(b"#SBATCH --qos=high\ntrue\n", environment={}, paths=paths)
+    given = ["-o", "o-%j", "-j", "eo"], Submitter("login", "/work"), handed
+    assert read_submission(*given, sbatch=True).submission.notes == []
+
+
 def test_keeping_output_files_despite_dash_r_is_noted(qsub):
     assert "-R oe is accepted, but has no effect" in qsub.read(["-R", "oe"]).notes[0]

@@ -64,8 +64,7 @@ def request_lines(looks: Looks, detail: JobDetail, width: int) -> list[Line]:
     submission = detail.submission
     facts = output_facts(detail)
     if submission:
-        origin = f"{submission.submitter.host}:{submission.submitter.folder}"
-        facts += [("submitted from", origin), ("with", submission.command_line)]
+        facts += [("submitted from", submission.submitter.place), ("with", submission.command_line)]
     facts += [("parameter", detail.row.parameter)]
     blocks = [("", facts)]
     for run in reversed(detail.runs):

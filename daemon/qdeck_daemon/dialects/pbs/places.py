@@ -95,7 +95,8 @@ def _resolve(
             "Commands and arguments are not filled in here. Give the option on the command line, "
             "where your shell does that.",
         )
-    if for_output and (slurm_s := re.search(r"%[jAax](?![A-Za-z])", text)):
+    slurm_s = re.search(r"%[jAax](?![A-Za-z])", text)
+    if for_output and slurm_s and "sbatch" not in draft.extras:
         draft.note(
             f"{slurm_s[0]} stays as it is in the file's name. Here $PBS_JOBID, $PBS_JOBNAME and "
             "$PBS_ARRAYID are filled in.",
@@ -156,7 +157,7 @@ def _written_streams(outputs: dict[str, tuple[Option, str]], draft: PbsDraft) ->
     if joined in ("n", "no", ""):
         return {"o", "e"}
     used, unused = "eo" if joined == "eo" else "oe"
-    if unused in outputs:
+    if unused in outputs and (used in outputs or "sbatch" not in draft.extras):
         text = f"-{unused} has no effect, because -j sends both streams to the file of -{used}."
         draft.note(text, outputs[unused][0])
     return {used}
