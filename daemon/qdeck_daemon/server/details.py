@@ -19,6 +19,7 @@ from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.launches import launch_order
 from qdeck_daemon.server.lookup import Subject
 from qdeck_daemon.server.rows import live_runs, row_of
+from qdeck_protocol.explaining import as_comment
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Event, FailureGroup, JobDetail, Link, State
 from qdeck_protocol.reasons import End, Explanation, Fit, NodeVerdict, Reason, Remedy, Wait
@@ -67,7 +68,7 @@ def job_detail(
         detail.comment = wait_comment(engine.core, job, task, now)
     else:
         said = _explain_started(engine, subject, detail, now)
-        detail.comment = " ".join([said.summary, *(reason.text for reason in said.reasons[:1])])
+        detail.comment = as_comment(said)
     return detail
 
 

@@ -21,6 +21,7 @@ from qdeck_daemon.slurm.reasons import meaning_of
 from qdeck_daemon.slurm.remedies import remedies_for, trial
 from qdeck_daemon.tails import last_lines, read_tail
 from qdeck_protocol.calls import Check, GetJob, Preview
+from qdeck_protocol.explaining import as_comment
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail, State
 from qdeck_protocol.reasons import End, Explanation, Fit, NodeVerdict, Reason, Remedy, Wait
@@ -44,7 +45,7 @@ class Explainer:
         if query.tasks and detail.row.tasks:
             detail.running_tasks = details.running_tasks(job)
         said = self._said(entry, detail, "", now)
-        detail.comment = " ".join([said.summary, *(reason.text for reason in said.reasons[:1])])
+        detail.comment = as_comment(said)
         return detail
 
     async def why(self, text: str, with_nodes: bool) -> Explanation:

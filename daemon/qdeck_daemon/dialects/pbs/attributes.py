@@ -8,7 +8,6 @@ from qdeck_daemon.dialects.pbs.environment import origin_variables, without_oute
 from qdeck_daemon.dialects.pbs.resources import KEYS
 from qdeck_daemon.dialects.pbs.selection import selected
 from qdeck_daemon.dialects.pbs.tables import job_name, state_letter
-from qdeck_daemon.explain.ending import brief_ending
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail, State
 from qdeck_protocol.reasons import End, Wait
@@ -76,14 +75,6 @@ def _wrapped(value: str, column: int) -> Iterator[str]:
         column += len(piece) - start
 
 
-def comment_on(detail: JobDetail) -> str:
-    """A cancellation's reason begins with the words that its summary ends with: join the two."""
-    if not detail.ending:
-        return detail.comment
-    said = f"was {brief_ending(detail.ending)}"
-    return detail.comment.replace(f"{said}. It {said}", said, 1)
-
-
 def job_attributes(
     detail: JobDetail, server: str, now: float, date: Callable[[float], object] = time.ctime
 ) -> dict[str, object]:
@@ -137,7 +128,7 @@ def job_attributes(
         "interactive": detail.is_interactive or None,
         "node_exclusive": request.demand.exclusive or None,
         "project": extras.get("project"),
-        "comment": comment_on(detail),
+        "comment": detail.comment,
         "exit_status": exit_status(detail),
         "submit_args": submission and submission.command_line.removeprefix("qsub").strip(),
         "job_array_request": array if request.array and task is None else None,

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from qdeck_daemon.dialects.following import first_failure, follow
 from qdeck_daemon.dialects.options import Option, Syntax, read_arguments
 from qdeck_daemon.dialects.paths import check_working_folder
-from qdeck_daemon.dialects.pbs.attributes import comment_on, exit_status
+from qdeck_daemon.dialects.pbs.attributes import exit_status
 from qdeck_daemon.dialects.pbs.control import report_outcomes, require_jobs
 from qdeck_daemon.dialects.pbs.draft import PbsDraft
 from qdeck_daemon.dialects.pbs.places import add_places
@@ -62,7 +62,7 @@ async def _block(session: Session, job: str) -> int:
         return 0
     if 0 < (status := exit_status(failure) or 0) < 256:
         return status
-    session.complain(f"qsub: {comment_on(failure)}")
+    session.complain(f"qsub: {failure.comment}")
     return 1
 
 
