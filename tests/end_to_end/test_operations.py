@@ -82,6 +82,12 @@ def test_a_missing_prologue_is_found_by_the_doctor_and_no_start_is_promised(clus
     cluster.wait_for(job := cluster.qsub(), "H")
     said = cluster.ok("qdeck", "why", job)
     assert "qrls" in said and "would start now" not in said
+    for name, text, mode in ("prolog", "#!/bin/sh\r\n", 0o755), ("prolog.parallel", "", 0o777):
+        (cluster.work / name).write_text(text)
+        (cluster.work / name).chmod(mode)
+    said = cluster.run("qdeck", "doctor").stdout
+    assert "prolog is the prologue, but it has Windows line ends" in said
+    assert "prolog.parallel is the prologue, but others can write" in said
 
 
 @pytest.mark.parametrize("login_shell", ["true", "false"])

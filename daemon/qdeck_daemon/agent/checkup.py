@@ -9,8 +9,10 @@ import subprocess
 import time
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+from qdeck_daemon.agent.site_scripts import PARALLEL, danger_in, defect_in
 from qdeck_protocol.administration import Examination, Probe, Vitals
 from qdeck_protocol.systemd import removes_shared_memory
 from qdeck_protocol.wire import Channel
@@ -18,7 +20,8 @@ from qdeck_protocol.wire import Channel
 PATIENCE_SECONDS = 5
 _RUNNING = version("qdeck")
 _ENTER = 'cd "$1" && { ls -d . || exit 5; } || { test -e "$1" && exit 3; exit 4; }'
-_RUNNABLE = 'test -f "$1" && test -x "$1"'
+_ABSENT = 4
+_RUNNABLE = f'test -e "$1" || test -L "$1" || exit {_ABSENT}; test -f "$1" && test -x "$1"'
 _TROUBLES = {
     0: "",
     3: "cannot be entered by {user}.",
@@ -32,12 +35,27 @@ async def serve_checkup(channel: Channel, spool: str) -> None:
     asked: Examination = await channel.receive(Examination)
     channel.send(Vitals(_RUNNING, time.time(), shutil.disk_usage(spool).free))
     probe = await _probe(asked.user, asked.paths)
-    for setting, path in asked.scripts.items():
-        if await _exit_code(_RUNNABLE, path, {}) != 0:
-            probe.path_troubles[path] = f"is the {setting}, but is missing or cannot be run."
+    scripts = [(setting, path, True) for setting, path in asked.scripts.items()]
+    scripts += [(s, path + PARALLEL, False) for s, path, _ in scripts if s != "health_script"]
+    troubles = await asyncio.gather(*(_script_trouble(*each[1:]) for each in scripts))
+    for (setting, path, _), trouble in zip(scripts, troubles, strict=True):
+        if trouble:
+            probe.path_troubles[path] = f"is the {setting}, but {trouble}."
     probe.removes_shared_memory = await asyncio.to_thread(removes_shared_memory)
     channel.send(probe)
     await channel.drain()
+
+
+async def _script_trouble(path: str, is_required: bool) -> str:
+    if (code := await _exit_code(_RUNNABLE, path, {})) != 0:
+        return "is missing or cannot be run" if is_required or code not in (_ABSENT, None) else ""
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            return await asyncio.to_thread(
+                lambda: danger_in(path, Path(path).resolve()) or defect_in(path)
+            )
+    except OSError:  # Which a time-out is too.
+        return "it or its interpreter cannot be read"
 
 
 async def _probe(user: str, paths: list[str]) -> Probe:

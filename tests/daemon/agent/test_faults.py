@@ -168,6 +168,23 @@ async def test_a_failing_prologue_keeps_the_script_from_starting(node, text, mod
         await node.until(lambda: not is_alive(int(node.read("pid"))))
 
 
+async def test_a_prologue_that_cannot_start_is_told_by_its_real_cause(node):
+    causes = {
+        b"#!/bin/sh\r\ntrue\r\n": "Windows line ends",
+        b"#!/usr/bin/env sh\r\ntrue\r\n": "Windows line ends",
+        b"\xef\xbb\xbf#!/bin/sh\n": "byte order mark",
+        "#!/bin/sh\n".encode("utf-16"): "UTF-16",
+        b"#! /no/shell -e\n": "its interpreter /no/shell is missing",
+        b"#!/usr/bin/env no-shell\n": "its interpreter no-shell is not in /usr/local/sbin:",
+        b"true\n": "does not begin with a #! line",
+    }
+    node.send(Configure(prologue=hook(node, "pro", "")))
+    for text, cause in causes.items():
+        (node.work / "pro").write_bytes(text)
+        ending = (await node.run("true")).ending
+        assert ending.cause is End.NODE_FAULT and cause in ending.note
+
+
 async def test_a_job_cancelled_during_its_prologue_never_starts(node):
     prologue = hook(node, "pro", "echo >began; until [ -e gate ]; do sleep 0.02; done")
     node.send(Configure(prologue=prologue))

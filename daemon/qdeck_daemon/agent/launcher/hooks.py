@@ -2,23 +2,22 @@
 
 import os
 import re
-import stat
 from functools import partial
 from pathlib import Path
 lazy import subprocess
 lazy import tempfile
 
-from qdeck_daemon.agent.launcher.accounts import PATH
 from qdeck_daemon.agent.launcher.endings import LaunchError, NodeFault
 from qdeck_daemon.agent.launcher.forking import Fork, in_child
 from qdeck_daemon.agent.launcher.job import Job
+from qdeck_daemon.agent.site_scripts import PARALLEL, SCRIPT_PATH, danger_in, defect_in
 from qdeck_daemon.tails import last_lines, tail_of
 from qdeck_protocol.agents import Launch
 from qdeck_protocol.record import Record
 from qdeck_protocol.runs import Ending, Usage
 from qdeck_protocol.units import KIB, duration_setting, duration_words
 
-_ENVIRONMENT = {"PATH": f"/usr/local/sbin:/usr/sbin:/sbin:{PATH}"}
+_ENVIRONMENT = {"PATH": SCRIPT_PATH}
 _COMMAND_SECONDS = 24 * 3600.0
 _NEVER_BEGAN = -1  # Torque's exit status for it.
 
@@ -79,7 +78,7 @@ def _run_for(
 ) -> Outcome:
     booked = job.booked
     if booked.standby:
-        path += ".parallel"
+        path += PARALLEL
         if not os.path.lexists(path):
             return Outcome()
     group = job.account.group if job.account else ""
@@ -109,8 +108,8 @@ def _run(
 def _execute(command: list[str], variables: dict[str, str]) -> Outcome:
     try:
         path = Path(command[0]).resolve(strict=True)
-        if flaw := _flaw_in(path) or _flaw_in(Path(command[0]).absolute().parent.resolve()):
-            return Outcome(None, f"was not run, because {flaw}")
+        if danger := danger_in(command[0], path):
+            return Outcome(None, f"was not run, because {danger}")
         # A file, since a pipe would be held open by a service that the script starts.
         with tempfile.TemporaryFile() as output:
             code = subprocess.call(
@@ -123,22 +122,12 @@ def _execute(command: list[str], variables: dict[str, str]) -> Outcome:
             )
             said = last_lines(tail_of(output))[-1:]
     except OSError as error:
-        return Outcome(None, f"could not be run: {error.strerror}")
+        return Outcome(None, f"could not be run: {defect_in(command[0]) or error.strerror}")
     except ValueError:
         return Outcome(1, "could not be run: the job's name or account holds a NUL character")
     if not code:
         return Outcome()
     what = f"exited with {code}" if code > 0 else f"was killed by signal {-code}"
-    return Outcome(code, ": ".join([what, *said]))
-
-
-def _flaw_in(path: Path) -> str:
-    """Whoever can change the script, or a folder above it, could have root run anything."""
-    for place in path, *path.parents:
-        facts = place.stat()
-        if facts.st_uid not in (0, os.geteuid()):
-            return f"{place} belongs to another user"
-        sticky = stat.S_ISDIR(facts.st_mode) and facts.st_mode & stat.S_ISVTX and place != path
-        if facts.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and not sticky:
-            return f"others can write to {place} (chmod go-w it)"
-    return ""
+    # Behind env, or after an option, a bad #! line shows only as the script's failure.
+    defect = defect_in(command[0])
+    return Outcome(code, ": ".join([what, *said]) + f"; {defect}" * bool(defect))
