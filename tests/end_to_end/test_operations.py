@@ -75,6 +75,22 @@ features = ["big"]
         assert words in said
 
 
+def test_a_removed_queue_is_listed_with_its_jobs_and_as_out_of_use(cluster):
+    write_settings(cluster, tables="[queues.long]\n[queues.wide]\n")
+    cluster.ok("qdeck", "reload")
+    cluster.wait_for(cluster.qsub("-q", "long"))
+    for queue in "long", "wide":
+        cluster.wait_for(cluster.qsub("-q", queue, "-l", "procs=2", script=cluster.gated()), "R")
+    cluster.qsub("-q", "long")
+    write_settings(cluster)
+    cluster.ok("qdeck", "reload")
+    fields = "name", "running", "cores_used", "waiting", "ended", "stopped", "closed"
+    assert [[row[field] for field in fields] for row in cluster.json("queues")[1:]] == [
+        ["long", 1, 2, 1, 1, True, True],
+        ["wide", 1, 2, 0, 0, True, True],
+    ]
+
+
 def test_a_missing_prologue_is_found_by_the_doctor_and_no_start_is_promised(cluster):
     write_settings(cluster, top=f'prologue = "{cluster.work}/prolog"\n')
     cluster.ok("qdeck", "reload")

@@ -97,20 +97,31 @@ async def list_queues(engine: Engine) -> list[QueueRow]:
     rows = {}
     for name, queue in site.queues.items():
         row = rows[name] = QueueRow(name, name == site.default_queue, queue.priority)
-        row.running, row.cores_used = core.ledger.tab(Party.QUEUE, name).running[:2]
         row.stopped = bool(core.decrees.stopped.keys() & {name, CLUSTER})
         row.closed = bool(core.decrees.closed.keys() & {name, CLUSTER})
-        row.ended = ended.get(name, 0)
         row.defaults = {str(key): _respelled(key, text) for key, text in queue.defaults.items()}
         row.maxima = {key: _SPELLINGS.get(key, str)(most) for key, most in queue.maxima.items()}
+    rows |= {name: QueueRow(name, stopped=True, closed=True) for name in _removed_queues(engine)}
+    for name, row in rows.items():
+        row.running, row.cores_used = core.ledger.tab(Party.QUEUE, name).running[:2]
+        row.ended = ended.get(name, 0)
     for (name, gate), tasks in core.backlog.census.items():
         if tasks:
-            row = rows.setdefault(name, QueueRow(name))
+            row = rows[name]
             row.held += tasks * (gate is Wait.HELD)
             row.waiting += tasks * (gate is not Wait.HELD)
             row.deferred += tasks * (gate is Wait.START_TIME)
             row.dependent += tasks * (gate is Wait.DEPENDENCY)
     return list(rows.values())
+
+
+def _removed_queues(engine: Engine) -> list[str]:
+    """Those that have left the settings and still have jobs. They take none and start none."""
+    core = engine.core
+    names = {name for (name, _), tasks in core.backlog.census.items() if tasks}
+    tabs = core.ledger.tabs.values()
+    names |= {tab.name for tab in tabs if tab.party is Party.QUEUE and tab.running[0]}
+    return sorted(names - engine.site.queues.keys())
 
 
 def _respelled(key: Key, text: str) -> str:
@@ -168,7 +179,8 @@ async def _jobs_in_line(engine: Engine) -> tuple[Counter[Wait], list[Concern]]:
 
 async def _ended_by_queue(engine: Engine) -> dict[str, int]:
     since, ended = time.time() - engine.site.keep_completed, dict[str, int]()
-    for queues in batched(engine.site.queues, _QUEUES_AT_ONCE, strict=False):
+    names = [*engine.site.queues, *_removed_queues(engine)]
+    for queues in batched(names, _QUEUES_AT_ONCE, strict=False):
         ended |= await engine.store.ended_by_queue(queues, since)
         engine.catch_up()
     return ended
