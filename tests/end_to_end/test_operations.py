@@ -91,6 +91,18 @@ def test_a_removed_queue_is_listed_with_its_jobs_and_as_out_of_use(cluster):
     ]
 
 
+def test_resuming_leaves_a_node_to_its_failing_health_script(cluster):
+    (script := cluster.work / "health").write_text("#!/bin/sh\nexit 1\n")
+    script.chmod(0o755)
+    write_settings(cluster, top=f'health_script = "{script}"\n')
+    cluster.ok("qdeck", "reload")
+    wait_until(lambda: cluster.node("n1")["drained"])
+    cluster.ok("qdeck", "node", "drain", "n1")
+    said = cluster.ok("qdeck", "node", "resume", "n1")
+    assert "once its health check passes" in said and "exited with 1" in said
+    assert "Drained by the health check" in cluster.run("qdeck", "doctor").stdout
+
+
 def test_a_missing_prologue_is_found_by_the_doctor_and_no_start_is_promised(cluster):
     write_settings(cluster, top=f'prologue = "{cluster.work}/prolog"\n')
     cluster.ok("qdeck", "reload")

@@ -9,6 +9,7 @@ from typing import Any
 
 from qdeck_daemon.core import control, membership
 from qdeck_daemon.core.control import Actor, Target
+from qdeck_daemon.core.nodes import Node
 from qdeck_daemon.server import lookup
 from qdeck_daemon.server.engine import Engine
 from qdeck_protocol.agents import Leave
@@ -19,6 +20,7 @@ from qdeck_protocol.jobs import Hold
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import parse_indexes
 from qdeck_protocol.text import count, listed
+from qdeck_protocol.units import duration_words
 
 _STOP_GRACE_SECONDS = 15
 _FOR_UNSTARTED_TOO = Verb.HOLD, Verb.RELEASE, Verb.CANCEL
@@ -76,9 +78,7 @@ async def act_on_nodes(engine: Engine, actor: Actor, call: ActOnNodes) -> list[O
                     name, f"{name} takes no new jobs{going * bool(node.bookings)}.{then}"
                 )
             case NodeVerb.RESUME:
-                membership.resume(core, node, now)
-                again = "again" if node.connected else "once its agent is back"
-                return Outcome(name, f"{name} takes jobs {again}.", notable=not node.connected)
+                return _resume(engine, node, now)
             case NodeVerb.DECLARE_DEAD:
                 lost = count(membership.declare_dead(core, node, actor.user, now), "job")
                 return Outcome(name, f"{name} is declared dead, and {lost} on it written off.")
@@ -92,6 +92,23 @@ async def act_on_nodes(engine: Engine, actor: Actor, call: ActOnNodes) -> list[O
     for channel in filter(None, removed):
         channel.send(Leave("The node was removed."))
     return outcomes
+
+
+def _resume(engine: Engine, node: Node, now: float) -> Outcome:
+    membership.resume(engine.core, node, now)
+    if not node.connected:
+        when = "once its agent is back"
+    elif (load := engine.loads.get(node.name)) and load.unhealthy:
+        # Now, or it would be given jobs until its next heartbeat.
+        membership.take_load(engine.core, node, load, now)
+        every = duration_words(engine.site.health_interval)
+        when = f"once its health check passes, which runs every {every}. "
+        when += f"Last time, {node.facts.note.removesuffix('.')}"
+    elif node.out_of_memory:
+        when = "once it has free memory again"
+    else:
+        return Outcome(node.name, f"{node.name} takes jobs again.")
+    return Outcome(node.name, f"{node.name} takes jobs {when}.", notable=True)
 
 
 async def shut_down(engine: Engine, actor: Actor, cancel: bool) -> None:

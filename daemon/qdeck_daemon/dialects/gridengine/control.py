@@ -132,6 +132,8 @@ async def _switch(session: Session, operands: list[str], *, on: bool) -> int:
             subject = f"*@{outcome.subject}" if host else outcome.subject
             done = f'{user} changed state of "{subject}" ({"enabled" if on else "disabled"})'
             lines.append(f"denied: {outcome.text}" if outcome.fault else done)
+            if host and outcome.notable:
+                session.note(outcome.text)
         code |= not names or any(outcome.fault for outcome in outcomes)
         await session.print(map(printable, lines))
     return code
