@@ -164,7 +164,9 @@ async def test_a_dead_launcher_is_replaced_while_the_server_is_away(node):
 
 
 async def test_leaving_ends_the_jobs_the_launcher_and_the_agent(node):
-    started = await node.started(node.launch("sleep 600"))
+    deaf = "trap '' TERM; echo >deaf; exec sleep 90"
+    started = await node.started(node.launch(deaf, kill_delay=60))
+    await node.written("deaf")
     (launcher,) = node.launcher_pids()
     node.send(Leave("the cluster was stopped"))
     await node.until(lambda: node.agent.poll() is not None and not is_alive(launcher))

@@ -31,6 +31,14 @@ from qdeck_protocol.runs import Ending, RunKey, Usage
 
 _LEFTOVER_GRACE = 0.25  # Lets the likes of `exec > >(tee log)` finish writing.
 _KILL_AGAIN = 0.1
+_LAST_GRACE = 2.0
+
+
+def _cut_grace_short(job: Job) -> None:
+    """A job whose grace outlasts a launcher that is leaving would never be killed."""
+    job.booked = replace(job.booked, kill_delay=min(job.booked.kill_delay, _LAST_GRACE))
+    if job.kill_at < math.inf:
+        job.kill_at = min(job.kill_at, time.monotonic() + _LAST_GRACE)
 
 
 class Supervisor:
@@ -73,7 +81,10 @@ class Supervisor:
 
     def stop_all(self, cause: Ending) -> None:
         for job in list(self.jobs.values()):
+            if not self.vitals.is_shutting_down:  # In which case systemd kills what is left.
+                _cut_grace_short(job)
             self._stop(job, cause)
+            self._schedule(job)
 
     def set_walltime(self, change: SetWalltime) -> None:
         if job := self.jobs.get(change.key):
