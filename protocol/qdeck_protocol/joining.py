@@ -26,6 +26,9 @@ from qdeck_protocol.wire import Channel, Disconnected, Role
 DEFAULT_PORT = 7417
 SECRET_BYTES = 16
 SILENCE_SECONDS = 30
+# The refusal of a credential that an administrator revoked, so its jobs are written off. One that
+# is merely not known, as after a restore from a backup, gets `NOT_ALLOWED`.
+REMOVED = Fault.UNKNOWN_NODE
 NodeName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}\Z")]
 Secret = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
 _CONNECT_SECONDS = 10

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from qdeck_protocol.joining import DEFAULT_PORT
-from tests.support.cluster import wait_until
+from tests.support.cluster import is_alive, wait_until
 from tests.support.hosts import rack_of
 from tests.support.needs import need
 from tests.support.shared import QUIET, row_of, wait_for
@@ -179,6 +179,50 @@ def test_a_pasted_command_joins_once_and_removal_revokes(rack, spare):
     assert "not a member" in spare.refused("qdeck", "up")
     assert "has been used" in spare.refused("sh", "-c", command)
     assert "spare" not in states(rack)
+
+
+def sleeper_on(login, node):
+    """The id and process of a job that never ends by itself."""
+    (noted := login.user.home / "pid").unlink(missing_ok=True)
+    script = "echo $$ >pid; exec sleep 1000\n"
+    job = login.ok("qsub", "-r", "n", "-l", f"nodes={node}", stdin=script).strip()
+    return job, int(wait_until(lambda: noted.exists() and noted.read_text()))
+
+
+def test_a_node_removed_in_its_absence_stops_its_jobs_but_an_unknown_one_does_not(rack, spare, ann):
+    head, credential = rack["head"], spare.path(f"{HOME}/membership.json")
+
+    def is_running(module):
+        return any(module in each.cmdline() for each in spare.processes())
+
+    def write_off():
+        for process in spare.processes():
+            if "qdeck_daemon.agent" in process.cmdline():
+                process.kill()
+        wait_until(lambda: states(rack)["spare"] == "down")
+        head.ok("qdeck", "node", "dead", "spare")
+        head.ok("qdeck", "node", "remove", "spare")
+
+    spare.ok("sh", "-c", invitation(rack))
+    _, pid = sleeper_on(ann, "spare")
+    write_off()
+    assert "was removed" in spare.refused("qdeck", "up")
+    wait_until(lambda: not is_alive(pid) and not is_running("qdeck_daemon.agent"), 20)
+
+    revoked = json.loads(credential.read_text())
+    spare.ok("sh", "-c", invitation(rack))
+    assert json.loads(credential.read_text())["secret"] != revoked["secret"]
+    _, pid = sleeper_on(ann, "spare")
+    write_off()
+    # A head restored from an earlier backup has likewise never heard of the credential.
+    credential.write_text(json.dumps(revoked | {"secret": "0" * 32}))
+    assert "not a member" in spare.refused("qdeck", "up")
+    wait_until(lambda: not is_running("qdeck_daemon.agent"))
+    assert "qdeck down" in spare.refused("sh", "-c", f"{invitation(rack)} --name renamed")
+    assert "qdeck down --cancel" in spare.refused("qdeck", "down")
+    assert is_alive(pid)
+    spare.ok("qdeck", "down", "--cancel")
+    assert not is_alive(pid)
 
 
 def test_tokens_that_are_expired_cut_short_or_for_a_taken_name_are_refused(rack, spare):

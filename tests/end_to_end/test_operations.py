@@ -12,7 +12,7 @@ import pytest
 from qdeck_protocol.errands import Begun, Errand, Exit, FromNode, Input
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.tunnel import open_tunnel
-from tests.support.cluster import NO_PROFILE, Cluster, is_alive, wait_until
+from tests.support.cluster import NO_PROFILE, Cluster, is_alive, kill_and_wait, wait_until
 
 
 def queues(cluster):
@@ -101,6 +101,20 @@ def test_resuming_leaves_a_node_to_its_failing_health_script(cluster):
     said = cluster.ok("qdeck", "node", "resume", "n1")
     assert "once its health check passes" in said and "exited with 1" in said
     assert "Drained by the health check" in cluster.run("qdeck", "doctor").stdout
+
+
+def test_down_leaves_no_job_behind_that_was_written_off(cluster):
+    noted = cluster.work / "pid"
+    cluster.qsub("-r", "n", script=f"echo $$ >{noted}\n{cluster.gated()}")
+    pid = int(wait_until(lambda: noted.exists() and noted.read_text()))
+    try:
+        kill_and_wait(cluster.node("n1")["agent_pid"])
+        wait_until(lambda: cluster.node("n1")["state"] == "down")
+        cluster.ok("qdeck", "node", "dead", "n1")
+        cluster.ok("qdeck", "down")
+        assert not is_alive(pid)
+    finally:
+        cluster.open_gate()
 
 
 def test_a_missing_prologue_is_found_by_the_doctor_and_no_start_is_promised(cluster):

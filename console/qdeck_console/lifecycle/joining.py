@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from qdeck_console.lifecycle import sharing
 from qdeck_console.lifecycle.layout import Layout, remember, remembered
 from qdeck_console.lifecycle.processes import is_locked, prepare_home, sole_control
-from qdeck_console.lifecycle.starting import ask_standing
-from qdeck_console.lifecycle.stopping import end_agents
+from qdeck_console.lifecycle.starting import ask_standing, refusal_of
+from qdeck_console.lifecycle.stopping import end_agents, has_jobs
 from qdeck_protocol import home as homes
 from qdeck_protocol.joining import (
+    REMOVED,
     SECRET_BYTES,
     Membership,
     NodeName,
@@ -51,16 +52,17 @@ async def enrol(
             )
         old, path = read_membership(str(home)), home / homes.MEMBERSHIP_FILE
         same = old and (old.fingerprint, old.node) == (token.fingerprint, name)
-        if old and not same and is_locked(Path(homes.agent_lock(str(home), old.node))):
+        if old and not same and _is_in_use(home, old):
             raise Refusal(
                 Fault.WRONG_STATE,
                 f"This machine already serves the cluster at {old.host}, as {old.node}. Stop that "
                 "first with: qdeck down",
             )
-        secret = old.secret if old and same else secrets.token_hex(SECRET_BYTES)
-        member = Membership(host, port, token.fingerprint, name, secret)
+        member = Membership(host, port, token.fingerprint, name, secrets.token_hex(SECRET_BYTES))
+        if old and same and not await _was_removed(replace(member, secret=old.secret)):
+            member.secret = old.secret
         # Saved first, so that the secret is not lost if the server's answer is.
-        if not same:
+        if not old or old.secret != member.secret:
             save_privately(path, msgspec.json.encode(member))
         try:
             standing = await ask_standing(member, token.secret)
@@ -81,6 +83,17 @@ async def enrol(
         if token.shared:
             sharing.mark_shared(home)
     return standing
+
+
+def _is_in_use(home: Path, member: Membership) -> bool:
+    """Jobs outlive their agent, and under a new name nobody would stop them."""
+    return is_locked(Path(homes.agent_lock(str(home), member.node))) or has_jobs(home)
+
+
+async def _was_removed(member: Membership) -> bool:
+    """Such a secret is not used again: a head restored from a backup would stop its new jobs."""
+    refusal = await refusal_of(member)
+    return refusal is not None and refusal.fault is REMOVED
 
 
 def _check_name(name: str) -> None:

@@ -22,6 +22,8 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.text import listed
 from qdeck_protocol.wire import Disconnected
 
+_ANSWER_SECONDS = 15
+
 
 async def bring_up(
     home: Path,
@@ -111,6 +113,18 @@ async def ask_standing(member: Membership, invitation: str = "") -> Standing:
     with closing(await call_server(member, "member", invitation=invitation)) as channel:
         standing: Standing = await channel.receive(Standing)
     return standing
+
+
+async def refusal_of(member: Membership) -> Refusal | None:
+    """Why the head does not deal with this machine, if it does not."""
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            await ask_standing(member)
+    except Refusal as refusal:
+        return refusal
+    except TimeoutError:
+        return Disconnected(f"The qdeck server at {member.host} does not answer.")
+    return None
 
 
 async def _start_member(home: Path, member: Membership) -> list[str]:

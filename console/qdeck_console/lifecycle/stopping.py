@@ -2,20 +2,35 @@
 
 import asyncio
 import os
+import socket
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from qdeck_console.lifecycle.processes import Daemon, check_ownership, patiently, sole_control
-from qdeck_console.lifecycle.starting import bring_up, join_agents, offers_of, reach_server
+from qdeck_console.lifecycle.starting import (
+    bring_up,
+    join_agents,
+    offers_of,
+    reach_server,
+    refusal_of,
+)
 from qdeck_protocol.administration import Reload
+from qdeck_protocol.agents import Leave
 from qdeck_protocol.calls import ListNodes, Shutdown
 from qdeck_protocol.client import Client
-from qdeck_protocol.home import SLURM_FILE, SOCKET_FILE, is_set_up, state_folder, why_unreachable
-from qdeck_protocol.joining import read_membership
+from qdeck_protocol.home import (
+    SLURM_FILE,
+    SOCKET_FILE,
+    attach,
+    is_set_up,
+    state_folder,
+    why_unreachable,
+)
+from qdeck_protocol.joining import Membership, read_membership
 from qdeck_protocol.refusal import Fault, Refusal
-from qdeck_protocol.wire import Disconnected
+from qdeck_protocol.wire import Disconnected, frame
 
 _AGENT, _LAUNCHER = "qdeck_daemon.agent", "qdeck_daemon.agent.launcher"
 _SERVER, _SLURM = "qdeck_daemon.server", "qdeck_daemon.slurm"
@@ -27,8 +42,8 @@ async def take_down(home: Path, cancel: bool) -> bool:
         return False
     check_ownership(home)
     server = Daemon.server(home)
-    if read_membership(str(home)):
-        return await _stop_member(home)
+    if member := read_membership(str(home)):
+        return await _stop_member(home, member, cancel)
     if not server.lock.exists():
         return False
     if (home / SLURM_FILE).exists():  # Slurm's jobs are not ours to stop.
@@ -43,7 +58,7 @@ async def take_down(home: Path, cancel: bool) -> bool:
                 await _shut_down(home, client, cancel)
         await _gone(_processes(home, _SERVER))
         await _end(_processes(home, _AGENT))
-        await _end(_processes(home, _LAUNCHER))
+        await _end_launchers(home)
         (home / SOCKET_FILE).unlink(missing_ok=True)
     return True
 
@@ -76,18 +91,41 @@ async def end_agents(home: Path) -> None:
     await _end(_processes(home, _AGENT))
 
 
-async def _stop_member(home: Path) -> bool:
+async def _stop_member(home: Path, member: Membership, cancel: bool) -> bool:
     with sole_control(home):
-        if _has_jobs(home):
-            (node,) = offers_of(home)
-            raise Refusal(
-                Fault.WRONG_STATE,
-                f"Jobs are running on this node, and only the head can stop them. There, run qdeck "
-                f"node drain {node} and wait for them, or cancel them: qdeck jobs node:{node}",
-            )
+        if had_jobs := has_jobs(home):
+            await _check_may_stop_jobs(member, cancel)
         await _end(agents := _processes(home, _AGENT))
-        await _end(_processes(home, _LAUNCHER))
-    return bool(agents)
+        await _end_launchers(home)
+    return had_jobs or bool(agents)
+
+
+async def _check_may_stop_jobs(member: Membership, cancel: bool) -> None:
+    node, trouble = member.node, await refusal_of(member)
+    if not trouble:
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"Jobs are running on this node, and only the head can stop them. There, run qdeck "
+            f"node drain {node} and wait for them, or cancel them: qdeck jobs node:{node}",
+        )
+    if not cancel:
+        raise Refusal(
+            Fault.WRONG_STATE,
+            f"{trouble.text}\nJobs are running on this node, out of the head's reach. Wait for "
+            "them, or stop them too with: qdeck down --cancel",
+        )
+
+
+async def _end_launchers(home: Path) -> None:
+    """After their agents. Jobs would outlive a signal to their launcher, so it stops them first."""
+    launchers = _processes(home, _LAUNCHER)
+    for launcher in filter(_runs_jobs, launchers):
+        with socket.socket(socket.AF_UNIX) as connection:
+            with suppress(OSError, psutil.NoSuchProcess):  # It may be leaving already.
+                attach(connection, launcher.cmdline()[-1])
+                connection.sendall(frame(Leave("qdeck down was run on its node.")))
+            await _gone([launcher])
+    await _end(launchers)
 
 
 async def _revived_server(home: Path, server: Daemon) -> Client | None:
@@ -100,7 +138,7 @@ async def _revived_server(home: Path, server: Daemon) -> Client | None:
     except Refusal as refusal:
         if server.is_alive():
             raise
-        if _has_jobs(home):
+        if has_jobs(home):
             text = f"{refusal.text}\nJobs are running, and only the server can stop them in order."
             raise Refusal(refusal.fault, text) from None
         return None
@@ -126,9 +164,13 @@ async def _shut_down(home: Path, client: Client, cancel: bool) -> None:
         raise
 
 
-def _has_jobs(home: Path) -> bool:
+def has_jobs(home: Path) -> bool:
+    return any(map(_runs_jobs, _processes(home, _LAUNCHER)))
+
+
+def _runs_jobs(launcher: psutil.Process) -> bool:
     """Each job has a session of its own, unlike the launcher's forker."""
-    for launcher in _processes(home, _LAUNCHER):
+    with suppress(psutil.NoSuchProcess):
         for child in launcher.children():
             with suppress(ProcessLookupError):
                 if os.getsid(child.pid) != os.getsid(launcher.pid):

@@ -31,7 +31,7 @@ from qdeck_protocol.agents import HEARTBEAT_SECONDS, Join, Leave
 from qdeck_protocol.client import open_channel
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import ALREADY_RUNNING, attach
-from qdeck_protocol.joining import Membership, call_server
+from qdeck_protocol.joining import REMOVED, Membership, call_server
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.tunnel import CallBack
 from qdeck_protocol.units import MIB
@@ -86,6 +86,8 @@ class Agent:
                 try:
                     await self._join_and_relay(launcher)
                 except Refusal as refusal:
+                    if refusal.fault is REMOVED:
+                        await _dismiss(launcher)
                     self._report(refusal)
             # A member waits for a stopped cluster to come back, for as long as it is a member.
             if self._leaving and not self._member:
@@ -96,7 +98,7 @@ class Agent:
             await asyncio.sleep(next(pauses))
 
     def _report(self, trouble: Refusal) -> None:
-        if self._member and trouble.fault is Fault.NOT_ALLOWED:
+        if self._member and trouble.fault in (Fault.NOT_ALLOWED, REMOVED):
             raise trouble
         if trouble.text != self._last_trouble:
             log.warning("%s Trying again.", trouble.text)
@@ -221,6 +223,13 @@ async def _pass_reports(launcher: Channel, server: Channel) -> None:
             server.writer.write(data)
             with suppress(Disconnected):
                 await server.drain()
+
+
+async def _dismiss(launcher: Channel) -> None:
+    """Its jobs were written off, and may be running elsewhere. It hangs up once they are gone."""
+    launcher.send(Leave("The node was removed."))
+    while await _read(launcher):
+        pass
 
 
 async def _poll(launcher: Channel) -> None:

@@ -15,7 +15,7 @@ from qdeck_daemon.server.engine import Engine
 from qdeck_daemon.server.listener import MOST_HELLO, Listener, greeting
 from qdeck_daemon.server.members import Members
 from qdeck_protocol.administration import Invitation, Invite
-from qdeck_protocol.joining import DEFAULT_PORT, Pass, Standing, Token, notice_partitions
+from qdeck_protocol.joining import DEFAULT_PORT, REMOVED, Pass, Standing, Token, notice_partitions
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.spelling import quoted
 from qdeck_protocol.wire import USER_ROLES, Channel, Reply, Role
@@ -142,10 +142,12 @@ class Gate:
 
     def _admit(self, shown: Pass, role: Role, address: str) -> None:
         if role != "member" or not shown.invitation:
+            removed = self.members.was_removed(shown)
+            why = "it was removed" if removed else "the head has no record of its credential"
             raise Refusal(
-                Fault.NOT_ALLOWED,
-                f"{shown.node} is not a member of this cluster; it may have been removed. Add it "
-                "on the head node with: qdeck node add",
+                REMOVED if removed and role not in USER_ROLES else Fault.NOT_ALLOWED,
+                f"{shown.node} is not a member of this cluster: {why}. Add it on the head node "
+                "with: qdeck node add",
             )
         row = self.members.admit(shown, address, shown.node in self._engine.core.pool.nodes)
         kind = "login host" if row.login else "node"

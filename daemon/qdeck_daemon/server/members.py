@@ -18,6 +18,7 @@ from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.saving import save_privately
 
 MEMBERS_FILE = "members.json"
+_MOST_REVOKED = 10_000
 
 
 class _Invited(Record):
@@ -36,6 +37,7 @@ class _Register(Record):
     port: int = 0
     members: dict[str, _Member] = {}
     invitations: dict[str, _Invited] = {}  # By the hash of the secret.
+    revoked: list[str] = []  # Hashes of secrets, the latest last.
 
 
 class Members:
@@ -63,6 +65,10 @@ class Members:
     def knows(self, shown: Pass) -> bool:
         member = self._register.members.get(shown.node)
         return bool(member and hmac.compare_digest(member.secret_hash, _hash(shown.secret)))
+
+    def was_removed(self, shown: Pass) -> bool:
+        """By its secret, since another machine may have its name by now."""
+        return _hash(shown.secret) in self._register.revoked
 
     def invite(self, by: str, expires: float, machines: int, login: bool, port: int) -> str:
         secret = secrets.token_hex(SECRET_BYTES)
@@ -99,7 +105,9 @@ class Members:
         return row
 
     def revoke(self, name: str) -> None:
-        del self._register.members[name]
+        revoked = self._register.revoked
+        revoked.append(self._register.members.pop(name).secret_hash)
+        del revoked[:-_MOST_REVOKED]
         self._save()
 
     def _open_invitations(self) -> dict[str, _Invited]:
