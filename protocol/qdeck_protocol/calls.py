@@ -165,6 +165,7 @@ class Act(Call[list[Outcome]]):
 class Alter(Call[Outcome]):
     job: str
     settings: list[Setting]
+    extras: dict[str, str] = {}  # Changes to the submission's; an empty value removes one.
 
 
 class NodeVerb(StrEnum):

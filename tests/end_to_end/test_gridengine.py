@@ -210,6 +210,32 @@ def test_altering_and_suspending(ge):
         assert states(ge, job) == [(state, "")]
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "name"),
+    [
+        ("-l h_rt=500", "-l s_rt=100", "USR1"),
+        ("-l s_rt=100", "-l s_rt=INFINITY,h_rt=100", "TERM"),
+    ],
+)
+def test_an_alteration_changes_the_warning_signal(ge, before, after, name):
+    traps = "".join(f"trap 'echo {s} >got; exit' {s}\n" for s in ("USR1", "TERM"))
+    job = submit(ge, "-h", *before.split(), script=f"{traps}touch ready\n{ge.gated()}")
+    ge.ok("qalter", *after.split(), job)
+    ge.ok("qrls", job)
+    wait_until((ge.work / "ready").exists)
+    ge.ok("qdel", job)
+    wait_until_gone(ge, job)
+    assert (ge.work / "got").read_text() == f"{name}\n"
+
+
+def test_altered_memory_has_its_new_name_and_is_limited_only_by_that(ge):
+    job = submit(ge, "-h", "-l", "h_vmem=1G")
+    for name, uncapped in ("mem_free", "1G"), ("h_rss", None):
+        ge.ok("qalter", "-l", f"{name}=1G", job)
+        assert f" {name}=1G\n" in ge.ok("qstat", "-j", job)
+        assert ge.json("show", job)["submission"]["extras"].get("uncapped") == uncapped
+
+
 def test_an_altered_environment_and_project_replace_the_old_ones(ge):
     job = submit(ge, "-h", "-pe", "mpi", "2", "-P", "old", "-o", "out", script="echo $PE\n")
     ge.ok("qalter", "-l", "cores=2", job)

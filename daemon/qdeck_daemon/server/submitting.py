@@ -76,6 +76,10 @@ async def alter(engine: Engine, actor: Actor, call: Alter) -> Outcome:
     stored = engine.store.submission(job.number)
     notes = [note for note in reading.notes if note not in stored.notes]
     stored = replace(stored, settings=applied_settings(reading), notes=stored.notes + notes)
+    if call.extras:
+        kept = {name: text for name, text in stored.extras.items() if name not in call.extras}
+        stored.extras = kept | {name: text for name, text in call.extras.items() if text}
+        _check_sendable(stored)
     words = ", ".join(
         f"{each.key}={each.value}" if each.value else f"{each.key} taken back"
         for each in call.settings

@@ -1,6 +1,6 @@
 """A job's parallel environment and project: names that no setting holds.
 
-The extras have them as submitted and never change. An alteration's settings keep its line.
+They are in the extras, unless an alteration's line names others: not every back end alters extras.
 """
 
 import shlex

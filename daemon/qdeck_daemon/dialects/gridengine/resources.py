@@ -73,6 +73,13 @@ def add_resources(asked: list[Asked], draft: Draft) -> dict[str, str]:
     return _add_time(asked, draft) | _add_memory(asked, draft)
 
 
+def outdated_extras(asked: list[Asked]) -> dict[str, str]:
+    """Those that an alteration with these resources replaces, each made empty."""
+    names = {each.name for each in asked}
+    memory = [MEMORY_NAME, UNCAPPED] * bool(names.intersection(MEMORY))
+    return dict.fromkeys(memory + [SOFT_TIME_GRACE] * ("s_rt" in names), "")
+
+
 def add_cpu_time(asked: list[Asked], slots: int, draft: Draft) -> None:
     if each := last_asked(asked, "h_cpu") or last_asked(asked, "s_cpu"):
         seconds = parsed(_time(each, Key.CPU_TIME, draft), parse_duration)

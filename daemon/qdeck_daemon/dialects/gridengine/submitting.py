@@ -17,6 +17,11 @@ from qdeck_daemon.dialects.gridengine.placing import (
 from qdeck_daemon.dialects.gridengine.ranges import most_with_room, numbers_to_try
 from qdeck_daemon.dialects.gridengine.references import dotted, id_of
 from qdeck_daemon.dialects.gridengine.remedies import respelled, take_suggested
+from qdeck_daemon.dialects.gridengine.resources import (
+    SOFT_TIME_GRACE,
+    asked_resources,
+    outdated_extras,
+)
 from qdeck_daemon.dialects.gridengine.settings import add_settings
 from qdeck_daemon.dialects.gridengine.sources import QSUB, in_force
 from qdeck_daemon.dialects.gridengine.submission import Qsub, read_unplaced, with_drafts
@@ -258,13 +263,13 @@ async def _alter(session: Session, options: list[Option], row: JobRow) -> None:
     others = take_suggested(options, suggested)
     if names_hosts(others) and request.demand.nodes == 1 and request.demand.parts[0].host:
         suggested.set(Key.CORES, str(row.cores), others[0])  # The new hosts replace that one.
-    changes = await session.read(
+    changes, extras = await session.read(
         partial(_read_changes, others, session.invocation.submitter, folder)
     )
 
     async def alter(placed: Submission) -> None:
         if placed.settings:
-            outcome = await session.service.call(Alter(row.id, placed.settings))
+            outcome = await session.service.call(Alter(row.id, placed.settings, extras))
             if outcome.notable:
                 session.note(outcome.text)
         for note in placed.notes:
@@ -272,15 +277,17 @@ async def _alter(session: Session, options: list[Option], row: JobRow) -> None:
 
     unplaced = with_drafts(Submission([], b"", session.invocation.submitter), suggested, changes)
     await _first_that_fits(session, Qsub(unplaced, others), alter, row)
+    if row.state is State.RUNNING and SOFT_TIME_GRACE in extras:
+        session.note("What is already running keeps the warning signal that it started with.")
     changed = dict.fromkeys(_CHANGED[each.letter] for each in options if each.letter in _CHANGED)
     await session.print(f"modified {what} of job {id_of(row).number}" for what in changed)
 
 
 def _read_changes(
     options: list[Option], submitter: Submitter, folder: str, handed: Handed
-) -> Draft:
+) -> tuple[Draft, dict[str, str]]:
     draft = Draft(altering=True)
-    add_settings(options, draft)
+    extras = outdated_extras(asked_resources(options)) | add_settings(options, draft)
     if last(options, "o", "e", "cwd", "wd"):
         add_places(options, submitter, handed, draft, folder)
-    return draft
+    return draft, extras
