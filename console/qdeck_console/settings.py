@@ -14,16 +14,17 @@ _KEYS = {key.value: key for key in Key} | {"memory": Key.MEM, "start": Key.START
 def settings_from(source: str = COMMAND_LINE, /, **options: str | None) -> list[Setting]:
     """The options that were given, by their names on the command line."""
     nodes, cores = options.get("nodes"), options.get("cores")
+    spelling = "--{} {}" if source == COMMAND_LINE else "{}={}"
     if nodes and cores:
         if "ppn=" in nodes.lower():
             raise Refusal(
                 Fault.USAGE,
-                f"Both --nodes {printable(nodes)} and --cores {printable(cores)} say how many "
+                f"Both {spelling.format('nodes', printable(nodes))} and "
+                f"{spelling.format('cores', printable(cores))} say how many "
                 "cores each node needs. Leave one of them out.",
             )
         parts = (f"{part}:ppn={cores}" for part in nodes.split("+"))
         options |= {"nodes": "+".join(parts), "cores": None}
-    spelling = "--{} {}" if source == COMMAND_LINE else "{}={}"
     return [
         Setting(_key(name), value, source, spelling.format(name, value))
         for name, value in options.items()
@@ -54,14 +55,19 @@ def output_settings(
 ) -> list[Setting]:
     """Paths are taken from `folder`. Errors go with the output unless given their own place."""
     given = {Key.OUTPUT: output, Key.ERROR: error or output}
-    paths = {key: _writable(folder, path or "./") for key, path in given.items()}
+    spelling = "--{}" if source == COMMAND_LINE else "`{}`"
+    names = {Key.OUTPUT: "output", Key.ERROR: "error" if error else "output"}
+    paths = {
+        key: _writable(folder, path or "./", spelling.format(names[key]))
+        for key, path in given.items()
+    }
     settings = [Setting(key, path, source) for key, path in paths.items() if given[key]]
     if paths[Key.OUTPUT] == paths[Key.ERROR] and not paths[Key.OUTPUT].endswith("/"):
         return [settings[0], Setting(Key.JOIN, "oe", "qdeck run")]
     return settings
 
 
-def _writable(base: str, given: str) -> str:
+def _writable(base: str, given: str, option: str) -> str:
     """The absolute path, ending in / if it is a folder. Better refused now than after the wait."""
     place = workplace()
     path = place.absolute(given if given.startswith("~") else os.path.join(base, given))
@@ -72,12 +78,12 @@ def _writable(base: str, given: str) -> str:
         raise Refusal(
             Fault.BAD_PATH,
             f"The job's output cannot go in {folder}: there is no such folder. "
-            "Make it, or choose another place with --output.",
+            f"Make it, or choose another place with {option}.",
         )
     if not place.is_writable(target := path if place.exists(path) else folder):
         raise Refusal(
             Fault.BAD_PATH,
             f"The job's output cannot go in {target}: you may not write there. "
-            "Choose another place with --output.",
+            f"Choose another place with {option}.",
         )
     return path

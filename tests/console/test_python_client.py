@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import qdeck
+from qdeck_console.commands import Surroundings
 from tests.support.cluster import Cluster, kill_and_wait, wait_until
 
 DOCS = Path(__file__).parents[2] / "docs" / "python.md"
@@ -246,6 +247,16 @@ def test_a_refusal_among_many_says_which_were_queued(client):
     with pytest.raises(qdeck.PartlySubmitted, match="The job at index 1") as refusal:
         client.submit_all(jobs)
     assert (refusal.value.fault, refusal.value.jobs) == (qdeck.Fault.TOO_BIG, ["1", None, "2"])
+
+
+def test_the_clients_own_refusals_name_arguments_and_not_options():
+    for job, words in (
+        (qdeck.Job("true", output="nope/x"), "with `output`."),
+        (qdeck.Job("true", error="nope/x"), "with `error`."),
+        (qdeck.Job("true", nodes="1:ppn=2", cores=2), "Both nodes=1:ppn=2 and cores=2"),
+    ):
+        with pytest.raises(qdeck.Refusal, match=words):
+            job.submission(Surroundings.current())
 
 
 def test_hold_alter_release_watch_and_retry(client, cluster):
