@@ -162,4 +162,4 @@ def _words(error: Exception) -> str:
             return "this machine finds no address for that name"
         case OSError(errno=int(number)):
             return os.strerror(number)
-    return "there is no answer; is the port open in its firewall?"
+    return "there is no answer; check that its firewall lets the port through"
