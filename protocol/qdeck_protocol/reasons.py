@@ -61,7 +61,7 @@ class Progress(StrEnum):
 
 
 WAIT_LABELS = {
-    Wait.NEVER_FITS: "too big for any node",
+    Wait.NEVER_FITS: "no nodes suit it",
     Wait.QUEUE_GONE: "queue removed",
     Wait.HELD: "held",
     Wait.PAUSED: "cluster paused",

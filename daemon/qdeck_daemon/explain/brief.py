@@ -1,10 +1,12 @@
 """The leading reason for a wait, cheap enough to give for every row of a listing."""
 
+from qdeck_daemon.core.fitting import obstacle
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import WHOLE_GPU, gpu_words
 from qdeck_daemon.core.preemption import is_making_way
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
+from qdeck_daemon.explain.misfit import misfit_words
 from qdeck_daemon.explain.phrases import jobs_words, progress_words
 from qdeck_daemon.explain.standing import charge_words
 from qdeck_protocol.reasons import WAIT_LABELS, Wait
@@ -35,8 +37,13 @@ def making_way(core: Scheduler, job: Job, now: float) -> list[str]:
 
 def brief_wait(core: Scheduler, job: Job, task: int | None, now: float) -> tuple[Wait, str]:
     if gates := gates_of(core, job, task, now):
-        return gates[0], _gate_words(core, job, task, gates[0], now)
+        words = _gate_words(core, job, task, gates[0], now)
+        if obstacle(core.pool, job.shape) is Wait.NEVER_FITS:  # That outlasts the gate.
+            words += f"; {misfit_words(core.survey(now), job.shape)}"
+        return gates[0], words
     block = block_of(core, job, now) or Block(Wait.STARTING)
+    if block.code is Wait.NEVER_FITS:
+        return block.code, misfit_words(core.survey(now), job.shape)
     if making_way(core, job, now):
         block = Block(Wait.PREEMPTING)
     return block.code, _block_words(core, block, now)

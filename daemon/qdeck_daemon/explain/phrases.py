@@ -1,6 +1,6 @@
 """Phrases that several explanations of a wait share."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import ceil, inf
 
 from qdeck_daemon.core.choosing import spelled_hosts
@@ -37,9 +37,12 @@ def where_words(shape: Shape, need: Need) -> str:
     if need.host:
         return f"on {need.host}{chosen}"
     nodes = "one node" if need.count == 1 else f"each of {need.count:,} nodes"
-    features = sorted(need.features)
-    having = f" with the feature{'s' * (len(features) > 1)} {listed(features)}" if features else ""
+    having = f" with {features_words(need.features)}" if need.features else ""
     return f"on {'any nodes' if shape.loose else nodes}{chosen}{having}"
+
+
+def features_words(features: Collection[str]) -> str:
+    return f"the feature{'s' * (len(features) > 1)} {listed(sorted(features))}"
 
 
 def amount_words(cores: int, memory: int, gpus: int = 0) -> str:

@@ -19,7 +19,7 @@ from qdeck_protocol.text import count
 
 _ORDER = {str(code): place for place, code in enumerate(Wait)}
 _WAITS_FOR = {
-    Wait.NEVER_FITS: "too big for the cluster as it is now",
+    Wait.NEVER_FITS: "unable to start on the cluster as it is now",
     Wait.QUEUE_GONE: "in a queue that no longer exists",
     Wait.HELD: "held",
     Wait.PAUSED: "waiting because the cluster is paused",

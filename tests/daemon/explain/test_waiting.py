@@ -2,8 +2,30 @@
 
 import re
 
+import pytest
+
 from qdeck_daemon.core import membership
+from qdeck_daemon.explain.brief import brief_wait
 from tests.support.core import Rig
+
+SPECIAL = """
+[queues.batch]
+[queues.special]
+nodes = ["n2"]
+[nodes.n2]
+gpus = 1
+features = ["fast"]
+"""
+
+
+def stranded(**request):
+    """A job that waited while n2, the only large node and the only special one, was removed."""
+    rig = Rig([(4, 8), (8, 8)], SPECIAL)
+    membership.drain(rig.core, rig.node("n2"), "root", "", "", rig.now)
+    job = rig.submit(**request)
+    membership.remove(rig.core, rig.node("n2"))
+    rig.schedule()
+    return rig, job
 
 
 def test_a_promise_names_no_time_while_a_job_without_walltime_is_in_the_way():
@@ -43,3 +65,23 @@ def test_a_start_that_waits_for_an_overdue_job_is_never_in_the_past():
     rig.now += 1
     said = rig.why(waiting)
     assert said.expected_start == rig.now and "-1" not in said.outlook
+
+
+@pytest.mark.parametrize(
+    ("asked", "words"),
+    [
+        ({"nodes": "n2"}, "needs n2, which is not in the cluster"),
+        ({"nodes": "n1+n2"}, "needs n2, which is not in the cluster"),
+        ({"nodes": "n2", "hold": "yes"}, "held by ann; needs n2, which is not in the cluster"),
+        ({"nodes": "2"}, "needs 2 nodes, only 1 suits it"),
+        ({"nodes": "1:fast"}, "no node has the feature fast"),
+        ({"gpus": 1}, "no node has 1 GPU"),
+        ({"queue": "special"}, "queue special has no nodes"),
+        ({"procs": 12}, "too big for its nodes together"),
+        ({"cores": 8}, "too big for any node"),
+    ],
+)
+def test_a_listing_says_what_the_cluster_no_longer_has(asked, words):
+    rig, job = stranded(**asked)
+    assert brief_wait(rig.core, job, None, rig.now)[1] == words
+    assert rig.why(job).summary.endswith("is unable to start on the cluster as it is now.")
