@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from qdeck_daemon.core.nodes import WHOLE_GPU, gpu_words
 from qdeck_daemon.core.scheduler import Scheduler
+from qdeck_daemon.explain.phrases import features_words
 from qdeck_daemon.reading.request import read_demand
 from qdeck_daemon.reading.shape import spelled_nodes
 from qdeck_daemon.reading.values import spelled_procs
@@ -67,6 +69,10 @@ def change(words: str, key: Key, value: str) -> Change:
     return Change(words, (Setting(key, value, "remedy"),))
 
 
+def in_queue(name: str) -> Change:
+    return change(f"in queue {name}", Key.QUEUE, name)
+
+
 def with_walltime(seconds: int) -> Change:
     words = f"with a walltime of {duration_words(seconds)}"
     return change(words, Key.WALLTIME, duration_setting(seconds))
@@ -100,9 +106,28 @@ class Search:
         return [each for each in found if each]
 
     def queues(self, current: str) -> list[Change]:
-        others = (name for name in self.core.site.queues if name != current)
-        tried = (change(f"in queue {name}", Key.QUEUE, name) for name in others)
+        site = self.core.site
+        names = sorted(site.queues, key=lambda name: name != site.default_queue)
+        tried = (in_queue(name) for name in names if name != current)
         return [each for each in tried if self.works(each)][:1]
+
+    def plainer(self) -> list[Change]:
+        """Doing without features or GPUs: a last resort, as the program may well need them."""
+        parts, found = self.demand.parts, []
+        if features := {feature for part in parts for feature in part.features}:
+            words = f"without {features_words(features)}"
+            found += self._without(words, Key.FEATURE, "", [replace(p, features=()) for p in parts])
+        if self.demand.gpus:
+            words = "without GPUs, if the program can do without"
+            found += self._without(words, Key.GPUS, "0", [replace(p, gpus=0) for p in parts])
+        return found
+
+    def _without(self, words: str, key: Key, nothing: str, parts: list[Part]) -> list[Change]:
+        """It may have been asked for by itself, within `nodes`, or both ways."""
+        alone, within = change(words, key, nothing), _nodes(words, parts)
+        both = Change(words, within.settings + alone.settings)
+        ways = [alone] if self.demand.loose else [alone, within, both]
+        return list(islice(filter(self.works, ways), 1))
 
     @property
     def _least_memory(self) -> int:

@@ -16,7 +16,7 @@ from qdeck_daemon.core.ranking import FOREMOST, LAST, Rank
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
 from qdeck_daemon.explain.brief import block_of
-from qdeck_daemon.explain.changes import Change, Search, with_walltime
+from qdeck_daemon.explain.changes import Change, Search, in_queue, with_walltime
 from qdeck_daemon.explain.room import Room
 from qdeck_daemon.explain.standing import limit_reason
 from qdeck_protocol.ids import JobId
@@ -72,16 +72,22 @@ def room_remedies(
     walltimes = _walltimes_for_gaps(core, job, now)
     found += islice(filter(search.works, walltimes), 1)
     found += search.smaller()
-    if job.started is None:
-        found += search.queues(job.request.queue)
+    found += search.queues(job.request.queue)
     if walltimes and not found:
         found = search.smaller(walltimes[-1])
-    if found or is_possible(core, job, job.request.queue, job.request.demand):
-        return [
-            _alteration(core, job, "It would start now", each, True)
-            for each in found[:_MOST_OFFERED]
-        ]
-    return [_alteration(core, job, "It would fit", c, False) for c in _fitting(core, job, settings)]
+    remedies = [
+        _alteration(core, job, "It would start now", each, True) for each in found[:_MOST_OFFERED]
+    ]
+    return remedies or fitting_remedies(core, job, settings)
+
+
+def fitting_remedies(core: Scheduler, job: Job, settings: Sequence[Setting]) -> list[Remedy]:
+    """For a job that could never start as it is, whatever else it waits for."""
+    queue = job.request.queue
+    if queue in core.site.queues and is_possible(core, job, queue, job.request.demand):
+        return []
+    changes = _fitting(core, job, settings) or _search_to_fit(core, job, settings).plainer()
+    return [_alteration(core, job, "It would fit", each, False) for each in changes]
 
 
 def administrators_remedies(
@@ -122,6 +128,8 @@ def _last_safe_rank(survey: Planner, job: Job) -> Rank:
 def _may_move(core: Scheduler, job: Job, queue: str) -> bool:
     if queue == job.request.queue:
         return True
+    if job.started is not None:
+        return False
     users, groups = core.site.terms_for(Party.QUEUE, queue).users, core.ledger.groups
     admitted = not users or is_among(job.owner, groups.get(job.owner, frozenset()), users)
     return admitted and not core.decrees.closed.keys() & {queue, CLUSTER}
@@ -159,10 +167,6 @@ def gate_remedies(
         text = f"{effect} if released{by}." if now_too else f"To have it released{by}."
         text = text if now_too or by else "To release it."
         remedies.append(Remedy(text, f"qrls {word}", release=word, starts_now=now_too))
-    if Wait.QUEUE_GONE in gates and job.started is None:
-        queue, now_too = core.site.default_queue, False
-        effect = "It could be scheduled"
-        alter(f"in queue {queue}", f"qalter -q {queue}", Key.QUEUE, queue)
     if now_too and gates == [Wait.START_TIME]:
         alter("without its start time", "qalter -a ''", Key.START_AFTER, "")
     if now_too and gates == [Wait.THROTTLE] and task is None:
@@ -172,12 +176,19 @@ def gate_remedies(
     return remedies
 
 
-def _fitting(core: Scheduler, job: Job, settings: Sequence[Setting]) -> list[Change]:
+def _search_to_fit(core: Scheduler, job: Job, settings: Sequence[Setting]) -> Search:
     def fits(queue: str, demand: Demand) -> bool:
         return _may_move(core, job, queue) and is_possible(core, job, queue, demand)
 
-    search = Search(core, settings, job.request.demand, fits)
-    return search.queues(job.request.queue) + search.smaller(round_memory=False)[:2]
+    return Search(core, settings, job.request.demand, fits)
+
+
+def _fitting(core: Scheduler, job: Job, settings: Sequence[Setting]) -> list[Change]:
+    search, queue = _search_to_fit(core, job, settings), job.request.queue
+    moves = search.queues(queue)
+    if moves or queue in core.site.queues:
+        return moves + search.smaller(round_memory=False)[:2]
+    return search.smaller(in_queue(core.site.default_queue), round_memory=False)[:2]
 
 
 def _walltimes_for_gaps(core: Scheduler, job: Job, now: float) -> list[Change]:

@@ -9,7 +9,12 @@ from qdeck_daemon.explain.brief import block_of, gates_of, making_way
 from qdeck_daemon.explain.gates import gate_reasons, root_of
 from qdeck_daemon.explain.outlook import outlook
 from qdeck_daemon.explain.phrases import jobs_words, progress_words, titled
-from qdeck_daemon.explain.remedies import administrators_remedies, gate_remedies, room_remedies
+from qdeck_daemon.explain.remedies import (
+    administrators_remedies,
+    fitting_remedies,
+    gate_remedies,
+    room_remedies,
+)
 from qdeck_daemon.explain.room import Room
 from qdeck_daemon.explain.standing import overtaken_by, place_in_line, rank_remark
 from qdeck_protocol.ids import JobId
@@ -67,7 +72,8 @@ def explain_wait(
     if competes:
         reasons += place_in_line(room.survey, room.line, job)
     if gates:
-        remedies = gate_remedies(core, job, task, gates, now) + _free_the_root(core, job)
+        remedies = fitting_remedies(core, job, settings)
+        remedies += gate_remedies(core, job, task, gates, now) + _free_the_root(core, job)
     else:
         remedies = room_remedies(core, job, settings, now) if block else []
     remedies += administrators_remedies(core, job, block, room)

@@ -6,7 +6,7 @@ import pytest
 
 from qdeck_daemon.core import membership
 from qdeck_daemon.explain.brief import brief_wait
-from tests.support.core import Rig
+from tests.support.core import Rig, site_of
 
 SPECIAL = """
 [queues.batch]
@@ -85,3 +85,27 @@ def test_a_listing_says_what_the_cluster_no_longer_has(asked, words):
     rig, job = stranded(**asked)
     assert brief_wait(rig.core, job, None, rig.now)[1] == words
     assert rig.why(job).summary.endswith("is unable to start on the cluster as it is now.")
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"nodes": "n2", "hold": "yes"},
+        {"nodes": "1:fast"},
+        {"feature": "fast"},
+        {"gpus": 1},
+        {"nodes": "1:gpus=1"},
+    ],
+)
+def test_a_job_that_cannot_start_is_offered_a_change_that_fits(asked):
+    rig, job = stranded(**asked)
+    rig.alter(job, rig.why(job).remedies[0].settings)
+    assert job.running or [each.code for each in rig.why(job).reasons] == ["held"]
+
+
+def test_a_job_whose_queue_is_gone_is_sent_to_one_that_takes_it():
+    kept = '[queues.batch]\nmax = { walltime = "1h" }\n[queues.long]\n'
+    rig = Rig(toml=f"{kept}[queues.old]")
+    job = rig.submit(queue="old", walltime="2h", hold="yes")
+    rig.core.site = site_of(kept)
+    assert rig.why(job).remedies[0].command == "qalter -q long 1"
