@@ -1,8 +1,10 @@
 """The leading reason for a wait, cheap enough to give for every row of a listing."""
 
+from qdeck_daemon.core.decrees import CLUSTER
 from qdeck_daemon.core.fitting import obstacle
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import WHOLE_GPU, gpu_words
+from qdeck_daemon.core.planner import least_charge
 from qdeck_daemon.core.preemption import is_making_way
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
@@ -24,6 +26,20 @@ def block_of(core: Scheduler, job: Job, now: float) -> Block | None:
     """What the scheduler finds in the job's way, or would find were the job in line."""
     found = core.survey(now).find_for(core.backlog.line_for(job.owner, job.request), job)
     return found if isinstance(found, Block) else None
+
+
+def blocks_behind(core: Scheduler, job: Job, block: Block, now: float) -> list[Block]:
+    """The scheduler stops at the first obstacle. These would still stand once that has gone."""
+    survey, line = core.survey(now), core.backlog.line_for(job.owner, job.request)
+    stops = {CLUSTER: Wait.PAUSED, job.request.queue: Wait.QUEUE_STOPPED}
+    found = [Block(code) for name, code in stops.items() if name in core.decrees.stopped]
+    tabs = core.ledger.of(line.lane.payer)
+    if tabs.limited and (excess := tabs.excess(least_charge(line.shape))):
+        found.append(Block(Wait.LIMIT, excess=excess))
+    hides_reservations = block.code in (Wait.PAUSED, Wait.QUEUE_STOPPED, Wait.LIMIT)
+    if hides_reservations and core.decrees.reservations and not survey.reserve(line):
+        found.append(Block(Wait.SET_APART))
+    return [each for each in found if each.code is not block.code]
 
 
 def making_way(core: Scheduler, job: Job, now: float) -> list[str]:

@@ -34,13 +34,11 @@ _MOST_ANCESTORS = 50
 
 
 def outlook(
-    core: Scheduler, job: Job, gates: list[Wait], block: Block | None, now: float
+    core: Scheduler, job: Job, gates: list[Wait], blocks: list[Block], now: float
 ) -> tuple[str, float | None]:
-    for code in [*gates, *([block.code] if block else [])]:
-        if code in _NO_ESTIMATE:
-            return f"No expected start: {_NO_ESTIMATE[code]}.", None
-    if block and block.excess and block.excess.is_for_good:
-        return f"No expected start: {_NO_ESTIMATE[Wait.NEVER_FITS]}.", None
+    if code := lasting_cause(gates, blocks):
+        return f"No expected start: {_NO_ESTIMATE[code]}.", None
+    block = blocks[0] if blocks else None
     if not gates and not block:
         return "Expected start: now.", now
     start, note = max(now, job.request.start_after), ""
@@ -71,6 +69,14 @@ def outlook(
         ), None
     when = _when(f"about {clock_words(start, now)}", start, now)
     return f"{when} {note}".strip(), start
+
+
+def lasting_cause(gates: list[Wait], blocks: list[Block]) -> Wait | None:
+    """The longest-lasting of the causes that time alone does not remove."""
+    codes = {*gates, *(block.code for block in blocks)}
+    if any(block.excess and block.excess.is_for_good for block in blocks):
+        codes.add(Wait.NEVER_FITS)
+    return next((code for code in _NO_ESTIMATE if code in codes), None)
 
 
 def _when(clock: str, moment: float, now: float) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 from math import inf
+from shlex import quote
 
 from msgspec.structs import replace
 
@@ -90,16 +91,20 @@ def fitting_remedies(core: Scheduler, job: Job, settings: Sequence[Setting]) -> 
     return [_alteration(core, job, "It would fit", each, False) for each in changes]
 
 
-def administrators_remedies(
-    core: Scheduler, job: Job, block: Block | None, room: Room
-) -> list[Remedy]:
+def administrators_remedies(core: Scheduler, job: Job, block: Block, room: Room) -> list[Remedy]:
     """Undoing what has been switched off."""
     who = "An administrator can" if core.site.shared else "You can"
-    match block and block.code:
+    match block.code:
         case Wait.PAUSED:
             return [Remedy(f"{who} let the cluster go on.", "qdeck resume")]
         case Wait.QUEUE_STOPPED:
             return [Remedy(f"{who} start its queue.", f"qdeck queue start {job.request.queue}")]
+        case Wait.SET_APART:
+            endless = (each.name for each in room.reservations() if each.end is None)
+            return [
+                Remedy(f"{who} end the reservation {name}.", f"qdeck unreserve {quote(name)}")
+                for name in endless
+            ]
         case Wait.NODES_UNAVAILABLE:
             nodes, remedies = room.out_of_service(), []
             if any(not node.connected for node in nodes):

@@ -12,10 +12,12 @@ from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
 from qdeck_daemon.explain import phrases, standing
 from qdeck_protocol.cluster import NodeState
+from qdeck_protocol.policy import Reserved
 from qdeck_protocol.reasons import FIT_LABELS, Fit, NodeVerdict, Reason, Wait
 from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import duration_words, size_pair, size_words
 
+_MOST_RESERVATIONS = 3
 _NEARNESS = {fit: place for place, fit in enumerate(Fit)}
 _TALLY_WORDS = FIT_LABELS | {
     Fit.FITS: "with room",
@@ -79,13 +81,26 @@ class Room:
         elif block.code is not Wait.SET_APART:
             # A reservation leads if the job must wait it out, whatever else ends first.
             waits_out = reasons and not self.survey.reserve(self.line)
-            reasons.insert(bool(waits_out), self._busy(block))
+            reasons.insert(len(reasons) if waits_out else 0, self._busy(block))
         return reasons + self._unavailable(leading=False)
 
     def out_of_service(self) -> list[Node]:
         """Of the nodes that would suit the job."""
         out = {node for need in self.fits for node in self._with(need, {Fit.UNAVAILABLE})}
         return sorted(out, key=lambda node: node.order)
+
+    def reservations(self) -> dict[Reserved, set[str]]:
+        """Those that keep it from nodes that would suit it, with the nodes; the widest first."""
+        left = {node.name for need in self.fits for node in self._with(need, {Fit.SET_APART})}
+        found: dict[Reserved, set[str]] = {}
+        in_the_way = self.survey.in_the_way(self.line, self.now) if left else ()
+        for _ in range(_MOST_RESERVATIONS):
+            covered = ((each, left & {*(each.nodes or left)}) for each in in_the_way)
+            widest, names = max(covered, key=lambda pair: len(pair[1]), default=(None, set[str]()))
+            if not (widest and names):
+                break
+            found[widest], left = names, left - names
+        return found
 
     def tally_words(self) -> str:
         counts = self._counts[self._lacking(frozenset(Fit) - {Fit.FITS})]
@@ -172,10 +187,10 @@ class Room:
         return [Reason(Wait.NODES_UNAVAILABLE, text, since=since, cleared_by=by)]
 
     def _set_apart(self) -> list[Reason]:
-        nodes = [node for need in self.fits for node in self._with(need, {Fit.SET_APART})]
-        if not nodes:
-            return []
-        return [standing.reservation_reason(self.survey, self.line, nodes, self.job, self.now)]
+        return [
+            standing.reservation_reason(reserved, names, self.line, self.job, self.now)
+            for reserved, names in self.reservations().items()
+        ]
 
     def _reserved(self) -> Reason:
         first, reservation = self.survey.first_blocked, self.survey.reservation

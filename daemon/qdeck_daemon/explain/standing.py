@@ -8,7 +8,7 @@ from qdeck_daemon.core.forecast import ahead_of, is_countable
 from qdeck_daemon.core.governing import switch_words
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.ledger import Excess
-from qdeck_daemon.core.nodes import Node, gpu_words
+from qdeck_daemon.core.nodes import gpu_words
 from qdeck_daemon.core.planner import Planner
 from qdeck_daemon.core.ranking import SECONDS_PER_POINT, ahead_words
 from qdeck_daemon.core.scheduler import Scheduler
@@ -64,11 +64,9 @@ def limit_reason(core: Scheduler, job: Job, excess: Excess) -> Reason:
 
 
 def reservation_reason(
-    survey: Planner, line: Line, nodes: list[Node], job: Job, now: float
+    first: Reserved, names: set[str], line: Line, job: Job, now: float
 ) -> Reason:
-    """`nodes` would suit the job, and are reserved before it would end."""
-    names = {node.name for node in nodes}
-    first = next(r for r in survey.in_the_way(line, now) if not r.nodes or names & {*r.nodes})
+    """The named nodes would suit the job, and `first` takes them before it would end."""
     where = f" on {listed([name for name in first.nodes if name in names])}" * bool(first.nodes)
     what = f"the reservation for {listed(first.users)}" if first.users else "maintenance"
     label = f"{what}{where}" + f" ({first.note})" * bool(first.note)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
-from qdeck_daemon.explain.brief import block_of, gates_of, making_way
+from qdeck_daemon.explain.brief import block_of, blocks_behind, gates_of, making_way
 from qdeck_daemon.explain.gates import gate_reasons, root_of
 from qdeck_daemon.explain.outlook import outlook
 from qdeck_daemon.explain.phrases import jobs_words, progress_words, titled
@@ -68,6 +68,9 @@ def explain_wait(
     gates, block = gates_of(core, job, task, now), block_of(core, job, now)
     room = Room(core, job, now)
     reasons = _reasons(core, job, task, gates, block, now, room)
+    blocks = [block, *blocks_behind(core, job, block, now)] if block else []
+    for other in blocks[1:]:
+        reasons += (each for each in room.reasons(other) if each.code is other.code)
     competes = block and block.code in _IN_COMPETITION and not gates
     if competes:
         reasons += place_in_line(room.survey, room.line, job)
@@ -76,8 +79,9 @@ def explain_wait(
         remedies += gate_remedies(core, job, task, gates, now) + _free_the_root(core, job)
     else:
         remedies = room_remedies(core, job, settings, now) if block else []
-    remedies += administrators_remedies(core, job, block, room)
-    words, start = outlook(core, job, gates, block, now)
+    for each in blocks:
+        remedies += administrators_remedies(core, job, each, room)
+    words, start = outlook(core, job, gates, blocks, now)
     remarks = [room.tally_words()] if block and not gates else []
     remarks += [rank_remark(room.survey, room.line, job, now)] if competes else []
     remarks += (overtaken_by(room.survey, room.line, job, other) for other in overtakers)

@@ -4,8 +4,11 @@ import re
 
 import pytest
 
-from qdeck_daemon.core import membership
+from qdeck_daemon.core import governing, membership
 from qdeck_daemon.explain.brief import brief_wait
+from qdeck_protocol.calls import QueueVerb
+from qdeck_protocol.jobs import Hold
+from qdeck_protocol.policy import Reserved
 from tests.support.core import Rig, site_of
 
 SPECIAL = """
@@ -109,3 +112,32 @@ def test_a_job_whose_queue_is_gone_is_sent_to_one_that_takes_it():
     job = rig.submit(queue="old", walltime="2h", hold="yes")
     rig.core.site = site_of(kept)
     assert rig.why(job).remedies[0].command == "qalter -q long 1"
+
+
+def reserve(rig, name, start, end=None, nodes=()):
+    wanted = Reserved(name, rig.now + start, end and rig.now + end, nodes)
+    governing.reserve(rig.core, wanted, rig.now)
+    rig.schedule()
+
+
+def test_every_switch_in_the_way_is_named_with_its_undoing():
+    rig = Rig(toml="[queues.batch]\nlimit = { jobs = 1 }")
+    rig.submit()
+    job = rig.submit()
+    reserve(rig, "repair", 0)
+    for name in "", "batch":
+        governing.switch(rig.core, QueueVerb.STOP, name, Hold("root", rig.now))
+    said = rig.why(job)
+    assert [each.code for each in said.reasons] == ["paused", "queue_stopped", "limit", "set_apart"]
+    undoings = ["qdeck resume", "qdeck queue start batch", "qdeck unreserve repair"]
+    assert [each.command for each in said.remedies] == undoings
+    membership.drain(rig.core, rig.node("n1"), "root", "", "", rig.now)
+    assert "by itself" not in rig.why(job).outlook
+
+
+def test_the_reservation_named_is_the_one_that_keeps_the_job_from_every_node():
+    rig = Rig([(4, 8)] * 3)
+    reserve(rig, "repair", 0, nodes=("n3",))
+    reserve(rig, "kernel", 7200, 10800)
+    (reason,) = rig.why(rig.submit()).reasons
+    assert "when maintenance starts, in 2 hours" in reason.text
