@@ -3,6 +3,7 @@
 from math import inf
 
 from qdeck_daemon.core.dependencies import wanted_words
+from qdeck_daemon.core.fitting import obstacle
 from qdeck_daemon.core.forecast import expected_end
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
@@ -10,6 +11,7 @@ from qdeck_daemon.explain.brief import brief_wait
 from qdeck_daemon.explain.phrases import by_words, jobs_words, progress_words, roughly, titled
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.reasons import Reason, Wait
+from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import count
 from qdeck_protocol.units import clock_words, zone_name
 
@@ -51,16 +53,40 @@ def gate_reasons(
     return [Reason(gate, text, cleared_by="you")]
 
 
-def root_of(core: Scheduler, job: Job) -> tuple[Job, int]:
-    """The job at the start of the dependency chain, and how many links away it is."""
-    links = 0
+def held_tasks_reasons(job: Job, now: float) -> list[Reason]:
+    """For an array that has tasks held one by one, and others that are not."""
+    if not (hold := job.task_hold) or not job.set_aside or job.is_held:
+        return []
+    which = f"{count(len(job.set_aside), 'task')} ({shortened(str(job.set_aside), 40)})"
+    text = f"{hold.by} put {which} on hold at {clock_words(hold.at, now)}"
+    text += f" ({hold.note})" * bool(hold.note) + ", and the array cannot end until that is undone."
+    by = "an administrator" if hold.administrative else "you"
+    return [Reason(Wait.HELD, text, since=hold.at, cleared_by=by)]
+
+
+def is_held_up(core: Scheduler, job_id: JobId) -> bool:
+    """Whether a hold keeps this job or task, or any task of this array, from starting."""
+    job = core.jobs[job_id.number]
+    return job.waits(job_id.task) and bool(job.holds_on(job_id.task))
+
+
+def root_of(core: Scheduler, job: Job) -> tuple[JobId, int]:
+    """The job or task at the start of the dependency chain, and how many links away it is."""
+
+    def promise(parent_id: JobId) -> tuple[bool, bool, bool]:
+        parent = core.jobs[parent_id.number]
+        stuck = parent.waits(parent_id.task) and bool(obstacle(core.pool, parent.shape))
+        return not is_held_up(core, parent_id), not stuck, not parent.unmet
+
+    root, links = JobId(job.number), 0
     while job.unmet and job.waits_for_others:
-        parents = [core.jobs[condition.parent.number] for condition in job.unmet]
-        job, links = (
-            min(parents, key=lambda parent: (not parent.is_held, not parent.unmet)),
-            links + 1,
-        )
-    return job, links
+        root = min((condition.parent for condition in job.unmet), key=promise)
+        job, links = core.jobs[root.number], links + 1
+    return root, links
+
+
+def titled_id(core: Scheduler, job_id: JobId) -> str:
+    return titled(core.jobs[job_id.number], job_id.task)
 
 
 def _dependency_reasons(core: Scheduler, job: Job, now: float) -> list[Reason]:
@@ -86,10 +112,10 @@ def _dependency_reasons(core: Scheduler, job: Job, now: float) -> list[Reason]:
     root, links = root_of(core, job)
     if links > 1:
         text = (
-            f"The chain goes back {links:,} steps to {titled(root)}, which "
-            f"{_state_words(core, JobId(root.number), now)}."
+            f"The chain goes back {links:,} steps to {titled_id(core, root)}, which "
+            f"{_state_words(core, root, now)}."
         )
-        reasons.append(Reason(Wait.DEPENDENCY, text, since=job.submitted, jobs=[str(root.number)]))
+        reasons.append(Reason(Wait.DEPENDENCY, text, since=job.submitted, jobs=[str(root)]))
     return reasons
 
 

@@ -6,8 +6,10 @@ from qdeck_daemon.core.forecast import Basis, expected_end, expected_seconds, fo
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
-from qdeck_daemon.explain.brief import block_of
+from qdeck_daemon.explain.brief import block_of, gates_of
+from qdeck_daemon.explain.gates import is_held_up
 from qdeck_daemon.explain.phrases import by_words, roughly
+from qdeck_protocol.ids import JobId
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.request import After
 from qdeck_protocol.units import clock_words
@@ -36,7 +38,7 @@ _MOST_ANCESTORS = 50
 def outlook(
     core: Scheduler, job: Job, gates: list[Wait], blocks: list[Block], now: float
 ) -> tuple[str, float | None]:
-    if code := lasting_cause(gates, blocks):
+    if code := _lasting_cause(gates, blocks):
         return f"No expected start: {_NO_ESTIMATE[code]}.", None
     block = blocks[0] if blocks else None
     if not gates and not block:
@@ -71,7 +73,16 @@ def outlook(
     return f"{when} {note}".strip(), start
 
 
-def lasting_cause(gates: list[Wait], blocks: list[Block]) -> Wait | None:
+def is_stuck(core: Scheduler, job_id: JobId, now: float) -> bool:
+    """Whether it waits for something that time alone does not bring."""
+    job = core.jobs[job_id.number]
+    if not job.waits(job_id.task):
+        return False
+    block = block_of(core, job, now)
+    return bool(_lasting_cause(gates_of(core, job, job_id.task, now), [block] if block else []))
+
+
+def _lasting_cause(gates: list[Wait], blocks: list[Block]) -> Wait | None:
     """The longest-lasting of the causes that time alone does not remove."""
     codes = {*gates, *(block.code for block in blocks)}
     if any(block.excess and block.excess.is_for_good for block in blocks):
@@ -97,12 +108,12 @@ def _after_parents(core: Scheduler, job: Job, now: float, budget: list[int]) -> 
             keys = [r.key for t, r in runs.items() if condition.parent.task in (None, t)]
             latest = max(latest, *(expected_end(core, key, now) for key in keys))
             continue
-        if parent.is_held or (parent.is_array and not parent.running and parent.tally.waiting > 1):
+        if is_held_up(core, condition.parent) or is_stuck(core, condition.parent, now):
+            return inf
+        if parent.is_array and not parent.running and parent.tally.waiting > 1:
             return inf
         start = max(parent.request.start_after, _after_parents(core, parent, now, budget))
         if not parent.unmet and (block := block_of(core, parent, now)):
-            if block.code in _NO_ESTIMATE:
-                return inf
             budget[0] -= _MOST_ANCESTORS // 2  # A forecast is the costly step.
             start = max(start, forecast(core, parent, block, now).start)
         rounds = -(-parent.tally.waiting // max(1, parent.running)) - (

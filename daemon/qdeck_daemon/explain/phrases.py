@@ -8,6 +8,7 @@ from qdeck_daemon.core.fitting import Need, Shape
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import WHOLE_GPU, Booking, Node, gpu_words, gpus_free
 from qdeck_protocol.cluster import NodeState
+from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import Tally
 from qdeck_protocol.reasons import FIT_LABELS, Fit
 from qdeck_protocol.spelling import shortened
@@ -15,8 +16,8 @@ from qdeck_protocol.text import count, listed
 from qdeck_protocol.units import MINUTE, clock_words, duration_words, size_pair, size_words
 
 
-def titled(job: Job) -> str:
-    return f"job {job.number} ({job.request.name})"
+def titled(job: Job, task: int | None = None) -> str:
+    return f"job {JobId(job.number, task)} ({job.request.name})"
 
 
 def jobs_words(ids: Iterable[object]) -> str:

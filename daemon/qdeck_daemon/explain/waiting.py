@@ -6,9 +6,15 @@ from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
 from qdeck_daemon.explain.brief import block_of, blocks_behind, gates_of, making_way
-from qdeck_daemon.explain.gates import gate_reasons, root_of
-from qdeck_daemon.explain.outlook import outlook
-from qdeck_daemon.explain.phrases import jobs_words, progress_words, titled
+from qdeck_daemon.explain.gates import (
+    gate_reasons,
+    held_tasks_reasons,
+    is_held_up,
+    root_of,
+    titled_id,
+)
+from qdeck_daemon.explain.outlook import is_stuck, outlook
+from qdeck_daemon.explain.phrases import jobs_words, progress_words
 from qdeck_daemon.explain.remedies import (
     administrators_remedies,
     fitting_remedies,
@@ -76,9 +82,13 @@ def explain_wait(
         reasons += place_in_line(room.survey, room.line, job)
     if gates:
         remedies = fitting_remedies(core, job, settings)
-        remedies += gate_remedies(core, job, task, gates, now) + _free_the_root(core, job)
+        remedies += gate_remedies(core, job, task, gates, now) + _free_the_root(core, job, now)
     else:
         remedies = room_remedies(core, job, settings, now) if block else []
+    if task is None and (held := held_tasks_reasons(job, now)):
+        reasons += held
+        text = "To release the held tasks."
+        remedies.append(Remedy(text, f"qrls {job.number}", release=str(job.number)))
     for each in blocks:
         remedies += administrators_remedies(core, job, each, room)
     words, start = outlook(core, job, gates, blocks, now)
@@ -132,9 +142,14 @@ def _summary(core: Scheduler, job: Job, task: int | None, code: Wait) -> str:
     return f"Job {JobId(job.number, task)} ({job.request.name}) is {state}."
 
 
-def _free_the_root(core: Scheduler, job: Job) -> list[Remedy]:
+def _free_the_root(core: Scheduler, job: Job, now: float) -> list[Remedy]:
     root, links = root_of(core, job)
-    if not links or not root.is_held:
+    if not links:
         return []
-    text = f"Nothing moves until {titled(root)} is released."
-    return [Remedy(text, f"qrls {root.number}", release=str(root.number))]
+    if is_held_up(core, root):
+        text = f"Nothing moves until {titled_id(core, root)} is released."
+        return [Remedy(text, f"qrls {root.shell_word}", release=root.shell_word)]
+    if is_stuck(core, root, now):
+        text = f"See what would let {titled_id(core, root)} start."
+        return [Remedy(text, f"qdeck why {root.shell_word}")]
+    return []

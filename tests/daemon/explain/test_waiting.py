@@ -4,9 +4,10 @@ import re
 
 import pytest
 
-from qdeck_daemon.core import governing, membership
+from qdeck_daemon.core import control, governing, membership
 from qdeck_daemon.explain.brief import brief_wait
 from qdeck_protocol.calls import QueueVerb
+from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold
 from qdeck_protocol.policy import Reserved
 from tests.support.core import Rig, site_of
@@ -141,3 +142,22 @@ def test_the_reservation_named_is_the_one_that_keeps_the_job_from_every_node():
     reserve(rig, "kernel", 7200, 10800)
     (reason,) = rig.why(rig.submit()).reasons
     assert "when maintenance starts, in 2 hours" in reason.text
+
+
+def test_a_hold_on_one_task_is_told_to_its_array_and_to_those_that_wait_for_it():
+    rig = Rig()
+    array = rig.submit(array="1-4", throttle=1, walltime="10m")
+    control.hold(rig.core, control.Target(array, Indexes.of_numbers([3])), Hold("ann", rig.now))
+    assert "ann put 1 task (3) on hold" in rig.why(array).reasons[-1].text
+    for parent, command in ("1[3]", "qrls 1-3"), ("1", "qrls 1"):
+        said = rig.why(rig.submit(depend=f"afterok:{parent}"))
+        assert said.expected_start is None
+        assert [each.command for each in said.remedies] == [command]
+
+
+def test_a_job_behind_one_that_cannot_start_is_pointed_to_it():
+    rig, _ = stranded(nodes="n2", walltime="10m")
+    rig.submit(depend="afterok:1", walltime="10m")
+    said = rig.why(rig.submit(depend="afterok:2"))
+    assert said.expected_start is None
+    assert [each.command for each in said.remedies] == ["qdeck why 1"]
