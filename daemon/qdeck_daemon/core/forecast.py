@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from qdeck_daemon.core.backlog import Backlog, Line
 from qdeck_daemon.core.decrees import end_of
-from qdeck_daemon.core.fitting import obstacle, room_now
+from qdeck_daemon.core.fitting import NOT_OPEN, Kept, fits_when_empty, obstacle, room_now
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.nodes import Node
 from qdeck_daemon.core.planner import BACKFILL_DEPTH, Planner, charge_of, least_charge
@@ -72,6 +72,20 @@ def forecast(core: Scheduler, job: Job, block: Block, now: float) -> Forecast:
         if not tabs.excess(charge_of(room.placement)):
             return Forecast(room.start, Basis.PROMISED if rank == FOREMOST else Basis.RESERVED)
     return _play_forward(core, job, rank, now) or _by_volume(core, line, rank, room, block, now)
+
+
+def past_reservations(core: Scheduler, job: Job, start: float) -> float:
+    """The first moment from `start` on at which reservations leave the job enough nodes."""
+    nodes, groups = core.pool.nodes, core.ledger.groups.get(job.owner, frozenset())
+    while start < inf and (
+        found := core.decrees.in_the_way(job.owner, groups, start, job.shape.end(start))
+    ):
+        names = {name for each in found for name in each.nodes or nodes}
+        closed = frozenset(nodes[name] for name in names & nodes.keys())
+        if fits_when_empty(core.pool, job.shape, NOT_OPEN, Kept(closed)):
+            break
+        start = min(map(end_of, found))
+    return start
 
 
 def ahead_of(survey: Planner, rank: Rank) -> list[tuple[Line, int, float]]:

@@ -1,8 +1,15 @@
 """When a waiting job is expected to start, or why that cannot be told."""
 
+from bisect import bisect_left
 from math import inf
 
-from qdeck_daemon.core.forecast import Basis, expected_end, expected_seconds, forecast
+from qdeck_daemon.core.forecast import (
+    Basis,
+    expected_end,
+    expected_seconds,
+    forecast,
+    past_reservations,
+)
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.core.shortage import Block
@@ -12,6 +19,7 @@ from qdeck_daemon.explain.phrases import by_words, roughly
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.reasons import Wait
 from qdeck_protocol.request import After
+from qdeck_protocol.text import count
 from qdeck_protocol.units import clock_words
 
 _NO_ESTIMATE = {
@@ -32,10 +40,27 @@ _KEPT = {
     Basis.PROMISED: "This is a promise: it has waited long, and no other job may delay it.",
     Basis.RESERVED: "Room is kept for it, unless a job that ranks higher comes first.",
 }
+_ENDLESS = "No expected start: the reservation in its way has no end yet."
 _MOST_ANCESTORS = 50
 
 
 def outlook(
+    core: Scheduler, job: Job, task: int | None, gates: list[Wait], blocks: list[Block], now: float
+) -> tuple[str, float | None]:
+    words, start = _next_start(core, job, gates, blocks, now)
+    if start is None or task is None:
+        return words, start
+    # Tasks start in order, and what is forecast is the start of an array's next one.
+    earlier = sum(bisect_left(span, task) for span in job.ready.ranges())
+    if not earlier or not (blocks or Wait.THROTTLE in gates):
+        return words, start
+    return (
+        f"No expected start: it comes after {count(earlier, 'waiting task')} of its array. "
+        f"The array's next start is expected about {clock_words(start, now)}."
+    ), None
+
+
+def _next_start(
     core: Scheduler, job: Job, gates: list[Wait], blocks: list[Block], now: float
 ) -> tuple[str, float | None]:
     if code := _lasting_cause(gates, blocks):
@@ -60,10 +85,14 @@ def outlook(
             return f"{_when(by_words(start, now), start, now)} {_KEPT[ahead.basis]}", start
         if ahead.start > start:
             start, note = ahead.start, _BASES.get(ahead.basis, _BASES[Basis.WALLTIMES])
+    if gates and (later := past_reservations(core, job, start)) > start:
+        if later == inf:
+            return _ENDLESS, None
+        start, note = later, "Until then it would run into a reservation."
     if start == inf and any(each.end is None for each in core.decrees.reservations):
         survey = core.survey(now)
         if not survey.reserve(core.backlog.line_for(job.owner, job.request)):
-            return "No expected start: the reservation in its way has no end yet.", None
+            return _ENDLESS, None
     if start == inf:
         return (
             "No expected start: jobs in its way have no walltime, and no ended job like them "
@@ -116,6 +145,7 @@ def _after_parents(core: Scheduler, job: Job, now: float, budget: list[int]) -> 
         if not parent.unmet and (block := block_of(core, parent, now)):
             budget[0] -= _MOST_ANCESTORS // 2  # A forecast is the costly step.
             start = max(start, forecast(core, parent, block, now).start)
+        start = past_reservations(core, parent, start)
         rounds = -(-parent.tally.waiting // max(1, parent.running)) - (
             condition.kind is After.START
         )

@@ -91,10 +91,11 @@ def explain_wait(
         remedies.append(Remedy(text, f"qrls {job.number}", release=str(job.number)))
     for each in blocks:
         remedies += administrators_remedies(core, job, each, room)
-    words, start = outlook(core, job, gates, blocks, now)
+    words, start = outlook(core, job, task, gates, blocks, now)
     remarks = [room.tally_words()] if block and not gates else []
     remarks += [rank_remark(room.survey, room.line, job, now)] if competes else []
-    remarks += (overtaken_by(room.survey, room.line, job, other) for other in overtakers)
+    if Wait.THROTTLE not in gates:  # Else it is the array's own limit that lets others by.
+        remarks += (overtaken_by(room.survey, room.line, job, other) for other in overtakers)
     return Explanation(
         job.label if task is None else str(JobId(job.number, task)),
         _summary(core, job, task, Wait(reasons[0].code)),

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from qdeck_daemon.core import control, governing, membership
 from qdeck_daemon.explain.brief import brief_wait
@@ -161,3 +162,28 @@ def test_a_job_behind_one_that_cannot_start_is_pointed_to_it():
     said = rig.why(rig.submit(depend="afterok:2"))
     assert said.expected_start is None
     assert [each.command for each in said.remedies] == ["qdeck why 1"]
+
+
+def test_a_start_time_or_a_dependency_that_runs_into_maintenance_is_expected_after_it():
+    rig = Rig()
+    reserve(rig, "kernel", 3600, 7200)
+    rig.submit(walltime="50m")
+    child = rig.submit(depend="afterok:1", walltime="30m")
+    delayed = rig.submit(walltime="10m", hold="yes")
+    delayed.holds, delayed.request = (), replace(delayed.request, start_after=rig.now + 4000)
+    assert rig.why(child).expected_start == rig.why(delayed).expected_start == rig.now + 7200
+
+
+@pytest.mark.parametrize("asked", [{"throttle": 1}, {"cores": 4}])
+def test_a_late_task_is_not_given_the_start_of_the_next_one(asked):
+    rig = Rig()
+    array = rig.submit(array="1-9", walltime="10m", **asked)
+    assert rig.why(array, 2).expected_start == rig.now + 600
+    said = rig.why(array, 9)
+    assert said.expected_start is None and "after 7 waiting tasks" in said.outlook
+
+
+def test_an_array_at_its_own_limit_is_not_said_to_have_lacked_room():
+    rig = Rig()
+    array = rig.submit(array="1-9", throttle=1)
+    assert not rig.why(array, overtakers=[rig.submit()]).remarks
