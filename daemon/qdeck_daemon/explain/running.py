@@ -33,7 +33,8 @@ def explain_progress(
     remarks = []
     if whole and job.is_array:
         tally = job.tally
-        text = f"It has {progress_words(tally)}; the rest are running."
+        rest = "are running" if code is Progress.RUNNING else "have started"
+        text = f"It has {progress_words(tally)}; the rest {rest}."
     else:
         text = f"It started at {clock_words(run.started, now)}"
         text += f" in attempt {run.key.attempt}" * (run.key.attempt > 1)
@@ -50,7 +51,7 @@ def explain_progress(
         reasons.insert(0, Reason(code, text, since=run.stopping.at))
     if code is Progress.SUSPENDED:
         text = "Its cores stay booked and its walltime goes on until it is resumed: "
-        text += f"qsig -s resume {run.key.job.shell_word}"
+        text += f"qsig -s resume {job.number if whole else run.key.job.shell_word}"
         reasons.insert(0, Reason(code, text, cleared_by="you"))
     nodes = {s.node: core.pool.nodes[s.node] for each in runs for s in each.shares}
     remedies = []

@@ -1,12 +1,14 @@
 """The words for particular waits."""
 
 import re
+import signal
 
 import pytest
 from msgspec.structs import replace
 
 from qdeck_daemon.core import control, governing, membership
 from qdeck_daemon.explain.brief import brief_wait
+from qdeck_daemon.explain.running import explain_progress
 from qdeck_protocol.calls import QueueVerb
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.jobs import Hold
@@ -187,3 +189,12 @@ def test_an_array_at_its_own_limit_is_not_said_to_have_lacked_room():
     rig = Rig()
     array = rig.submit(array="1-9", throttle=1)
     assert not rig.why(array, overtakers=[rig.submit()]).remarks
+
+
+def test_a_suspended_array_is_resumed_whole():
+    rig = Rig()
+    array = rig.submit(array="1-2")
+    control.send_signal(rig.core, control.Target(array), signal.SIGSTOP, "ann", rig.now)
+    said = explain_progress(rig.core, array, [*rig.core.runs[1].values()], True, rig.now)
+    assert said.reasons[0].text.endswith("qsig -s resume 1")
+    assert "are running" not in said.reasons[1].text
