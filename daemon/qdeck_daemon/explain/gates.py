@@ -9,8 +9,9 @@ from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.explain.brief import brief_wait
 from qdeck_daemon.explain.phrases import by_words, jobs_words, progress_words, roughly, titled
+from qdeck_daemon.explain.running import brief_progress
 from qdeck_protocol.ids import JobId
-from qdeck_protocol.reasons import Reason, Wait
+from qdeck_protocol.reasons import Progress, Reason, Wait
 from qdeck_protocol.spelling import shortened
 from qdeck_protocol.text import count
 from qdeck_protocol.units import clock_words, zone_name
@@ -122,6 +123,9 @@ def _dependency_reasons(core: Scheduler, job: Job, now: float) -> list[Reason]:
 def _state_words(core: Scheduler, job_id: JobId, now: float) -> str:
     job = core.jobs[job_id.number]
     if run := core.run_of(job_id):
+        code, words = brief_progress(core, [run])
+        if code is not Progress.RUNNING:
+            return f"is {words}"
         end = expected_end(core, run.key, now) if run.walltime else inf
         limit = "has no walltime" if end == inf else f"ends {by_words(end, now)}"
         return f"is running and {limit}"
@@ -132,5 +136,5 @@ def _state_words(core: Scheduler, job_id: JobId, now: float) -> str:
         if job.running:
             return f"{progress} and {job.running:,} running"
         progress += " and "
-    code, words = brief_wait(core, job, job_id.task, now)
-    return f"{progress}is {words}" if code is Wait.HELD else f"{progress}is waiting: {words}"
+    wait, words = brief_wait(core, job, job_id.task, now)
+    return f"{progress}is {words}" if wait is Wait.HELD else f"{progress}is waiting: {words}"

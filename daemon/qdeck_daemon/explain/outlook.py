@@ -16,8 +16,9 @@ from qdeck_daemon.core.shortage import Block
 from qdeck_daemon.explain.brief import block_of, gates_of
 from qdeck_daemon.explain.gates import is_held_up
 from qdeck_daemon.explain.phrases import by_words, roughly
+from qdeck_daemon.explain.running import brief_progress
 from qdeck_protocol.ids import JobId
-from qdeck_protocol.reasons import Wait
+from qdeck_protocol.reasons import Progress, Wait
 from qdeck_protocol.request import After
 from qdeck_protocol.text import count
 from qdeck_protocol.units import clock_words
@@ -133,9 +134,12 @@ def _after_parents(core: Scheduler, job: Job, now: float, budget: list[int]) -> 
         if budget[0] < 0:
             return inf
         if not parent.waits(condition.parent.task):
-            runs = core.runs[parent.number]
-            keys = [r.key for t, r in runs.items() if condition.parent.task in (None, t)]
-            latest = max(latest, *(expected_end(core, key, now) for key in keys))
+            runs = [
+                r for t, r in core.runs[parent.number].items() if condition.parent.task in (None, t)
+            ]
+            if brief_progress(core, runs)[0] is Progress.OUT_OF_CONTACT:
+                return inf  # Its end counts only once its node reports it.
+            latest = max(latest, *(expected_end(core, run.key, now) for run in runs))
             continue
         if is_held_up(core, condition.parent) or is_stuck(core, condition.parent, now):
             return inf

@@ -198,3 +198,12 @@ def test_a_suspended_array_is_resumed_whole():
     said = explain_progress(rig.core, array, [*rig.core.runs[1].values()], True, rig.now)
     assert said.reasons[0].text.endswith("qsig -s resume 1")
     assert "are running" not in said.reasons[1].text
+
+
+def test_a_parent_that_is_out_of_contact_is_not_said_to_end_on_time():
+    rig = Rig([(4, 8)] * 2)
+    rig.submit(nodes="n2", walltime="10m")
+    membership.lose_contact(rig.core, rig.node("n2"), rig.now)
+    said = rig.why(rig.submit(depend="afterok:1"))
+    assert said.reasons[0].text.endswith("is out of contact on n2.")
+    assert said.expected_start is None
