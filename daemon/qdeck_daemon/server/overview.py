@@ -13,6 +13,7 @@ from qdeck_daemon.core import membership
 from qdeck_daemon.core.decrees import CLUSTER
 from qdeck_daemon.core.governing import switch_words
 from qdeck_daemon.core.nodes import WHOLE_GPU, Node
+from qdeck_daemon.explain.misfit import misfit_words
 from qdeck_daemon.explain.phrases import titled, unavailable_words
 from qdeck_daemon.reading.values import PARSERS
 from qdeck_daemon.server.engine import Engine
@@ -38,6 +39,7 @@ from qdeck_protocol.units import GIB, MINUTE, duration_setting, size_setting, si
 
 HISTORY_SECONDS = 5
 HISTORY_LENGTH = 360
+_STUCK = Wait.NEVER_FITS, Wait.NODES_UNAVAILABLE
 _MOST_OF_A_KIND = 5
 _CHEAP_SECONDS, _OVERTIME_SECONDS = 0.005, 2
 _JOBS_AT_ONCE, _QUEUES_AT_ONCE = 3000, 1000
@@ -230,16 +232,18 @@ def _node_concerns(engine: Engine, now: float) -> list[Concern]:
 
 
 def _stuck_jobs(engine: Engine, now: float) -> list[Concern]:
-    words = {
-        Wait.NEVER_FITS: "can no longer run: it is too big for the nodes that are left",
-        Wait.NODES_UNAVAILABLE: "needs nodes that are out of service",
-    }
-    concerns: list[Concern] = []
-    for line, block in engine.core.survey(now).blocks.items():
-        if block.code in words and len(concerns) < _MOST_OF_A_KIND:
-            job, others = line.jobs[0], len(line.jobs) - 1
-            text = f"J{titled(job)[1:]} {words[block.code]}"
-            text += f"; so do {others:,} more like it." if others else "."
+    concerns, survey = list[Concern](), engine.core.survey(now)
+    for line, block in survey.blocks.items():
+        if block.code in _STUCK and len(concerns) < _MOST_OF_A_KIND:
+            job, others, why = (
+                line.jobs[0],
+                len(line.jobs) - 1,
+                "needs nodes that are out of service",
+            )
+            if block.code is Wait.NEVER_FITS:
+                why = f"can no longer run: {misfit_words(survey, line.shape)}"
+            text = f"J{titled(job)[1:]} {why}"
+            text += f"; the same goes for {others:,} more." if others else "."
             concerns.append(Concern(text, job.label, severe=block.code is Wait.NEVER_FITS))
     return concerns
 

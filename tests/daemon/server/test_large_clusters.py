@@ -9,7 +9,7 @@ from itertools import cycle
 import pytest
 
 from qdeck_protocol import agents
-from qdeck_protocol.calls import GetRow, ListJobs
+from qdeck_protocol.calls import ActOnNodes, GetOverview, GetRow, ListJobs, NodeVerb
 from qdeck_protocol.client import Client
 from qdeck_protocol.jobs import State
 from qdeck_protocol.reasons import End
@@ -133,3 +133,18 @@ def test_nodes_that_come_back_together_each_get_the_launch_they_lack_once(tmp_pa
         keys = asyncio.run(start())
     with serving(home):
         assert asyncio.run(come_back()) == [[key] * (n % 2) for n, key in enumerate(keys)]
+
+
+async def test_the_overview_says_what_a_stuck_job_lacks(home):
+    nodes = [await join(home, name) for name in ("n1", "n2")]
+    for node in nodes:
+        await next_order(node, agents.Configure)
+    async with Client(await connected(home, "user")) as client:
+        await client.call(ActOnNodes(NodeVerb.DRAIN, ["n2"]))
+        job = await submit(client, nodes="n2")
+        await client.call(ActOnNodes(NodeVerb.REMOVE, ["n2"]))
+        (concern,) = (await client.call(GetOverview())).concerns
+    for node in nodes:
+        node.close()
+    assert concern.job == job
+    assert concern.text.endswith("can no longer run: needs n2, which is not in the cluster.")
