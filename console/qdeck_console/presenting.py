@@ -11,7 +11,7 @@ from qdeck_protocol.cluster import NodeRow, NodeState, QueueRow
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import FailureGroup, JobDetail, JobRow, State, Tally
 from qdeck_protocol.policy import Party, ShareRow, Shares
-from qdeck_protocol.reasons import Fit, NodeVerdict
+from qdeck_protocol.reasons import Fit, NodeVerdict, Progress
 from qdeck_protocol.request import Choice, Key
 from qdeck_protocol.runs import Run
 from qdeck_protocol.text import count, listed, printable
@@ -28,6 +28,11 @@ _KEY_LABELS = {
     Key.GPUS: "GPUs",
     Key.DEPEND: "depends on",
     Key.JOIN: "join streams",
+}
+_STARTED_WORDS: dict[str, str] = {
+    Progress.SUSPENDED: "suspended",
+    Progress.STOPPING: "being stopped",
+    Progress.OUT_OF_CONTACT: "started, not all in contact",
 }
 
 
@@ -137,9 +142,10 @@ def shares_note(shares: Shares) -> str:
     )
 
 
-def tally_words(tally: Tally) -> str:
+def tally_words(row: JobRow) -> str:
     """`12 of 40 done, 2 failed, 4 running`."""
-    others = {"failed": tally.failed, "cancelled": tally.cancelled, "running": tally.running}
+    tally, started = row.tasks or Tally(), _STARTED_WORDS.get(row.reason_code, "running")
+    others = {"failed": tally.failed, "cancelled": tally.cancelled, started: tally.running}
     return ", ".join(
         [f"{tally.done:,} of {tally.total:,} done"]
         + [f"{number:,} {word}" for word, number in others.items() if number]

@@ -135,7 +135,7 @@ def show(job: str, script: bool, as_json: bool) -> None:
 def _origin_facts(detail: JobDetail) -> list[tuple[str, str]]:
     facts = [("parameter", detail.row.parameter)]
     if detail.row.tasks:
-        facts.append(("tasks", presenting.tally_words(detail.row.tasks)))
+        facts.append(("tasks", presenting.tally_words(detail.row)))
     if submission := detail.submission:
         facts += [
             ("submitted with", submission.command_line),

@@ -69,7 +69,7 @@ def print_jobs(rows: Sequence[JobRow], *, history: bool = False) -> None:
 def job_detail(row: JobRow) -> str:
     if not row.tasks or row.tasks.waiting == row.tasks.total:
         return row.reason
-    tally = presenting.tally_words(row.tasks)
+    tally = presenting.tally_words(row)
     return f"{row.reason}; {tally}" if row.state in (State.WAITING, State.HELD) else tally
 
 

@@ -98,6 +98,6 @@ def ending_words(row: JobRow) -> str:
     title = f"{'Array' if row.tasks else 'Job'} {row.id} ({row.name})"
     if row.state is State.DONE:
         return f"{title} succeeded."
-    detail = presenting.tally_words(row.tasks) if row.tasks else row.reason
+    detail = presenting.tally_words(row) if row.tasks else row.reason
     advice = f"qdeck why {shell_id(row.id)}"
     return f"{title} did not succeed: {detail}. See: {advice}"

@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from qdeck_console.cli.output import print_json
 from qdeck_console.cli.tables import print_jobs
 from qdeck_console.presenting import short_duration
-from qdeck_protocol.jobs import JobRow, State
+from qdeck_protocol.jobs import JobRow, State, Tally
 
 texts = st.text(max_size=100) | st.binary(max_size=40).map(os.fsdecode)
 rows = st.builds(
@@ -45,6 +45,12 @@ def test_a_job_is_one_harmless_line_of_80_columns(jobs, history):
     _, *lines = printed(print_jobs, jobs, history=history).removesuffix("\n").split("\n")
     assert [line.split()[0] for line in lines] == [job.id for job in jobs]
     assert all(line.isprintable() and cell_len(line) <= 80 for line in lines)
+
+
+def test_a_suspended_array_is_not_listed_as_running_tasks():
+    row = JobRow("7[]", "a", "ann", "batch", State.RUNNING, 1, 0, 1, 0, 1e9, 1e9)
+    row.tasks, row.reason_code = Tally(running=2), "suspended"
+    assert "0 of 2 done, 2 suspended" in printed(print_jobs, [row], history=False)
 
 
 @given(rows)

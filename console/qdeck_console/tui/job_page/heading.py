@@ -35,7 +35,7 @@ class Heading(Lines):
         facts = [row.owner, row.queue, count(row.cores, "core")]
         facts += [size_words(row.memory)] * bool(row.memory)
         facts += [f"{gpu_words(row.gpus)} GPU{'s' * (row.gpus > 1)}"] * bool(row.gpus)
-        doing = tally_words(row.tasks) if row.tasks else row.reason
+        doing = tally_words(row) if row.tasks else row.reason
         if row.state is not State.RUNNING and doing.casefold() == row.state:
             doing = ""
         left = [looks.text(" "), looks.state(row.state), looks.text(f"  {doing}")]

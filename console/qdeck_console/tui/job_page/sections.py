@@ -173,7 +173,7 @@ class FailuresSection(JobsSection):
     def entries(self, detail: JobDetail, width: int) -> Iterator[Entry]:
         looks, keys, tally = self.looks, host(self).keys, detail.row.tasks
         if tally:
-            yield [looks.text(tally_words(tally), "text bold")], ""
+            yield [looks.text(tally_words(detail.row), "text bold")], ""
             yield [], ""
         for group in detail.failures:
             first = group.tasks.replace("-", ",").partition(",")[0]

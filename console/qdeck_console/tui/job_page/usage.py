@@ -31,7 +31,7 @@ def usage_lines(
 ) -> list[Line]:
     row = detail.row
     if row.tasks:
-        words = f"{tally_words(row.tasks)}. Open a task to see its CPU and memory over time."
+        words = f"{tally_words(row)}. Open a task to see its CPU and memory over time."
         return paragraph(looks, words, width, "muted")
     if not detail.runs:
         words = "never started" if row.state.ended else "has not started"

@@ -163,7 +163,7 @@ class Table:
 
 
 def _tally(row: JobRow, tally: Tally, room: int) -> str:
-    words = tally_words(tally)
+    words = tally_words(row)
     if tally.waiting and row.reason_code not in tuple(Progress) and row.reason:
         words += f"; {row.reason}"
     if len(words.partition(";")[0]) <= room:
