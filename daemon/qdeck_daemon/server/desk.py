@@ -40,12 +40,20 @@ class Desk:
         self.engine, self.history, self.actor = engine, history, actor
 
     async def call[Answer](self, call: Call[Answer]) -> Answer:
-        answer: Answer = await (self._look(call) if isinstance(call, Query) else self._change(call))
+        answer: Answer
+        if not isinstance(call, Query):
+            answer = await self._change(call)
+        elif isinstance(call, _ON_ONE_JOB):  # It may share runs with the core, so it cannot wait.
+            self.engine.catch_up(JobId.parse(call.job).number)
+            answer = await self._look(call)
+        else:
+            self.engine.write_out()
+            answer = await self._look(call)
+            await self.engine.synced()
         return answer
 
     async def _look(self, query: Query[Any]) -> Any:
         engine, actor = self.engine, self.actor
-        engine.catch_up(JobId.parse(query.job).number if isinstance(query, _ON_ONE_JOB) else None)
         match query:
             case calls.GetStatus():
                 site = engine.site

@@ -101,11 +101,20 @@ class Engine:
         self._waiting.append(done := self._loop.create_future())
         await done
 
-    def catch_up(self, job: int | None = None) -> None:
-        """Before reading: what is told to anybody is on disk, or all of it that is about `job`."""
+    def write_out(self) -> None:
+        """Before reading: the store is then as the core. `synced` must come before telling."""
         self.land()
         if self._due:
             self.flush()
+
+    async def synced(self) -> None:
+        """Until all that has been committed is on disk."""
+        self.land()
+        await self._outbox.passed()
+
+    def catch_up(self, job: int | None = None) -> None:
+        """Both at once, for all jobs or for one. The whole server waits for the disk."""
+        self.write_out()
         if job is None or self._outbox.concerns(job):
             self._outbox.empty()
 
@@ -122,7 +131,8 @@ class Engine:
         if self._due:
             self._due.cancel()
         # Only where it pays: a sync that fails within the commit can still be undone.
-        batch = _Batch(self._waiting, (aside and self.store.is_large) or bool(self._outbox))
+        is_flooded = self.store.is_large and (aside or bool(self.inbox))
+        batch = _Batch(self._waiting, is_flooded or bool(self._outbox))
         self._waiting, self._due = [], None
         try:
             if aside:

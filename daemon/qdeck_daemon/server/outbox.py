@@ -40,6 +40,13 @@ class Outbox:
             synced.add_done_callback(lambda _: self._loop.call_soon_threadsafe(self._send_synced))
         self._held.append(_Held(synced, tell, jobs))
 
+    async def passed(self) -> None:
+        """Until what is held now has been sent."""
+        if self._held:
+            sent = asyncio.Event()
+            self._held.append(_Held(self._held[-1].synced, sent.set, ()))
+            await sent.wait()
+
     def empty(self) -> None:
         """Waits for the disk."""
         while self._held:

@@ -166,7 +166,7 @@ async def _lately[Result](
             engine.kept[work] = now + _OVERTIME_SECONDS, result
         result, cost = await with_cost(work(engine))
         engine.kept[work] = (now + 100 * cost if cost > _CHEAP_SECONDS else 0), result
-        engine.catch_up()
+        engine.write_out()
     return cast(Result, result)
 
 
@@ -184,7 +184,7 @@ async def _ended_by_queue(engine: Engine) -> dict[str, int]:
     names = [*engine.site.queues, *_removed_queues(engine)]
     for queues in batched(names, _QUEUES_AT_ONCE, strict=False):
         ended |= await engine.store.ended_by_queue(queues, since)
-        engine.catch_up()
+        engine.write_out()
     return ended
 
 

@@ -33,7 +33,7 @@ async def list_jobs(engine: Engine, actor: Actor, query: ListJobs) -> Page[JobRo
     search, store, located = Search(query, jobs_on), engine.store, []
     if not (page := search.nearby(store.db)):
         found = await store.reader.read(search.locate, actor.user)
-        engine.catch_up()
+        engine.write_out()
         page, located = search.read(store.db, found), found.numbers
     core, now = engine.core, time.time()
     for row in page.rows:

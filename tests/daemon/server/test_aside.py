@@ -221,6 +221,17 @@ async def test_no_answer_tells_of_an_ending_before_its_sync(engine, slow_disk, q
     release.join()
 
 
+async def test_a_listing_that_waits_for_a_sync_holds_up_nobody_else(engine, slow_disk):
+    desk, told = Desk(engine, deque(), ROOT), cancelling(engine, ENDED + 1, aside=True)
+    listing = asyncio.Task(desk.call(ListJobs("state:cancelled")), eager_start=True)
+    assert await asyncio.to_thread(slow_disk.begun.acquire, timeout=30)
+    assert await engine.store.reader.read_slowly(count_live) == WAITING - 1
+    assert (await desk.call(GetRow(str(ENDED + 2)))).state is State.WAITING
+    assert not listing.done() and not told.done()
+    slow_disk.release()
+    assert (await listing).total == 1
+
+
 def test_what_an_earlier_server_committed_is_synced_before_anything_is_answered(
     tmp_path, monkeypatch
 ):
@@ -235,7 +246,8 @@ async def test_a_launch_waits_for_its_sync_and_reaches_an_agent_that_rejoins_onc
 ):
     def joined(sent):
         channel = SimpleNamespace(send=lambda _: None, send_frames=sent.extend, close=list)
-        assert AgentLink(engine, channel, "n1").join(Join("n1", 4, 2**40, Machine(), 1, "s"))
+        channel.writer = SimpleNamespace(is_closing=bool)
+        assert AgentLink(engine, channel, "n1").join(Join("n1", 4, 2**40, Machine(), 1, "s"), bool)
 
     old, new = [], []
     joined(old)
