@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 _BATCH = 32  # A user may have to wait for one.
-_GROWTH = 16  # One more for so many that wait, since larger batches get through more.
+_GROWTH = 64  # One more for so many that wait, since larger batches get through more.
 _MOST_WAITING = 4000
 _REST = 2  # Times as long as the last batch took, unless the next is already full.
 _TURNS_OF_A_REQUEST = 8  # Of the event loop, from its arrival to its answer.
