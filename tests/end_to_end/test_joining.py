@@ -43,7 +43,7 @@ def spare(rack):
     yield rack["spare"]
     rack["head"].run("qdeck", "node", "remove", "spare")
     rack["head"].ok("qdeck", "node", "invite", "--withdraw")
-    rack["spare"].ok("qdeck", "down")
+    rack["spare"].ok("qdeck", "down", "--cancel")
     rack["spare"].ok("rm", "-rf", HOME)
 
 
@@ -173,9 +173,7 @@ def test_a_pasted_command_joins_once_and_removal_revokes(rack, spare):
     assert states(rack)["spare"] == "up"
     assert "has joined" in spare.ok("sh", "-c", command)
     assert "revoked" in rack["head"].ok("qdeck", "node", "remove", "spare")
-    wait_until(
-        lambda: not any("qdeck_daemon" in " ".join(each.cmdline()) for each in spare.processes())
-    )
+    wait_until(lambda: not spare.running("qdeck_daemon.agent", "qdeck_daemon.agent.launcher"))
     assert "not a member" in spare.refused("qdeck", "up")
     assert "has been used" in spare.refused("sh", "-c", command)
     assert "spare" not in states(rack)
@@ -192,13 +190,9 @@ def sleeper_on(login, node):
 def test_a_node_removed_in_its_absence_stops_its_jobs_but_an_unknown_one_does_not(rack, spare, ann):
     head, credential = rack["head"], spare.path(f"{HOME}/membership.json")
 
-    def is_running(module):
-        return any(module in each.cmdline() for each in spare.processes())
-
     def write_off():
-        for process in spare.processes():
-            if "qdeck_daemon.agent" in process.cmdline():
-                process.kill()
+        for agent in spare.running("qdeck_daemon.agent"):
+            agent.kill()
         wait_until(lambda: states(rack)["spare"] == "down")
         head.ok("qdeck", "node", "dead", "spare")
         head.ok("qdeck", "node", "remove", "spare")
@@ -207,7 +201,7 @@ def test_a_node_removed_in_its_absence_stops_its_jobs_but_an_unknown_one_does_no
     _, pid = sleeper_on(ann, "spare")
     write_off()
     assert "was removed" in spare.refused("qdeck", "up")
-    wait_until(lambda: not is_alive(pid) and not is_running("qdeck_daemon.agent"), 20)
+    wait_until(lambda: not is_alive(pid) and not spare.running("qdeck_daemon.agent"), 20)
 
     revoked = json.loads(credential.read_text())
     spare.ok("sh", "-c", invitation(rack))
@@ -217,7 +211,7 @@ def test_a_node_removed_in_its_absence_stops_its_jobs_but_an_unknown_one_does_no
     # A head restored from an earlier backup has likewise never heard of the credential.
     credential.write_text(json.dumps(revoked | {"secret": "0" * 32}))
     assert "not a member" in spare.refused("qdeck", "up")
-    wait_until(lambda: not is_running("qdeck_daemon.agent"))
+    wait_until(lambda: not spare.running("qdeck_daemon.agent"))
     assert "qdeck down" in spare.refused("sh", "-c", f"{invitation(rack)} --name renamed")
     assert "qdeck down --cancel" in spare.refused("qdeck", "down")
     assert is_alive(pid)

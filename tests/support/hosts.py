@@ -48,6 +48,14 @@ class _Namespaces:
                     found.append(process)
         return [each for each in found if each.pid != self.pid and is_alive(each.pid)]
 
+    def running(self, *modules):
+        """Any process may exit while it is looked at."""
+        found = []
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                found += [process] if set(modules) & set(process.cmdline()) else []
+        return found
+
     def empty(self):
         def is_empty():
             for process in (left := self.processes()):
