@@ -30,6 +30,7 @@ from qdeck_protocol.cluster import Status, Totals
 from qdeck_protocol.commands import ReadQsub
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobDetail
+from qdeck_protocol.refusal import Refusal
 
 _VERSION = version("qdeck")
 _ON_ONE_JOB = (calls.GetRow, calls.GetJob, calls.Why)
@@ -48,7 +49,11 @@ class Desk:
             answer = await self._look(call)
         else:
             self.engine.write_out()
-            answer = await self._look(call)
+            try:
+                answer = await self._look(call)
+            except Refusal:  # Such as that a job has ended.
+                await self.engine.synced()
+                raise
             await self.engine.synced()
         return answer
 

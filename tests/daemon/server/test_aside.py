@@ -27,7 +27,7 @@ from qdeck_daemon.server.search import Search
 from qdeck_daemon.server.settings import read_settings
 from qdeck_daemon.server.store import Store
 from qdeck_protocol.agents import Join, Launch
-from qdeck_protocol.calls import GetRow, ListJobs, Order
+from qdeck_protocol.calls import Check, GetRow, ListJobs, Order
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import STORE_FILE
 from qdeck_protocol.jobs import State
@@ -230,6 +230,16 @@ async def test_a_listing_that_waits_for_a_sync_holds_up_nobody_else(engine, slow
     assert not listing.done() and not told.done()
     slow_disk.release()
     assert (await listing).total == 1
+
+
+async def test_no_refusal_tells_of_an_ending_before_its_sync(engine, slow_disk):
+    desk, _told = Desk(engine, deque(), ROOT), cancelling(engine, ENDED + 1, aside=True)
+    check = Check(engine.store.submission(ENDED + 2), str(ENDED + 1))
+    checking = asyncio.Task(desk.call(check), eager_start=True)
+    assert not checking.done()
+    slow_disk.release()
+    with pytest.raises(Refusal, match="has already ended"):
+        await checking
 
 
 def test_what_an_earlier_server_committed_is_synced_before_anything_is_answered(
