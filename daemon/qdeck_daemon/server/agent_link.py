@@ -76,7 +76,7 @@ class AgentLink:
             return False
         engine.send_launches()  # One still on its way would otherwise be sent twice.
         is_paused = asyncio.get_running_loop().time() < engine.paused_until
-        if is_paused or self.channel.writer.is_closing():
+        if is_paused or engine.being_removed[self.node] or self.channel.writer.is_closing():
             return False
         if earlier := engine.agents.get(self.node):
             if engine.core.pool.nodes[self.node].facts.spool != hello.spool:

@@ -5,7 +5,7 @@ import gc
 import logging
 import sqlite3
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -67,6 +67,7 @@ class Engine:
         self.to_forget: defaultdict[str, list[RunKey]] = defaultdict(list)
         self.observers: list[Callable[[Effects], None]] = []  # Told after each commit.
         self.kept: dict[object, tuple[float, object]] = {}  # Costly figures, and until when.
+        self.being_removed = Counter[str]()  # Nodes that may not join meanwhile.
         self.closing = False  # Nothing more is started.
         self.stopped = asyncio.Event()
         self.paused_until = 0.0  # On the loop's clock, after the store failed.

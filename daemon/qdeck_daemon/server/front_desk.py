@@ -1,7 +1,7 @@
 """One connection's calls: administration is done here, and the rest passed on to the desk."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -132,12 +132,16 @@ class FrontDesk:
 
     async def _remove(self, call: calls.ActOnNodes) -> list[Outcome]:
         """A login host, or a machine whose agent never came, is a member but no node."""
-        gate, nodes = self._services.gate, self._services.engine.core.pool.nodes
-        names = list(dict.fromkeys(call.nodes))
+        gate, engine = self._services.gate, self._services.engine
+        names, nodes = list(dict.fromkeys(call.nodes)), engine.core.pool.nodes
         unknown = {name for name in names if name in gate.members and name not in nodes}
-        outcomes = await self._desk.call(
-            replace(call, nodes=[n for n in names if n not in unknown])
-        )
+        engine.being_removed += Counter(names)  # Their credentials hold until after the commit.
+        try:
+            outcomes = await self._desk.call(
+                replace(call, nodes=[n for n in names if n not in unknown])
+            )
+        finally:
+            engine.being_removed -= Counter(names)
         outcomes += [Outcome(name, f"{name} is removed.") for name in names if name in unknown]
         for outcome in outcomes:
             if not outcome.fault and outcome.subject in gate.members:
