@@ -111,6 +111,7 @@ class Check(Query[Preview]):
 
     submission: Submission
     altering: str = ""
+    brief: bool = False  # Only the reasons to wait are wanted; the rest costs far more.
 
 
 class Submitted(Record):

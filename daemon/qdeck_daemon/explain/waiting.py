@@ -1,6 +1,6 @@
 """The full answer to "why has it not started?", worked out only when somebody asks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Scheduler
@@ -61,6 +61,16 @@ def wait_comment(core: Scheduler, job: Job, task: int | None, now: float) -> str
     return f"{_summary(core, job, task, Wait(reasons[0].code))} {reasons[0].text}"
 
 
+def brief_explanation(core: Scheduler, job: Job, now: float) -> Explanation:
+    """The summary and reasons, with no remedy tried and no start foretold."""
+    gates, block = gates_of(core, job, None, now), block_of(core, job, now)
+    room = Room(core, job, now)
+    reasons = _reasons(core, job, None, gates, block, now, room)
+    if block:
+        reasons += _own_reasons(room, blocks_behind(core, job, block, now))
+    return Explanation(job.label, _summary(core, job, None, Wait(reasons[0].code)), reasons)
+
+
 def explain_wait(
     core: Scheduler,
     job: Job,
@@ -75,8 +85,7 @@ def explain_wait(
     room = Room(core, job, now)
     reasons = _reasons(core, job, task, gates, block, now, room)
     blocks = [block, *blocks_behind(core, job, block, now)] if block else []
-    for other in blocks[1:]:
-        reasons += (each for each in room.reasons(other) if each.code is other.code)
+    reasons += _own_reasons(room, blocks[1:])
     competes = block and block.code in _IN_COMPETITION and not gates
     if competes:
         reasons += place_in_line(room.survey, room.line, job)
@@ -126,6 +135,10 @@ def _reasons(
     lacks = (room or Room(core, job, now)).reasons(block)
     reasons = sorted([*reasons, lacks[0]], key=lambda reason: _ORDER[reason.code])
     return reasons + lacks[1:]
+
+
+def _own_reasons(room: Room, blocks: Iterable[Block]) -> list[Reason]:
+    return [each for block in blocks for each in room.reasons(block) if each.code is block.code]
 
 
 def _summary(core: Scheduler, job: Job, task: int | None, code: Wait) -> str:

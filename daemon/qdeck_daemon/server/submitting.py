@@ -12,7 +12,7 @@ from qdeck_daemon.core.dependencies import doom_words, is_met
 from qdeck_daemon.core.jobs import Job
 from qdeck_daemon.core.scheduler import Parents, unmet_conditions
 from qdeck_daemon.explain.remedies import check_size
-from qdeck_daemon.explain.waiting import explain_wait
+from qdeck_daemon.explain.waiting import brief_explanation, explain_wait
 from qdeck_daemon.reading.blame import ALTERED
 from qdeck_daemon.reading.request import applied_settings, read_request
 from qdeck_daemon.server import lookup
@@ -65,6 +65,8 @@ def check(engine: Engine, actor: Actor, call: Check) -> Preview:
         return Preview(reading, Explanation("", "It would end at once, without running.", [reason]))
     if not draft.unstarted:
         return Preview(reading, Explanation(draft.label, "It is running, and would go on."))
+    if call.brief:
+        return Preview(reading, brief_explanation(core, draft, now))
     return Preview(reading, explain_wait(core, draft, None, applied_settings(reading), [], now))
 
 

@@ -90,6 +90,8 @@ class Explainer:
             said.summary = self._poller.trouble
         else:
             waiting.add_room(self._mirror, request, said, now)
+            if query.brief and said.reasons:  # Else only Slurm knows if its limits allow it.
+                return Preview(reading, said)
             start = await self._extra(("trial", *words), lambda: trial(self._mirror, words), True)
             if request.hold or request.conditions:
                 said.outlook = f"It would wait {'on hold' if request.hold else 'for other jobs'}."

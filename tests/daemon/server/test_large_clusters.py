@@ -9,10 +9,11 @@ from itertools import cycle
 import pytest
 
 from qdeck_protocol import agents
-from qdeck_protocol.calls import ActOnNodes, GetOverview, GetRow, ListJobs, NodeVerb
+from qdeck_protocol.calls import ActOnNodes, Check, GetOverview, GetRow, ListJobs, NodeVerb
 from qdeck_protocol.client import Client
 from qdeck_protocol.jobs import State
-from qdeck_protocol.reasons import End
+from qdeck_protocol.reasons import End, Wait
+from qdeck_protocol.request import Key, Setting, Submission, Submitter
 from qdeck_protocol.runs import Ending, Machine, Usage
 from qdeck_protocol.service import all_jobs
 from qdeck_protocol.units import GIB
@@ -148,3 +149,17 @@ async def test_the_overview_says_what_a_stuck_job_lacks(home):
         node.close()
     assert concern.job == job
     assert concern.text.endswith("can no longer run: needs n2, which is not in the cluster.")
+
+
+async def test_a_brief_check_gives_the_reasons_and_none_of_what_is_costly(home):
+    node = await join(home, "n1", 4)
+    await next_order(node, agents.Configure)
+    wide = Submission([Setting(Key.CORES, "4", "test")], b"true\n", Submitter("h", "/"))
+    async with Client(await connected(home, "user")) as client:
+        await submit(client)
+        full = (await client.call(Check(wide))).explanation
+        brief = (await client.call(Check(wide, brief=True))).explanation
+    node.close()
+    assert brief.reasons[0].code == full.reasons[0].code == Wait.CORES
+    assert full.remedies and full.nodes and full.outlook
+    assert not (brief.remedies or brief.nodes or brief.outlook)

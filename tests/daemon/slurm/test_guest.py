@@ -48,6 +48,14 @@ def test_a_list_of_unknown_ids_does_not_cost_a_refresh_each(login):
     assert login.calls().count("squeue") <= 4
 
 
+def test_slots_of_a_range_that_have_no_room_are_not_tried_on_slurm(login):
+    login.wait_for(login.slurm.sbatch("-w", "n1", "--mem=6700", script="sleep 1000"), "R")
+    line = "qsub -terse -h -pe smp 1-8 -l h=n1,h_vmem=500M -b y true"
+    job = login.ok("sh", "-ec", f'eval "$(qdeck env gridengine)"; {line}').strip()
+    assert login.slurm.field(job, "NumCPUs") == "1"
+    assert login.calls().count("sbatch") == 1
+
+
 async def test_a_slow_slurm_is_asked_less_often(login):
     login.shim("sinfo", 'sleep 0.3; exec "$real" "$@"')
     watcher = asyncio.create_task(watch(login, ListJobs()))

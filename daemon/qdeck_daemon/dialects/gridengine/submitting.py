@@ -212,7 +212,7 @@ async def _first_that_fits[Answer](
 
     def check(placement: Callable[[int], Draft], number: int) -> Check:
         trial = with_drafts(read.submission, placement(number))
-        return Check(trial, altering.id if altering else "")
+        return Check(trial, altering.id if altering else "", brief=True)
 
     for placement in placements(options, queues, altering.cores if altering else 0):
         most = await most_with_room(session, numbers, partial(check, placement))
