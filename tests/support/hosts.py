@@ -77,7 +77,7 @@ class Host(Commands):
         self.name, self.address = name, f"10.77.0.{number}"
         self._rack, self._port, self._folder = rack, f"port{number}", rack.folder / name
         self._space = _Namespaces("--net", "--uts", "--mount")
-        self.processes = self._space.processes
+        self.processes, self.running = self._space.processes, self._space.running
 
     def set_up(self):
         folder = self._folder
