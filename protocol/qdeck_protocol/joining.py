@@ -27,7 +27,8 @@ DEFAULT_PORT = 7417
 SECRET_BYTES = 16
 SILENCE_SECONDS = 30
 # The refusal of a credential that an administrator revoked, so its jobs are written off. One that
-# is merely not known, as after a restore from a backup, gets `NOT_ALLOWED`.
+# is merely not known, as after a restore from a backup, gets `NOT_ALLOWED`. So does any role but
+# "member", since that is the only refusal at which an older agent stops calling.
 REMOVED = Fault.UNKNOWN_NODE
 NodeName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}\Z")]
 Secret = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
@@ -132,6 +133,18 @@ async def call_server(
         )
     notice_partitions(channel, impatient=role == "agent")
     return await shake_hands(channel, role, Pass(member.node, member.secret, invitation, user))
+
+
+async def was_removed(member: Membership) -> bool:
+    """Only if the head says so."""
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            (await call_server(member, "member")).close()
+    except Refusal as refusal:
+        return refusal.fault is REMOVED
+    except TimeoutError:
+        pass
+    return False
 
 
 def notice_partitions(channel: Channel, *, impatient: bool = False) -> None:

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from qdeck_console.lifecycle import sharing
 from qdeck_console.lifecycle.layout import Layout, remember, remembered
 from qdeck_console.lifecycle.processes import is_locked, prepare_home, sole_control
-from qdeck_console.lifecycle.starting import ask_standing, refusal_of
+from qdeck_console.lifecycle.starting import ask_standing
 from qdeck_console.lifecycle.stopping import end_agents, has_jobs
 from qdeck_protocol import home as homes
 from qdeck_protocol.joining import (
-    REMOVED,
     SECRET_BYTES,
     Membership,
     NodeName,
     Standing,
     Token,
     read_membership,
+    was_removed,
 )
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.saving import save_privately
@@ -59,7 +59,8 @@ async def enrol(
                 "first with: qdeck down",
             )
         member = Membership(host, port, token.fingerprint, name, secrets.token_hex(SECRET_BYTES))
-        if old and same and not await _was_removed(replace(member, secret=old.secret)):
+        # A revoked secret is not used again: a head restored from a backup would stop its jobs.
+        if old and same and not await was_removed(replace(member, secret=old.secret)):
             member.secret = old.secret
         # Saved first, so that the secret is not lost if the server's answer is.
         if not old or old.secret != member.secret:
@@ -88,12 +89,6 @@ async def enrol(
 def _is_in_use(home: Path, member: Membership) -> bool:
     """Jobs outlive their agent, and under a new name nobody would stop them."""
     return is_locked(Path(homes.agent_lock(str(home), member.node))) or has_jobs(home)
-
-
-async def _was_removed(member: Membership) -> bool:
-    """Such a secret is not used again: a head restored from a backup would stop its new jobs."""
-    refusal = await refusal_of(member)
-    return refusal is not None and refusal.fault is REMOVED
 
 
 def _check_name(name: str) -> None:

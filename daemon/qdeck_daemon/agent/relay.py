@@ -31,7 +31,7 @@ from qdeck_protocol.agents import HEARTBEAT_SECONDS, Join, Leave
 from qdeck_protocol.client import open_channel
 from qdeck_protocol.codec import decode
 from qdeck_protocol.home import ALREADY_RUNNING, attach
-from qdeck_protocol.joining import REMOVED, Membership, call_server
+from qdeck_protocol.joining import Membership, call_server, was_removed
 from qdeck_protocol.refusal import Fault, Refusal
 from qdeck_protocol.tunnel import CallBack
 from qdeck_protocol.units import MIB
@@ -86,7 +86,7 @@ class Agent:
                 try:
                     await self._join_and_relay(launcher)
                 except Refusal as refusal:
-                    if refusal.fault is REMOVED:
+                    if await self._means_removal(refusal):
                         await _dismiss(launcher)
                     self._report(refusal)
             # A member waits for a stopped cluster to come back, for as long as it is a member.
@@ -97,8 +97,12 @@ class Agent:
                 pauses = _pauses()
             await asyncio.sleep(next(pauses))
 
+    async def _means_removal(self, trouble: Refusal) -> bool:
+        member = self._member
+        return bool(member and trouble.fault is Fault.NOT_ALLOWED and await was_removed(member))
+
     def _report(self, trouble: Refusal) -> None:
-        if self._member and trouble.fault in (Fault.NOT_ALLOWED, REMOVED):
+        if self._member and trouble.fault is Fault.NOT_ALLOWED:
             raise trouble
         if trouble.text != self._last_trouble:
             log.warning("%s Trying again.", trouble.text)

@@ -145,7 +145,7 @@ class Gate:
             removed = self.members.was_removed(shown)
             why = "it was removed" if removed else "the head has no record of its credential"
             raise Refusal(
-                REMOVED if removed and role not in USER_ROLES else Fault.NOT_ALLOWED,
+                REMOVED if removed and role == "member" else Fault.NOT_ALLOWED,
                 f"{shown.node} is not a member of this cluster: {why}. Add it on the head node "
                 "with: qdeck node add",
             )
