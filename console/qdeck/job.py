@@ -1,6 +1,7 @@
 """A job as a Python program describes it."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, SupportsIndex
@@ -95,7 +96,7 @@ class Job:
             raise Refusal(Fault.USAGE, "The job's command is empty. Give it something to run.")
         # Path("./run") has lost its dot, and would be looked for along PATH.
         program = os.path.join(folder, words[0])
-        if isinstance(given[0], os.PathLike) and os.path.isfile(program):
+        if isinstance(given[0], os.PathLike) and shutil.which(program):
             words[0] = program
         return words
 

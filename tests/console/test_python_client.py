@@ -113,6 +113,8 @@ def test_paths_numbers_and_ranges_mean_what_they_do_in_python(guest):
     job = qdeck.Job([program, 1, 0.5], array=range(2, 7, 2), after=None, output="out")
     assert guest.wait(guest.submit(job), timedelta(minutes=1)).tasks.done == 3
     assert Path("out-6").read_text() == "1 0.5\n"
+    Path("true").write_text("Data, and no program.")
+    assert guest.wait(guest.submit(qdeck.Job([Path("true")]))).state is qdeck.State.DONE
     assert guest.wait(guest.submit(qdeck.Job(program))).state is qdeck.State.DONE
 
 
