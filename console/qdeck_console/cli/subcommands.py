@@ -34,9 +34,10 @@ _NODE = """
 _QUEUE = " ".join(f"policy.queue_commands.{verb}" for verb in QueueVerb)
 # Words that begin with a dash are arguments here: qsub's options, and negated search words.
 _DASHED_WORDS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+_AS_QSUB = ("check", "submit")
 _PARSING: dict[str, dict[str, Any]] = {
     "run": {"allow_interspersed_args": False},
-    **dict.fromkeys(("jobs", "history", "check", "submit"), _DASHED_WORDS),
+    **dict.fromkeys(("jobs", "history", *_AS_QSUB), _DASHED_WORDS),
 }
 _OTHER_WORDS = {
     **dict.fromkeys(("kill", "del", "delete", "rm"), "cancel"),
@@ -94,6 +95,9 @@ class Subcommands(_Group):
             raise Refusal(Fault.USAGE, f"There is no qdeck {args[0]}. Did you mean: {line}")
         if args in (["jobs", "-h"], ["history", "-h"]):  # Hardly a search for what lacks an h.
             args = [args[0], "--help"]
+        if "--" in args and args[0] in _AS_QSUB:  # Click eats one, and qsub needs its own.
+            place = args.index("--")
+            args = [*args[:place], "--", *args[place:]]
         return super().resolve_command(ctx, args)
 
 

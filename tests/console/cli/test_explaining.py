@@ -79,3 +79,10 @@ def test_diff_of_nodes_gives_up_on_a_full_node_and_cancels_its_probe(shared):
     done = shared.run("qdeck", "diff", "n2", "n1", "--timeout", 1)
     assert (done.returncode, "probe job for n2" in done.stderr) == (2, True)
     assert not shared.json("jobs", "name:probe", "state:waiting")
+
+
+def test_check_and_submit_take_a_command_after_two_dashes(shared):
+    assert "Nothing was submitted." in shared.ok("qdeck", "check", "--", "true")
+    job = shared.ok("qdeck", "submit", "-N", "said", "--", "echo", "--json", "--", "-h").strip()
+    shared.ok("qdeck", "wait", job)
+    assert shared.ok("qdeck", "logs", job) == "--json -- -h\n"
