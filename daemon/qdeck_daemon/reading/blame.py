@@ -12,7 +12,11 @@ from qdeck_protocol.text import listed, natural_key, printable
 
 _LONGEST_LINE = 200
 ALTERED = ", altered "  # In a source, before who did that and when.
-_RESOURCES = (Key.WALLTIME, Key.MEM, Key.PMEM, Key.NODES, Key.PROCS)
+_RESOURCES = (Key.WALLTIME, Key.MEM, Key.PMEM, Key.NODES, Key.PROCS, Key.FEATURE)
+# What qdeck run, alter and retry call a key, as does the Python client.
+OPTION_NAMES = {Key.MEM: "memory"} | {
+    key: key.value for key in (Key.QUEUE, Key.GPUS, Key.NODES, Key.CORES, Key.WALLTIME)
+}
 
 
 def parsed[Parsed](setting: Setting, parse: Callable[[str], Parsed]) -> Parsed:
@@ -24,23 +28,35 @@ def parsed[Parsed](setting: Setting, parse: Callable[[str], Parsed]) -> Parsed:
 
 
 def blamed(setting: Setting, trouble: Refusal, meant: str | None = None) -> Refusal:
-    if not setting.stored:  # It is being refused, so nothing was altered.
-        setting = replace(setting, source=setting.source.partition(ALTERED)[0])
+    if setting.stored:  # Pasting its line corrected would submit a second job.
+        origin = f"The job's own earlier request (from {printable(setting.source)})"
+        text = f"{origin} cannot be kept. {trouble.text}\n{_how_to_change(setting.key, meant)}"
+        return Refusal(trouble.fault, text)
+    # It is being refused, so nothing was altered.
+    setting = replace(setting, source=setting.source.partition(ALTERED)[0])
     lines = [located(setting, trouble.text)]
     if "$" in setting.value and setting.source.startswith("script"):
         lines.append(
             "A script's directives are read before any shell runs; "
             "give this value on the command line instead."
         )
-    if setting.stored:  # Pasting that line corrected would submit a second job.
-        if meant and setting.key in _RESOURCES:
-            fix = f"qalter -l {setting.key}={shortened(meant)} ..."
-            lines.append(f"That was set earlier. Change it in the same command, as in: {fix}")
-    elif setting.line:
+    if setting.line:
         lines.append(f"  As written: {shortened(setting.line.strip(), _LONGEST_LINE)}")
         if meant and (corrected := _corrected(setting, meant)):
             lines.append(f"  Corrected:  {shortened(corrected.strip(), _LONGEST_LINE)}")
     return Refusal(trouble.fault, "\n".join(lines))
+
+
+def _how_to_change(key: Key, meant: str | None) -> str:
+    value = shortened(meant) if meant else key.upper()
+    ways = []
+    if key in OPTION_NAMES:
+        ways.append(f"--{OPTION_NAMES[key]} {value} for qdeck alter or retry")
+    if key is Key.QUEUE:
+        ways.append(f"qalter -q {value} ...")
+    elif key in _RESOURCES:
+        ways.append(f"qalter -l {key}={value} ...")
+    return "Change it in the same command" + (f", as in: {', or '.join(ways)}" if ways else ".")
 
 
 def located(setting: Setting, text: str) -> str:

@@ -346,3 +346,19 @@ def test_any_value_is_read_or_refused_in_printable_words(key, value):
         assert decode(encode(reading), Reading) == reading
         texts = reading.notes + [each.meaning for each in reading.choices]
     assert all(text.isprintable() for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("pair", "fix"),
+    [
+        ("nodes=n2", "--nodes NODES for qdeck alter or retry, or qalter -l nodes=NODES"),
+        ("queue=short", "--queue QUEUE for qdeck alter or retry, or qalter -q QUEUE"),
+        ("feature=fast", "as in: qalter -l feature=FEATURE"),
+    ],
+)
+def test_a_stored_value_that_no_longer_holds_is_not_blamed_on_the_new_command(pair, fix):
+    settings = [*applied_settings(read(pair)), *typed("priority=5")]
+    with pytest.raises(Refusal) as refused:
+        read_request(settings, read_site(b"", "qdeck.toml", "srv"), ["m1"], NOW, "job.sh")
+    assert refused.value.text.startswith("The job's own earlier request (from command line) ")
+    assert fix in refused.value.text
