@@ -10,10 +10,12 @@ from qdeck_console.cli.options import AS_JSON, argument, flag, number_option, te
 from qdeck_console.cli.output import heading, print_json, say, warn
 from qdeck_console.cli.session import ask, look, looking
 from qdeck_console.cli.tables import print_jobs, print_nodes, print_queue_rules, print_queues
+from qdeck_console.presenting import shell_id
 from qdeck_console.steady import SteadyClient
 from qdeck_protocol.calls import (
     MAX_PAGE_ROWS,
     GetOverview,
+    GetRow,
     GetStatus,
     ListJobs,
     ListNodes,
@@ -51,15 +53,24 @@ def jobs(words: list[str], mine: bool, everything: bool, tasks: str, as_json: bo
         since = 0 if everything or words or tasks else time.time() - status.keep_completed
         search = _search(words, status.user if mine else "")
         query = ListJobs(search, array=tasks, ended_since=since)
-        return [row async for rows in all_jobs(client, query) for row in rows]
+        rows = [row async for rows in all_jobs(client, query) for row in rows]
+        if tasks and not rows and not (job := await client.call(GetRow(tasks))).tasks:
+            raise Refusal(
+                Fault.USAGE,
+                f"Job {job.id} is not an array, so it has no tasks. "
+                f"See it with: qdeck show {shell_id(job.id)}",
+            )
+        return rows
 
     rows = looking(fetch)
     if as_json:
         print_json(rows)
     elif rows:
         print_jobs(rows)
+    elif tasks:
+        warn("No task matches.")
     else:
-        warn("No job matches." if words or tasks else _NO_JOBS)
+        warn("No job matches." if words else _NO_JOBS)
 
 
 @SEARCH

@@ -267,3 +267,10 @@ def test_a_subcommand_loads_neither_the_console_nor_other_subcommands(shared):
     assert "qdeck_console.cli.tables" in done.stderr
     assert "qdeck_console.lifecycle" not in done.stderr
     assert "textual" not in done.stderr
+
+
+def test_asking_for_tasks_says_why_there_are_none(shared):
+    job, array = shared.qsub("-h"), shared.qsub("-h", "-t", "1-2")
+    assert "is not an array" in shared.refused("qdeck", "jobs", "--tasks", job)
+    none = shared.run("qdeck", "jobs", "--tasks", array, "state:running")
+    assert (none.returncode, none.stderr) == (0, "No task matches.\n")
