@@ -6,6 +6,7 @@ from qdeck_console.steady import new_token
 from qdeck_console.tui.dialogs import Choose
 from qdeck_console.tui.host import Host
 from qdeck_protocol.calls import Act, Alter, Retry, Verb
+from qdeck_protocol.ids import JobId
 from qdeck_protocol.jobs import JobRow
 from qdeck_protocol.reasons import Explanation, Remedy
 
@@ -23,8 +24,8 @@ def offer(app: Host, row: JobRow, remedies: list[Remedy], retried: Callable[[str
         twin = remedy.command or ""
         if remedy.release:
             await app.perform(Act(Verb.RELEASE, [remedy.release]), twin)
-        elif not row.state.ended:
-            await app.perform(Alter(row.id, remedy.settings), twin)
+        elif not row.state.ended:  # A task has no request of its own.
+            await app.perform(Alter(str(JobId.parse(row.id).number), remedy.settings), twin)
         else:
             failed_only = bool(row.tasks and row.tasks.failed)
             call = Retry(row.id, new_token(), remedy.settings, failed_only)

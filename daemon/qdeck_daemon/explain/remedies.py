@@ -173,7 +173,7 @@ def gate_remedies(
         text = text if now_too or by else "To release it."
         remedies.append(Remedy(text, f"qrls {word}", release=word, starts_now=now_too))
     if now_too and gates == [Wait.START_TIME]:
-        alter("without its start time", "qalter -a ''", Key.START_AFTER, "")
+        alter(f"without its start time{_reach(job)}", "qalter -a ''", Key.START_AFTER, "")
     if now_too and gates == [Wait.THROTTLE] and task is None:
         limit, effect = 2 * max(request.throttle, job.running), "More of its tasks would start now"
         how = f"qdeck alter --throttle {limit}"  # The two flavours of qalter differ here.
@@ -222,4 +222,10 @@ def _alteration(core: Scheduler, job: Job, effect: str, change: Change, now: boo
         text = f"{effect} {change.words} ({change.options})."
         return Remedy(text, None, list(change.settings), starts_now=now)
     command = f"qalter {change.options} {job.number}"
-    return Remedy(f"{effect} {change.words}.", command, list(change.settings), starts_now=now)
+    text = f"{effect} {change.words}{_reach(job)}."
+    return Remedy(text, command, list(change.settings), starts_now=now)
+
+
+def _reach(job: Job) -> str:
+    """Tasks share one request, though the question may have been about only one."""
+    return " (this alters the whole array)" * job.is_array

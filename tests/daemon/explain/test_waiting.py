@@ -207,3 +207,11 @@ def test_a_parent_that_is_out_of_contact_is_not_said_to_end_on_time():
     said = rig.why(rig.submit(depend="afterok:1"))
     assert said.reasons[0].text.endswith("is out of contact on n2.")
     assert said.expected_start is None
+
+
+@pytest.mark.parametrize("request_", [{"mem": "6gb"}, {"start_after": "2099-01-01T00:00"}])
+def test_a_remedy_for_one_task_says_that_it_alters_the_array(request_):
+    rig = Rig()
+    rig.submit(mem="5gb")
+    (remedy,) = rig.why(rig.submit(array="1-3", **request_), 2).remedies
+    assert remedy.text.endswith(" (this alters the whole array).")

@@ -205,3 +205,13 @@ async def test_one_key_applies_the_remedy_that_is_shown(cluster):
         await console.press("x")
         await cursor_on(console, "done")
         assert cluster.attributes("2")["Resource_List.mem"] == "3gb"
+
+
+async def test_a_remedy_shown_for_a_task_is_applied_to_its_array(cluster):
+    cluster.qsub("-N", "later", "-t", "1-2", "-a", "209901010000")
+    async with open_console(cluster) as console:
+        await console.sees("later")
+        await console.press("enter")
+        await console.sees("Why · 1[1]", "x applies the fix")
+        await console.press("x")
+        await cursor_on(console, "done")
