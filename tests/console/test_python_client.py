@@ -292,3 +292,13 @@ async def test_waiting_and_submitting_outlast_a_restart(cluster, monkeypatch):
 def test_no_cluster_is_a_refusal(tmp_path):
     with pytest.raises(qdeck.Refusal, match="qdeck up"):
         qdeck.Cluster(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("asked", "advice"), [({"cores": 99}, "cores=4"), ({"memory": "99gb"}, 'memory="8gb"')]
+)
+def test_a_job_too_big_is_told_which_argument_would_fit(guest, asked, advice):
+    with pytest.raises(qdeck.Refusal, match=f":  {advice}"):
+        guest.submit(held(**asked))
+    with pytest.raises(qdeck.Refusal, match=f":  {advice}"):
+        guest.alter(guest.submit(held()), **asked)

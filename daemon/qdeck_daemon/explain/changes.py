@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from qdeck_daemon.core.nodes import WHOLE_GPU, gpu_words
 from qdeck_daemon.core.scheduler import Scheduler
 from qdeck_daemon.explain.phrases import features_words
+from qdeck_daemon.reading.blame import OPTION_NAMES
 from qdeck_daemon.reading.request import read_demand
 from qdeck_daemon.reading.shape import spelled_nodes
 from qdeck_daemon.reading.values import spelled_procs
@@ -47,21 +48,34 @@ class Change(NamedTuple):
     @property
     def long_options(self) -> str:
         """As qdeck run, alter and retry take them; empty if they cannot say it."""
-        words = []
+        return " ".join(f"--{name} {value}" for name, value in self._named())
+
+    @property
+    def arguments(self) -> str:
+        """As the Python client takes them; empty if it cannot say it."""
+        return ", ".join(
+            f"{name}={value}" if _is_number(name, value) else f'{name}="{value}"'
+            for name, value in self._named()
+        )
+
+    def _named(self) -> list[tuple[str, str]]:
+        named = []
         for setting in self.settings:
             plain = re.fullmatch(r"(\d+):ppn=(\d+)", setting.value)
             if setting.key is Key.NODES and plain:
-                words += [f"--nodes {plain[1]}"] * (plain[1] != "1" or "node" in self.words) + [
-                    f"--cores {plain[2]}"
-                ]
-            elif setting.key in _LONG_OPTIONS:
-                words.append(f"--{_LONG_OPTIONS[setting.key]} {setting.value}")
+                named += [("nodes", plain[1])] * (plain[1] != "1" or "node" in self.words)
+                named.append(("cores", plain[2]))
+            elif setting.key in OPTION_NAMES:
+                named.append((OPTION_NAMES[setting.key], setting.value))
             else:
-                return ""
-        return " ".join(words)
+                return []
+        return named
 
 
-_LONG_OPTIONS = {Key.MEM: "memory", Key.QUEUE: "queue", Key.GPUS: "gpus", Key.NODES: "nodes"}
+def _is_number(name: str, value: str) -> bool:
+    return name != "queue" and value.replace(".", "", 1).isdigit()
+
+
 NO_CHANGE = Change("", ())
 
 

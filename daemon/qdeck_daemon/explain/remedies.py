@@ -29,7 +29,6 @@ from qdeck_protocol.units import HOUR, MINUTE
 
 _MOST_OFFERED = 4
 _MOST_GAPS = 8
-_LONG_SOURCES = ("qdeck run", "Python client")  # They have no -l.
 _MOST_NODES_NAMED = 8
 _TIME_TO_TYPE = 30  # A walltime that only just fits a gap would no longer fit once it is typed.
 
@@ -44,13 +43,19 @@ def check_size(core: Scheduler, job: Job, settings: Sequence[Setting], now: floa
         reason = limit_reason(core, job, excess)
     else:
         reason = Room(core, job, now).never_fits()
-    is_long = any(
-        (each.line.startswith("--") or each.source in _LONG_SOURCES) and not each.stored
-        for each in settings
-    )
-    spelled = ((c, c.long_options if is_long else c.options) for c in _fitting(core, job, settings))
+    spelled = ((each, _as_typed(each, settings)) for each in _fitting(core, job, settings))
     fixes = [f"It would fit {each.words}:  {options}" for each, options in spelled if options]
     raise Refusal(Fault.TOO_BIG, "\n".join([f"This job could never start. {reason.text}", *fixes]))
+
+
+def _as_typed(change: Change, settings: Sequence[Setting]) -> str:
+    """In the spelling of whatever is asking now: only qsub and qalter have -l."""
+    typed = [each for each in settings if not each.stored]
+    if any(each.source.startswith("Python client") for each in typed):
+        return change.arguments
+    if any(each.line.startswith("--") or each.source == "qdeck run" for each in typed):
+        return change.long_options
+    return change.options
 
 
 def room_remedies(
