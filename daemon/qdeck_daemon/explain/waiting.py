@@ -148,9 +148,11 @@ def _summary(core: Scheduler, job: Job, task: int | None, code: Wait) -> str:
     if job.is_array and task is None:
         tally = job.tally
         if tally.waiting < tally.total:
+            runs = core.runs.get(job.number, {}).values()
+            doing = "suspended" if runs and all(run.suspended_by for run in runs) else "running"
             return (
                 f"Array {job.number} ({job.request.name}) has {progress_words(tally)} "
-                f"and {tally.running:,} running; the rest are {state}."
+                f"and {tally.running:,} {doing}; the rest are {state}."
             )
         return f"Array {job.number} ({job.request.name}, {count(tally.total, 'task')}) is {state}."
     return f"Job {JobId(job.number, task)} ({job.request.name}) is {state}."

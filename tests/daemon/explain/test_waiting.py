@@ -200,6 +200,13 @@ def test_a_suspended_array_is_resumed_whole():
     assert "are running" not in said.reasons[1].text
 
 
+def test_suspended_tasks_are_not_counted_as_running():
+    rig = Rig([(4, 8)])
+    array = rig.submit(array="1-9")
+    control.send_signal(rig.core, control.Target(array), signal.SIGSTOP, "ann", rig.now)
+    assert "and 4 suspended;" in rig.why(array).summary
+
+
 def test_a_parent_that_is_out_of_contact_is_not_said_to_end_on_time():
     rig = Rig([(4, 8)] * 2)
     rig.submit(nodes="n2", walltime="10m")
