@@ -208,7 +208,9 @@ def test_showq_and_showbf(cluster):
     idle = number(cluster.qsub("-l", "nodes=2:ppn=4,walltime=1:00:00"))
     held = number(cluster.qsub("-h"))
     lines = cluster.ok("showq").splitlines()
-    rows = {row[0]: row[2:5] for row in map(str.split, lines) if len(row) == 9}
+    rows = {
+        row[0]: row[2:5] for row in map(str.split, lines) if len(row) == 9 and row[1] != "Active"
+    }
     assert (rows[running][:2], rows[idle]) == (["Running", "4"], ["Idle", "8", "1:00:00"])
     assert rows[held] == ["Hold", "1", "INFINITY"]
     assert {
