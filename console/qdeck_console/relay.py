@@ -163,7 +163,12 @@ class Conversation:
         variables = submitter_variables() if submits else {}
         if self._flavour == "gridengine":
             variables["SGE_ROOT"] = os.path.dirname(os.path.dirname(os.path.abspath(sys.argv[0])))
-        origin = {"host": os.uname().nodename, "folder": current_folder(), "variables": variables}
+        origin: dict[str, object] = {
+            "host": os.uname().nodename,
+            "folder": current_folder(),
+            "variables": variables,
+        }
+        origin["utc_offset"] = time.localtime().tm_gmtoff
         return [
             self._command, self._arguments, origin, self._token, os.isatty(2),
             self._flavour, self.following, self.interrupted,

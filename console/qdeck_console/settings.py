@@ -1,6 +1,7 @@
 """Named options, from `qdeck` or a Python program, as the settings of a job."""
 
 import os
+import time
 
 from qdeck_console.workplace import workplace
 from qdeck_protocol.refusal import Fault, Refusal
@@ -25,8 +26,11 @@ def settings_from(source: str = COMMAND_LINE, /, **options: str | None) -> list[
             )
         parts = (f"{part}:ppn={cores}" for part in nodes.split("+"))
         options |= {"nodes": "+".join(parts), "cores": None}
+    offsets = {Key.START_AFTER: time.localtime().tm_gmtoff}
     return [
-        Setting(_key(name), value, source, spelling.format(name, value))
+        Setting(
+            key := _key(name), value, source, spelling.format(name, value), False, offsets.get(key)
+        )
         for name, value in options.items()
         if value is not None
     ]

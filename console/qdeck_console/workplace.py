@@ -5,6 +5,7 @@ Scripts are always read here. Everything in a `Workplace` may block.
 
 import os
 import stat
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import ClassVar, NamedTuple
@@ -42,7 +43,8 @@ class Workplace:
     cluster_home = ""
 
     def submitter(self) -> Submitter:
-        return Submitter(os.uname().nodename, current_folder(), submitter_variables())
+        offset = time.localtime().tm_gmtoff
+        return Submitter(os.uname().nodename, current_folder(), submitter_variables(), offset)
 
     def environment(self) -> dict[str, str]:
         return dict(os.environ)

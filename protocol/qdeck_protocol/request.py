@@ -1,11 +1,15 @@
 """What a person asks for: as it was typed (`Submission`), and as it was read (`Request`)."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from qdeck_protocol.ids import JobId
 from qdeck_protocol.indexes import Indexes
 from qdeck_protocol.record import Record, Value
+
+UtcOffset = Annotated[int, Meta(gt=-86400, lt=86400)] | None  # In seconds; None: as the server's.
 
 
 class Key(StrEnum):
@@ -53,6 +57,7 @@ class Setting(Value, frozen=True):
     source: str  # "command line", "script line 4", "queue default"
     line: str = ""  # The text it was typed in, so that a refusal can show it corrected.
     stored: bool = False  # Already part of the job, so what follows it is an alteration.
+    utc_offset: UtcOffset = None  # For a start time: that of the clock of whoever typed it.
 
 
 class Submitter(Record):
@@ -61,6 +66,7 @@ class Submitter(Record):
     host: str
     folder: str
     variables: dict[str, str] = {}  # Only the few that say how a shell was set up.
+    utc_offset: UtcOffset = None
 
     @property
     def place(self) -> str:

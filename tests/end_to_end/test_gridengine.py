@@ -1,7 +1,9 @@
 """Grid Engine's commands on a real cluster."""
 
+import re
 import signal
 import subprocess
+from datetime import datetime, timedelta, timezone
 from xml.etree import ElementTree
 
 import pytest
@@ -349,3 +351,21 @@ def test_refusals_advise_what_this_flavour_takes(ge):
 
 def test_the_other_qstat_says_what_to_use_for_dash_j(ge):
     assert "qstat -f JOB" in ge.refused(str(BIN / "qstat"), "-j", "1")
+
+
+@pytest.mark.parametrize("flavour", ["", f"{BIN}/"])
+def test_a_start_time_is_read_by_the_clock_of_whoever_typed_it(ge, flavour):
+    def start_after(job):
+        return ge.json("show", job)["reading"]["request"]["start_after"]
+
+    far = {"TZ": "FAR-5:43"}
+    new_year = datetime(2040, 1, 1, tzinfo=timezone(timedelta(hours=5, minutes=43))).timestamp()
+    printed = ge.ok(f"{flavour}qsub", "-a", "204001010000", stdin="true\n", env=far)
+    job = re.search(r"\d+", printed)[0]
+    assert start_after(job) == new_year
+    ge.ok(f"{flavour}qalter", "-a", "204001010001", job, env=far)
+    assert start_after(job) == new_year + 60
+    ge.ok("qdeck", "alter", job, "--start", "2040-01-01T00:02", env=far)
+    ge.ok("qdeck", "alter", job, "--priority", "1")
+    assert start_after(job) == new_year + 120
+    ge.ok("qdeck", "cancel", job)

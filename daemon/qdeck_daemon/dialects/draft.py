@@ -14,6 +14,7 @@ class Draft(Record):
     altering: bool = False  # Then an empty value takes a setting back.
     settings: list[Setting] = []
     notes: list[str] = []
+    utc_offset: int | None = None
 
     def check_value(self, value: str, option: Option, label: str = "") -> None:
         if not self.altering:
@@ -23,7 +24,8 @@ class Draft(Record):
         self.check_value(value, option, label)
         label, origin = label or f"-{option.letter} ", option.origin
         line = origin.line if len(origin.line) <= _LONGEST_KEPT_LINE else label + value
-        return Setting(key, value, origin.source, line)
+        offset = self.utc_offset if key is Key.START_AFTER else None
+        return Setting(key, value, origin.source, line, utc_offset=offset)
 
     def set(self, key: Key, value: str, option: Option, label: str = "") -> None:
         self.settings.append(self.setting(key, value, option, label))

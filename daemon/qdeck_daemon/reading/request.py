@@ -52,7 +52,8 @@ def read_request(
     if setting := contests.winner(Key.DEPEND):
         fields |= parsed(setting, parse_depend)._asdict()
     if setting := contests.winner(Key.START_AFTER):
-        fields["start_after"] = parsed(setting, lambda text: parse_moment(text, now))
+        offset = setting.utc_offset
+        fields["start_after"] = parsed(setting, lambda text: parse_moment(text, now, offset))
     request = Request(queue=queue.name, demand=demand, **fields)
     choices = _choices(contests, request if worded else None)
     return Reading(request, choices, notes_on(contests, request, now))

@@ -59,7 +59,8 @@ def read_unplaced(
     typed, operands = read_arguments(replace(sources.QSUB, command=command), arguments)
     add_settings(typed, Draft())  # Refuse a wrong option before waiting for stdin.
     check_working_folder(submitter)
-    draft, files = Draft(settings=list(DEFAULTS)), sources.defaults_files(submitter)
+    draft = Draft(settings=list(DEFAULTS), utc_offset=submitter.utc_offset)
+    files = sources.defaults_files(submitter)
     need(handed, files=files)
     defaults = [sources.file_options(path, handed, draft.notes) for path in files]
     typed = sources.with_option_files(typed, submitter.folder, handed, draft.notes)

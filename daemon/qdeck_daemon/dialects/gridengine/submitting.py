@@ -286,7 +286,7 @@ async def _alter(session: Session, options: list[Option], row: JobRow) -> None:
 def _read_changes(
     options: list[Option], submitter: Submitter, folder: str, handed: Handed
 ) -> tuple[Draft, dict[str, str]]:
-    draft = Draft(altering=True)
+    draft = Draft(altering=True, utc_offset=submitter.utc_offset)
     extras = outdated_extras(asked_resources(options)) | add_settings(options, draft)
     if last(options, "o", "e", "cwd", "wd"):
         add_places(options, submitter, handed, draft, folder)

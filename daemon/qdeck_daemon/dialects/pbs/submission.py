@@ -79,6 +79,7 @@ def read_submission(
         draft.note("-C has an effect only on the command line.", late_prefix)
     options += typed
 
+    draft.utc_offset = submitter.utc_offset
     add_settings(options, draft)
     if draft.interactive:
         _make_interactive(options, command if path == "-" else [], draft)

@@ -113,7 +113,7 @@ def _read_changes(options: list[Option], submitter: Submitter, handed: Handed) -
                 Fault.USAGE,
                 f"-{option.letter} cannot be changed after submission. Submit the job again.",
             )
-    draft = PbsDraft(altering=True)
+    draft = PbsDraft(altering=True, utc_offset=submitter.utc_offset)
     add_settings(options, draft)
     if any(option.letter in "oedk" for option in options):
         check_working_folder(submitter)
