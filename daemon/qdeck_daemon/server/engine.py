@@ -132,7 +132,7 @@ class Engine:
         if self._due:
             self._due.cancel()
         # Only where it pays: a sync that fails within the commit can still be undone.
-        is_flooded = self.store.is_large and (aside or bool(self.inbox))
+        is_flooded = self.store.is_large and (aside or self.inbox.is_backed_up)
         batch = _Batch(self._waiting, is_flooded or bool(self._outbox))
         self._waiting, self._due = [], None
         try:

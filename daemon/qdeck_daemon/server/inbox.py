@@ -31,8 +31,9 @@ class Inbox:
         self._due: asyncio.Handle | None = None
         self._ended = self._took = 0.0
 
-    def __bool__(self) -> bool:
-        return bool(self._reports)
+    @property
+    def is_backed_up(self) -> bool:
+        return len(self._reports) >= _BATCH
 
     @property
     def is_full(self) -> bool:
