@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
-from time import localtime
 
 from qdeck_protocol.spelling import Misspelling, quoted
 
@@ -42,7 +41,8 @@ def moment_setting(moment: float) -> str:
 
 def _zone(utc_offset: int | None, now: float) -> timezone | None:
     """None for a clock that agrees with ours, since our own zone knows about summer time."""
-    if utc_offset is None or utc_offset == localtime(now).tm_gmtoff:
+    ours = datetime.fromtimestamp(now).astimezone().utcoffset()
+    if utc_offset is None or timedelta(seconds=utc_offset) == ours:
         return None
     return timezone(timedelta(seconds=utc_offset))
 
